@@ -10,8 +10,8 @@ from harness import DATA
 from scipy.special import bdtr, ndtr
 
 import cytorule
-from cytorule.cells.cutoffs import rank
-from cytorule.cells.fit_result import CellFit
+from cytorule.cells.commands.fit.result import CellFit
+from cytorule.cells.cutoff import rank
 from cytorule.estimators import CellClassifier
 from cytorule.numerics.roc import roc_curve
 

@@ -6,10 +6,10 @@ import numpy as np
 from harness import DATA
 
 import cytorule
-from cytorule.data.sheets import read_cohort
+from cytorule.io.sheets.reader import read_cohort
+from cytorule.numerics.lasso.selection import Candidates
 from cytorule.numerics.roc import auc
-from cytorule.numerics.selection import Candidates
-from cytorule.patients.study_result import MEASURES
+from cytorule.patients.commands.study.result import MEASURES
 
 AML = DATA / "patients" / "aml"
 CRITERIA = ("bee", "cv", "bic", "bee-general", "ebic")  # the paper compares the first three

@@ -11,15 +11,16 @@ from harness import DATA
 
 from cytorule import patients, read
 from cytorule.data.cohort import Cohort, FeatureTable, Roster
-from cytorule.data.fcs_writer import write_fcs
 from cytorule.data.sample import Channel
-from cytorule.data.sheets import read_cohort
+from cytorule.io.fcs.writer import write_fcs
+from cytorule.io.sheets.reader import read_cohort
 from cytorule.numerics.roc import auc
-from cytorule.patients import rules, validation
-from cytorule.patients.measuring import Measurements, measure
-from cytorule.patients.naming import PAPER_KINDS
-from cytorule.patients.splits import Labels
-from cytorule.patients.training import Method, held_out, train
+from cytorule.patients import rules
+from cytorule.patients.labels import Labels
+from cytorule.patients.measurements.features import PAPER_KINDS
+from cytorule.patients.measurements.measure import Measurements, measure
+from cytorule.patients.methods.training import Method, held_out, train
+from cytorule.patients.validation import cross_validation as validation
 
 HOME = DATA / "patients"
 METHODS = ("auto", "lasso")

@@ -13,9 +13,9 @@ import numpy as np
 from harness import CYTORULE, Process, Row, best, process, threads
 
 import cytorule
-from cytorule.data.compensation import Spillover
-from cytorule.data.fcs_writer import write_fcs
 from cytorule.data.sample import Channel
+from cytorule.data.spillover import Spillover
+from cytorule.io.fcs.writer import write_fcs
 
 NAMES = tuple(f"FL{number}-A" for number in range(1, 13))
 SPILLOVER = Spillover(NAMES, np.eye(12) + 0.05 * np.eye(12, k=1) + 0.02 * np.eye(12, k=-1))

@@ -11,9 +11,9 @@ from sklearn.ensemble import HistGradientBoostingClassifier, VotingClassifier
 from sklearn.metrics import roc_auc_score
 from sklearn.neural_network import MLPClassifier
 
-from cytorule.data.fcs_writer import write_fcs
 from cytorule.data.sample import Channel
 from cytorule.estimators import CellClassifier
+from cytorule.io.fcs.writer import write_fcs
 
 WIDTH = 12
 

@@ -10,7 +10,8 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import LogisticRegression
 
 from cytorule.estimators import CellClassifier
-from cytorule.numerics import discriminant, logistic, roc
+from cytorule.numerics import discriminant, roc
+from cytorule.numerics.logistic import regression as logistic
 
 EVENTS, CHANNELS = 2_000_000, 12
 

@@ -13,7 +13,7 @@ from harness import CYTORULE, DATA, Row, best, process, threads
 from peers import flowkit_count
 
 import cytorule
-from cytorule.data.fcs_writer import write_fcs
+from cytorule.io.fcs.writer import write_fcs
 
 WORKSPACE, FILE = (str(DATA / "cells" / "flowjo" / name) for name in ("gating.wsp", "68983.fcs"))
 

@@ -17,12 +17,12 @@ from harness import DATA, Row, threads
 from scipy.special import expit
 
 import cytorule
-from cytorule.data.sheets import read_cohort
-from cytorule.numerics.lasso import LassoPath
-from cytorule.numerics.selection import LAMBDAS, Candidates, standardise
-from cytorule.patients.lasso_fit import TENFOLD
-from cytorule.patients.splits import Labels
-from cytorule.patients.studying import SHARES, draw, training_counts
+from cytorule.io.sheets.reader import read_cohort
+from cytorule.numerics.lasso.path import LassoPath
+from cytorule.numerics.lasso.selection import LAMBDAS, Candidates, standardise
+from cytorule.patients.commands.study.run import SHARES, draw, training_counts
+from cytorule.patients.labels import Labels
+from cytorule.patients.methods.lasso import TENFOLD
 
 AML = DATA / "patients" / "aml"
 PEERS = Path(__file__).parent / "peers"

@@ -13,11 +13,11 @@ from harness import CYTORULE, DATA, Row, best, process, threads
 from peers import patients_script
 
 import cytorule
-from cytorule.data.fcs_writer import write_fcs
-from cytorule.data.simulate import LEUKAEMIA_PANELS, MARROW, write_tube
 from cytorule.estimators import PatientClassifier
-from cytorule.output import csv_bytes
-from cytorule.patients.measuring import measure
+from cytorule.io.fcs.writer import write_fcs
+from cytorule.io.outputs import csv_bytes
+from cytorule.patients.measurements.measure import measure
+from cytorule.simulate import LEUKAEMIA_PANELS, MARROW, write_tube
 
 HEADINGS = ("file", "sample", "tube", "label")
 SHUFFLES = 39  # that `patients fit` makes at this size

@@ -9,7 +9,7 @@ import numpy as np
 from harness import Row, best
 
 from cytorule import cells, patients, report
-from cytorule.output import csv_bytes
+from cytorule.io.outputs import csv_bytes
 from cytorule.result import Result
 
 MOST_MEGABYTES = 3

@@ -11,9 +11,9 @@ from sklearn.metrics import f1_score
 from sklearn.tree import DecisionTreeClassifier
 
 import cytorule
-from cytorule.cells.lut import loads
-from cytorule.data.compensation import Spillover
+from cytorule.cells.commands.export.lut.table import loads
 from cytorule.data.sample import Channel, Sample
+from cytorule.data.spillover import Spillover
 from cytorule.estimators import CellClassifier
 
 EVENTS = 10_000_000

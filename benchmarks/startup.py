@@ -10,7 +10,7 @@ from unittest.mock import patch
 import numpy as np
 from harness import CYTORULE, Row, process
 
-from cytorule.data import simulate
+from cytorule import simulate
 
 TUBES = "--class marrow=marrow.fcs --class tumour=tumour.fcs --keep marrow"
 COMMANDS = {

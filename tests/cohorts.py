@@ -5,8 +5,8 @@ import csv
 import numpy as np
 
 from cytorule.data.cohort import FeatureTable, Roster
-from cytorule.data.fcs_writer import write_fcs
 from cytorule.data.sample import Channel
+from cytorule.io.fcs.writer import write_fcs
 
 MARKERS = ("CD3", "CD16", "CD34")
 CHANNELS = [Channel(f"FL{n}-A", marker, range=2**18, voltage=500.0) for n, marker in enumerate(MARKERS, 1)]

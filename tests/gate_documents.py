@@ -4,8 +4,8 @@ from xml.sax.saxutils import quoteattr
 
 import numpy as np
 
-from cytorule.data.compensation import Spillover
 from cytorule.data.sample import Channel, Sample
+from cytorule.data.spillover import Spillover
 
 URI = "http://www.isac-net.org/std/Gating-ML/v2.0"
 XMLNS = f'xmlns:g="{URI}/gating" xmlns:t="{URI}/transformations" xmlns:d="{URI}/datatypes"'

@@ -5,9 +5,9 @@ from functools import cache
 import numpy as np
 
 import cytorule
-from cytorule.data.fcs_writer import write_fcs
 from cytorule.data.sample import Channel
-from cytorule.output import csv_bytes
+from cytorule.io.fcs.writer import write_fcs
+from cytorule.io.outputs import csv_bytes
 
 KEEP, PURGE, MARKER = "it's $a^$ &amp;", "</script><i>$\\x$", "_CD4 $^$ <img>"
 REPORTS = {

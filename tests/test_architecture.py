@@ -1,41 +1,81 @@
 import ast
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import cytorule
 
 PACKAGE = Path(cytorule.__file__).parent
+TESTS = Path(__file__).parent
 LAYERS = [
-    {"cli", "estimators"},
-    {"report"},
-    {"formats"},
-    {"cells", "patients"},
+    {"cli"},
+    {""},  # the package's own __init__.py, which gathers the public names
+    {"estimators", "report"},
+    {"model_file"},
+    {"cells", "patients", "inspection", "simulate"},
+    {"classifiers", "labelled"},
+    {"qc"},
     {"gating"},
+    {"preprocessing"},
+    {"result"},
+    {"io"},
     {"data"},
     {"numerics"},
-    {"result", "output", "parallel", "jit"},
-    {"arrays", "errors", "lazy"},
+    {"parallel", "jit"},
+    {"errors"},
+    {"arrays", "face", "findings", "lazy", "progress", "version", "wording"},
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
+FILES = {
+    ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): path
+    for path in PACKAGE.rglob("*.py")
+}
 
 
-def imported_parts(path):
-    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-        if isinstance(node, ast.ImportFrom | ast.Import):
-            prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
-            names = [(prefix + alias.name).split(".") for alias in node.names]
-            yield from (name[1] for name in names if name[0] == "cytorule" and name[1:] and name[1] in DEPTH)
+def imported_by(module):
+    """Return the project's modules that a module imports: at its top, inside functions or only for types."""
+    found = set()
+    for node in ast.walk(ast.parse(FILES[module].read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            found |= {alias.name for alias in node.names}
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{module} has a relative import"
+            names = [f"{node.module}.{alias.name}" for alias in node.names]
+            found |= {name if name in FILES else node.module for name in names}
+    return found & set(FILES)
 
 
-def test_imports_run_one_way():
-    upward = []
-    for path in set(PACKAGE.rglob("*.py")) - {PACKAGE / "__init__.py"}:
-        own = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
-        upward += [
-            (path.name, part) for part in imported_parts(path) if part != own and DEPTH[part] <= DEPTH[own]
-        ]
+IMPORTS = {module: imported_by(module) for module in FILES}
+
+
+def layer(module):
+    return "".join(module.split(".")[1:2])
+
+
+def test_imports_run_down_the_layers():
+    upward = [
+        (module, imported)
+        for module, imports in IMPORTS.items()
+        for imported in imports
+        if layer(imported) != layer(module) and DEPTH[layer(imported)] <= DEPTH[layer(module)]
+    ]
     assert upward == []
+
+
+def test_no_files_import_each_other_in_a_circle():
+    order = list(TopologicalSorter(IMPORTS).static_order())  # raises CycleError, which lists the circle
+    assert len(order) == len(FILES)
+
+
+def test_the_tests_mirror_the_source():
+    tested = {path.parent.relative_to(TESTS) for path in TESTS.rglob("test_*.py")}
+    assert [folder for folder in tested if not (PACKAGE / folder).is_dir()] == []
+    assert [
+        path.parent.name
+        for path in PACKAGE.glob("*/__init__.py")
+        if not any((TESTS / path.parent.name).rglob("test_*.py"))
+    ] == []
 
 
 def test_help_loads_no_numerical_library():

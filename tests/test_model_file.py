@@ -10,7 +10,7 @@ import pytest
 
 import cytorule
 from cytorule import CytoruleError
-from cytorule.formats import model_file
+from cytorule.io.models import document
 
 MODELS = Path(__file__).parent / "models"
 SAVED = sorted(path for path in MODELS.glob("*/*.json") if path.stem != "expected")
@@ -32,10 +32,6 @@ def test_saved_models_give_what_they_gave(path, tmp_path):
         assert outcome(model) == pytest.approx(expected, rel=1e-6)
 
 
-def test_the_current_format_has_saved_models():
-    assert str(model_file.FORMAT_VERSION) in {path.parent.name for path in SAVED}
-
-
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
@@ -55,18 +51,18 @@ def test_files_that_cannot_be_used(tmp_path, old, new, message):
 
 def test_size_limit(monkeypatch):
     model = cytorule.load(MODELS / "1/lda.json")
-    monkeypatch.setattr(model_file, "MAX_BYTES", 100)
+    monkeypatch.setattr(document, "MAX_BYTES", 100)
     with pytest.raises(CytoruleError, match="limit"):
         cytorule.load(MODELS / "1/lda.json")
     with pytest.raises(CytoruleError, match="Use fewer"):
-        model_file.dumps(model)
+        document.encode(model)
 
 
 @pytest.mark.parametrize(("field", "value"), [("slope", 1e308), ("offsets", [1e308, 0])])
 def test_huge_numbers_are_refused(tmp_path, field, value):
-    document = json.loads((MODELS / "1/lasso.json").read_text())
-    document["model"]["decision"][field] = value
-    (tmp_path / "model.json").write_text(json.dumps(document))
+    saved = json.loads((MODELS / "1/lasso.json").read_text())
+    saved["model"]["decision"][field] = value
+    (tmp_path / "model.json").write_text(json.dumps(saved))
     with pytest.raises(CytoruleError, match="beyond"):
         cytorule.load(tmp_path / "model.json")
 

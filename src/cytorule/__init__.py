@@ -1,23 +1,32 @@
 """Objective decision rules from labelled flow cytometry data.
 
-Public names load on first use, so that importing the package costs nothing.
+The analyses load on first use, so that importing the package costs almost nothing.
 """
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from cytorule.errors import CytoruleError
+from cytorule.findings import Finding
 from cytorule.lazy import on_first_use
+from cytorule.progress import Cancelled, Progress, watching
+from cytorule.result import Result, set_reporter
+from cytorule.version import __version__
 
 if TYPE_CHECKING:
     from cytorule import cells, estimators, gating, patients, report
-    from cytorule.data.inspecting import inspect
-    from cytorule.data.reading import read
-    from cytorule.formats.model_file import load, save
-    from cytorule.numerics.lasso import lasso_path
+    from cytorule.inspection import inspect
+    from cytorule.io.events import read
+    from cytorule.model_file import load, save
+    from cytorule.numerics.lasso.path import lasso_path
 
-__version__ = "0.1.0"
 __all__ = [
+    "Cancelled",
     "CytoruleError",
+    "Finding",
+    "Progress",
+    "Result",
+    "__version__",
     "cells",
     "estimators",
     "gating",
@@ -28,13 +37,23 @@ __all__ = [
     "read",
     "report",
     "save",
+    "watching",
 ]
 
-_HOMES = dict.fromkeys(("cells", "estimators", "gating", "patients", "report"), "") | {
-    "inspect": "data.inspecting",
-    "read": "data.reading",
-    "load": "formats.model_file",
-    "save": "formats.model_file",
-    "lasso_path": "numerics.lasso",
+# The module that holds each name; "" for a name that is itself a subpackage.
+_HOMES = {
+    "cells": "",
+    "estimators": "",
+    "gating": "",
+    "inspect": "inspection",
+    "lasso_path": "numerics.lasso.path",
+    "load": "model_file",
+    "patients": "",
+    "read": "io.events",
+    "report": "",
+    "save": "model_file",
 }
 __getattr__, __dir__ = on_first_use(__name__, _HOMES)
+
+# `report` imports the results, so they cannot import it. The two are joined here, above both.
+set_reporter(lambda: import_module("cytorule.report"))

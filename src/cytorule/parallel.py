@@ -1,30 +1,35 @@
 """Run one function over many items, on this computer's cores or on a Dask cluster."""
 
-import logging
 import os
 import sys
-import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, closing, nullcontext
+from contextvars import ContextVar, copy_context
 from typing import Any, TypeVar, cast
 
+from cytorule import face
 from cytorule.errors import CytoruleError
+from cytorule.progress import Progress, announce, stop_if_cancelled
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
-_local = threading.local()
+ITEMS_AHEAD = 3  # for each thread: enough to keep it busy while the caller takes an earlier outcome
+
+_in_worker = ContextVar("in_worker", default=False)
 
 
 def threads() -> int:
     """Return the number of threads to use: CYTORULE_THREADS, or every core this process may run on."""
-    if getattr(_local, "busy", False):
+    if _in_worker.get():
         return 1
     if setting := os.environ.get("CYTORULE_THREADS"):
         if not setting.strip().isdecimal():
-            raise CytoruleError(f"CYTORULE_THREADS is '{setting}', and a whole number is needed.")
+            raise CytoruleError(
+                f"CYTORULE_THREADS is '{setting}', and a whole number is needed.", code="invalid_threads"
+            )
         return max(1, int(setting))
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
@@ -36,57 +41,66 @@ def run(
 
     Work is split by item and never by thread, so results do not depend on where they were computed.
     Calls made from inside `function` run serially. With a Dask `client`, `function` must be a module-level
-    function or a `functools.partial` of one. A `label` shows a progress bar when a command runs on a terminal.
+    function or a `functools.partial` of one. A `label` marks a long step, whose progress is announced.
     """
-    outcomes = _ahead(function, items) if client is None else _on_cluster(function, items, client)
+    outcomes = _on_threads(function, items) if client is None else _on_cluster(function, items, client)
     with _without_blas_threads() if label and len(items) > 1 else nullcontext():
-        return list(_with_progress(outcomes, len(items), label))
+        return list(_watched(outcomes, len(items), label))
+
+
+def stream(
+    function: Callable[[Item], Outcome], items: Sequence[Item], *, label: str = ""
+) -> Iterator[Outcome]:
+    """Yield `function` of each item, in order, working only a few items ahead so that memory stays flat."""
+    return _watched(_on_threads(function, items), len(items), label)
 
 
 def _without_blas_threads() -> AbstractContextManager[Any]:
-    """A second layer of threads under a long job only competes with the first."""
-    if getattr(_local, "busy", False) or os.environ.get("OPENBLAS_NUM_THREADS") == "1":
+    """Hold BLAS to one thread, since its threads would only compete with ours for the same cores."""
+    if _in_worker.get() or os.environ.get("OPENBLAS_NUM_THREADS") == "1":
         return nullcontext()
     from threadpoolctl import threadpool_limits
 
     return cast(AbstractContextManager[Any], threadpool_limits(1, "blas"))
 
 
-def stream(
-    function: Callable[[Item], Outcome], items: Sequence[Item], *, label: str = ""
-) -> Iterable[Outcome]:
-    """Yield `function` of each item, in order, working only a few items ahead so that memory stays flat."""
-    return _with_progress(_ahead(function, items), len(items), label)
+def _watched(outcomes: Generator[Outcome, None, None], total: int, label: str) -> Iterator[Outcome]:
+    """Pass the outcomes on, announcing each and stopping the rest of the work if it is cancelled."""
+    announced = bool(label) and total > 0 and not _in_worker.get()
+    with closing(outcomes):
+        stop_if_cancelled()
+        if announced:
+            announce(Progress(label, 0, total))
+        for done, outcome in enumerate(outcomes, 1):
+            if announced:
+                announce(Progress(label, done, total))
+            stop_if_cancelled()
+            yield outcome
 
 
-def _ahead(function: Callable[[Item], Outcome], items: Sequence[Item]) -> Iterator[Outcome]:
+def _on_threads(function: Callable[[Item], Outcome], items: Sequence[Item]) -> Generator[Outcome, None, None]:
     workers = threads()
     if len(items) < 2 or workers < 2:
         yield from map(function, items)
         return
     pool = ThreadPoolExecutor(workers)
     try:
-        ahead: deque[Future[Outcome]] = deque()
+        pending: deque[Future[Outcome]] = deque()
         for item in items:
-            ahead.append(pool.submit(_alone, item, function))
-            if len(ahead) > 3 * workers:
-                yield ahead.popleft().result()
-        while ahead:
-            yield ahead.popleft().result()
+            # A copy of the context carries the caller's request to cancel into the thread.
+            pending.append(pool.submit(copy_context().run, _as_worker, item, function, face.current()))
+            if len(pending) > ITEMS_AHEAD * workers:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-def _alone(item: Item, task: Callable[[Item], Outcome]) -> Outcome:
-    _local.busy = True
-    try:
-        return task(item)
-    finally:
-        _local.busy = False
-
-
-def _on_cluster(function: Callable[[Item], Outcome], items: Sequence[Item], client: Any) -> Iterator[Outcome]:
-    futures = client.map(_alone, items, task=function, pure=False)
+def _on_cluster(
+    function: Callable[[Item], Outcome], items: Sequence[Item], client: Any
+) -> Generator[Outcome, None, None]:
+    futures = client.map(_as_worker, items, task=function, callers_face=face.current(), pure=False)
     try:
         for future in futures:
             yield future.result()
@@ -94,11 +108,10 @@ def _on_cluster(function: Callable[[Item], Outcome], items: Sequence[Item], clie
         client.cancel(futures)
 
 
-def _with_progress(outcomes: Iterable[Outcome], total: int, label: str) -> Iterable[Outcome]:
-    wanted = label and total > 1 and not getattr(_local, "busy", False) and sys.stderr.isatty()
-    if not (wanted and logging.getLogger("cytorule").isEnabledFor(logging.INFO)):
-        return outcomes
-    from tqdm import tqdm
-
-    layout = "{desc} {percentage:3.0f}%|{bar}| {remaining} left"
-    return tqdm(outcomes, desc=label, total=total, delay=1, leave=False, bar_format=layout)
+def _as_worker(item: Item, task: Callable[[Item], Outcome], callers_face: face.Face) -> Outcome:
+    token = _in_worker.set(True)
+    try:
+        with face.using(callers_face):
+            return task(item)
+    finally:
+        _in_worker.reset(token)

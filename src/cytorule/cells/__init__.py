@@ -5,21 +5,21 @@ from typing import TYPE_CHECKING
 from cytorule.lazy import on_first_use
 
 if TYPE_CHECKING:
-    from cytorule.cells.applying import apply as apply
-    from cytorule.cells.exporting import export as export
-    from cytorule.cells.fit_result import CellFit as CellFit
-    from cytorule.cells.fitting import fit as fit
-    from cytorule.cells.lut import load_lut as load_lut
+    from cytorule.cells.commands.apply.run import apply as apply
+    from cytorule.cells.commands.export.lut.table import load_lut as load_lut
+    from cytorule.cells.commands.export.run import export as export
+    from cytorule.cells.commands.fit.result import CellFit as CellFit
+    from cytorule.cells.commands.fit.run import fit as fit
+    from cytorule.cells.commands.stability.run import stability as stability
     from cytorule.cells.model import CellModel as CellModel
-    from cytorule.cells.resampling import stability as stability
 
 _HOMES = {
-    "CellFit": "fit_result",
+    "CellFit": "commands.fit.result",
     "CellModel": "model",
-    "apply": "applying",
-    "export": "exporting",
-    "fit": "fitting",
-    "load_lut": "lut",
-    "stability": "resampling",
+    "apply": "commands.apply.run",
+    "export": "commands.export.run",
+    "fit": "commands.fit.run",
+    "load_lut": "commands.export.lut.table",
+    "stability": "commands.stability.run",
 }
 __getattr__, __dir__ = on_first_use(__name__, _HOMES)

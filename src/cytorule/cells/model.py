@@ -4,11 +4,11 @@ import numpy as np
 from msgspec import Struct
 
 from cytorule.arrays import Floats, Mask
-from cytorule.cells.gate_rule import GateRule
-from cytorule.cells.mixture import Reference
+from cytorule.cells.methods.gates import GateRule
+from cytorule.cells.reference import Reference
 from cytorule.cells.rules import LinearRule, RiskRule
-from cytorule.data.preprocessing import Preprocessing
 from cytorule.gating import Population
+from cytorule.preprocessing.pipeline import Preprocessing
 
 Rule = LinearRule | RiskRule | GateRule
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from cytorule.arrays import Floats, Ints, Mask
-from cytorule.cells.events import place
-from cytorule.errors import CytoruleError, listing
-from cytorule.result import percent
+from cytorule.data.names import index_of
+from cytorule.errors import CytoruleError
+from cytorule.wording import listing, percent
 
 USUAL_LEAK = 0.01  # at which methods are compared when there is no target
 NEARBY = (0.25, 0.5, 1, 2, 4)  # times the odds of the leak limit, so that no limit stays no limit
@@ -173,11 +173,11 @@ def _limits(classes: Sequence[str], wanted: Mask, max_leak: float | Mapping[str,
     named = dict(max_leak) if isinstance(max_leak, Mapping) else {EVERY: max_leak}
     limits = np.where(wanted, 1.0, require_share(named.pop(EVERY), "--max-leak") if EVERY in named else 1.0)
     for name, limit in named.items():
-        if wanted[place(name, classes)]:
+        if wanted[index_of(name, classes)]:
             raise CytoruleError(
                 f"--max-leak names {name}, which is kept. For a wanted class use --min-yield."
             )
-        limits[place(name, classes)] = require_share(limit, "--max-leak")
+        limits[index_of(name, classes)] = require_share(limit, "--max-leak")
     if limits.min() == 1:
         raise CytoruleError("--max-leak holds no limit. Give a share, such as 0.01.")
     return limits
@@ -187,7 +187,7 @@ def _priors(classes: Sequence[str], named: Mapping[str, float]) -> Floats:
     """Classes that are not named share what is left."""
     priors = np.zeros(len(classes))
     for name, prior in named.items():
-        priors[place(name, classes)] = require_share(prior, "--prior")
+        priors[index_of(name, classes)] = require_share(prior, "--prior")
     left, others = 1 - priors.sum(), priors == 0
     if left < 1e-9 if others.any() else abs(left) > 0.011:
         raise CytoruleError(
@@ -204,7 +204,7 @@ def _costs(classes: Sequence[str], named: Costs) -> Floats:
         if not 0 <= cost < math.inf:
             raise CytoruleError(f"The cost of {key} is {cost}, and must be a number that is not negative.")
         names = key if isinstance(key, tuple) else _pair(key, classes)
-        true, *called = (place(name, classes) for name in names)
+        true, *called = (index_of(name, classes) for name in names)
         if called == [true]:
             raise CytoruleError(f"Calling {classes[true]} by its own name is no error, and can have no cost.")
         if called:

@@ -7,9 +7,10 @@ import subprocess
 from argparse import Namespace
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from cytorule.cli.options import Commands, add_seed, command
+from cytorule.findings import Finding
 from cytorule.result import Provenance, Result, Table
 
 SIMULATED = "The files are simulated: these figures show the commands at work, not real cells or patients."
@@ -21,18 +22,20 @@ class Demo(Result):
     reports: list[Path]
     provenance: Provenance
 
+    command: ClassVar[str] = "demo"
+
     def headline(self) -> str:
         steps = [f"$ {line}\n{result.headline()}" for line, result in self.steps.items()]
         return "\n\n".join(["These commands were run. Repeat them with your own files.", *steps])
 
-    def attention(self) -> list[str]:
-        return [SIMULATED]
+    def findings(self) -> list[Finding]:
+        return [Finding("simulated", "note", SIMULATED)]
 
     def tables(self) -> list[Table]:
         rows = [[str(path)] for path in self.reports]
         return [Table("reports", "Reports", ["Open in a browser:"], rows, brief=True)] if rows else []
 
-    def summary(self) -> dict[str, Any]:
+    def fields(self) -> dict[str, Any]:
         steps = [{"command": line, "result": result.summary()} for line, result in self.steps.items()]
         return {"simulated": True, "steps": steps, "reports": [str(path) for path in self.reports]}
 
@@ -49,7 +52,7 @@ def register(commands: Commands) -> None:
 def _demo(options: Namespace) -> Demo:
     import numpy as np
 
-    from cytorule.data import simulate
+    from cytorule import simulate
 
     log = logging.getLogger("cytorule")
     out, cells, patients = options.out, options.out / "cells", options.out / "patients"
@@ -66,10 +69,12 @@ def _demo(options: Namespace) -> Demo:
     }
     results = {}
     for folder, step in steps.items():
-        words = [*map(str, step), "--out", str(out / folder), *["--no-report"] * options.no_report]
+        words = [*map(str, step), "--out", str(out / folder)]
+        if options.no_report:
+            words.append("--no-report")
         log.info("Running cytorule %s %s", *words[:2])
         parsed = options.parser.parse_args(words)
         quoted = subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
         results[f"cytorule {quoted}"] = parsed.run(parsed)
     reports = [] if options.no_report else [out / folder / "report.html" for folder in steps]
-    return Demo(results, reports, Provenance("demo", {}, seed=options.seed))
+    return Demo(results, reports, Provenance({}, seed=options.seed))

@@ -2,13 +2,10 @@
 
 from argparse import Namespace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import cytorule
 from cytorule.cli.options import Commands, command, count, group
-
-if TYPE_CHECKING:
-    from cytorule.result import Result
+from cytorule.result import Result
 
 EXAMPLE = "gates count analysis.wsp tube1.fcs tube2.fcs"
 
@@ -21,5 +18,5 @@ def register(commands: Commands) -> None:
     parser.add_argument("--dataset", type=count, metavar="N", help="data set in files that hold several")
 
 
-def _count(options: Namespace) -> "Result":
+def _count(options: Namespace) -> Result:
     return cytorule.gating.count(options.gates, options.files, dataset=options.dataset)

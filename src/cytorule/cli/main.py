@@ -5,16 +5,14 @@ import logging
 import os
 import signal
 import sys
-from argparse import ArgumentParser
+from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
-from cytorule import __version__
+from cytorule import __version__, face, watching
 from cytorule.cli import cells, demo, gates, inspect, patients
+from cytorule.cli.face import CommandLine, ProgressBars
 from cytorule.errors import CytoruleError
-
-if TYPE_CHECKING:
-    from cytorule.result import Result
+from cytorule.result import Result
 
 
 def parser() -> ArgumentParser:
@@ -34,6 +32,11 @@ def parser() -> ArgumentParser:
 def run(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
     options = parser().parse_args(arguments)
+    with face.using(CommandLine()), watching(ProgressBars() if sys.stderr.isatty() else None):
+        return _run_and_print(options)
+
+
+def _run_and_print(options: Namespace) -> int:
     try:
         result = options.run(options)
     except CytoruleError as error:
@@ -56,7 +59,7 @@ def run(arguments: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _as_json(result: "Result") -> str:
+def _as_json(result: Result) -> str:
     import msgspec
 
     return msgspec.json.encode(result.summary(), enc_hook=lambda array: array.tolist()).decode()

@@ -1,20 +1,15 @@
 """Options and steps that several commands share. Nothing here loads a numerical library until it runs."""
 
-import logging
 import math
 import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace, RawDescriptionHelpFormatter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeVar
 
-import cytorule
 from cytorule.errors import CytoruleError
-
-if TYPE_CHECKING:
-    from cytorule.output import Outputs
-    from cytorule.result import Result
+from cytorule.result import Result
 
 Commands = Any  # argparse does not export the type of add_subparsers()
 
@@ -36,7 +31,7 @@ def group(commands: Commands, name: str, purpose: str, example: str) -> Commands
 
 
 def command(
-    commands: Commands, name: str, run: Callable[[Namespace], "Result"], purpose: str, example: str
+    commands: Commands, name: str, run: Callable[[Namespace], Result], purpose: str, example: str
 ) -> ArgumentParser:
     """Add a command that prints the result of `run`."""
     parser = _add(commands, name, purpose, example)
@@ -146,10 +141,23 @@ def cluster(options: Namespace) -> Iterator[Any]:
         yield client
 
 
-def write_report(result: "Result", outputs: "Outputs", options: Namespace) -> None:
-    """Add report.html to the outputs unless --no-report was given."""
-    if not options.no_report:
-        outputs.draft("report.html").write_text(cytorule.report.html(result), encoding="utf-8")
-        logging.getLogger("cytorule").info("Report: %s", outputs.folder / "report.html")
-    elif (old := outputs.folder / "report.html").exists():
-        logging.getLogger("cytorule").warning("%s is from an earlier run, and was left as it is.", old)
+Value = TypeVar("Value")
+
+
+def named(convert: Callable[[str], Value]) -> Callable[[str], tuple[str, Value]]:
+    """Return a parser of NAME=VALUE."""
+
+    def name_and_value(text: str) -> tuple[str, Value]:
+        name, _, value = text.partition("=")
+        if not (name.strip() and value):
+            raise ArgumentTypeError(f"'{text}' needs a class before '=' and a value after it")
+        return name.strip(), convert(value)
+
+    return name_and_value
+
+
+def by_name(pairs: Sequence[tuple[str, Value]] | None, option: str) -> dict[str, Value] | None:
+    """Return the values of a repeated NAME=VALUE option, refusing a name that is given twice."""
+    if pairs and len(dict(pairs)) < len(pairs):
+        raise CytoruleError(f"{option} is given twice for the same class. Give it once.")
+    return dict(pairs) if pairs else None

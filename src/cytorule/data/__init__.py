@@ -1,1 +1,1 @@
-"""Files and frames in, named channels on a known scale out."""
+"""What is measured and on whom: samples, channels, cohorts and the roles of columns."""

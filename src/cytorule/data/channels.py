@@ -6,8 +6,9 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from cytorule.data.compensation import COMPENSATED
-from cytorule.errors import CytoruleError, listing, unknown
+from cytorule.data.spillover import COMPENSATED
+from cytorule.errors import CytoruleError, unknown
+from cytorule.wording import listing
 
 if TYPE_CHECKING:
     from cytorule.data.sample import Channel, Sample
@@ -35,7 +36,7 @@ _NO_MARKER = re.compile(rf"|{_PULSE}|na|none")
 
 
 @lru_cache(maxsize=4096)
-def fold(name: str) -> str:
+def channel_key(name: str) -> str:
     """Return a name without its case, spacing, punctuation or FlowJo's compensation prefix. CD4+ is not CD4-."""
     return re.sub(r"[^\w+-]|_|-(?=.)", "", COMPENSATED.sub("", name).casefold().strip())
 
@@ -43,13 +44,13 @@ def fold(name: str) -> str:
 @lru_cache(maxsize=4096)
 def _antigen(name: str) -> str:
     """Return what a name says once its dye is taken off: cd34 for 'CD 34 PE', nothing for 'FITC-A'."""
-    rest = fold(_DYE.sub(".", COMPENSATED.sub("", name)))
+    rest = channel_key(_DYE.sub(".", COMPENSATED.sub("", name)))
     return "" if _NO_MARKER.fullmatch(rest) else rest
 
 
 @lru_cache(maxsize=4096)
 def _spellings(name: str, label: str) -> frozenset[str]:
-    if fold(label) == fold(name) or re.search(SCATTER, name, re.IGNORECASE):
+    if channel_key(label) == channel_key(name) or re.search(SCATTER, name, re.IGNORECASE):
         return frozenset()
     pulse = _READINGS[0].search(name)  # some instruments add it to the marker too: CD4-A on BL1-A
     return frozenset(filter(None, map(_antigen, (label, label.removesuffix(pulse[0] if pulse else "")))))
@@ -73,7 +74,7 @@ def _interchangeable(one: "Channel", other: "Channel") -> bool:
         first, second = (pattern.search(channel.name) for channel in (one, other))
         if first and second and first.lastindex != second.lastindex:
             return False
-    dyes = [fold("".join(_DYE.findall(channel.name))) for channel in (one, other)]
+    dyes = [channel_key("".join(_DYE.findall(channel.name))) for channel in (one, other)]
     return bool(stain(one) or stain(other) or not all(dyes) or dyes[0] == dyes[1])
 
 
@@ -87,7 +88,9 @@ def _narrow(sample: "Sample", *tests: Callable[["Channel"], bool]) -> list[int]:
 
 def _by_detector(sample: "Sample", name: str) -> list[int]:
     return _narrow(
-        sample, lambda c: c.name == name, lambda c: bool(fold(name)) and fold(c.name) == fold(name)
+        sample,
+        lambda c: c.name == name,
+        lambda c: bool(channel_key(name)) and channel_key(c.name) == channel_key(name),
     )
 
 
@@ -96,7 +99,9 @@ def _by_marker(sample: "Sample", marker: str) -> list[int]:
     return _narrow(
         sample,
         lambda c: marker in (c.marker, c.title),
-        lambda c: bool(fold(marker)) and fold(marker) in (fold(c.label), fold(c.name)),
+        lambda c: (
+            bool(channel_key(marker)) and channel_key(marker) in (channel_key(c.label), channel_key(c.name))
+        ),
         lambda c: bool(antigen) and antigen in (*stain(c), _antigen(c.label), _antigen(c.name)),
     )
 

@@ -10,7 +10,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from cytorule.arrays import Values
-from cytorule.data.compensation import Spillover
+from cytorule.data.spillover import Spillover
 
 BLOCK_VALUES = 2**19  # a block and its scaled copy stay in the processor's cache
 

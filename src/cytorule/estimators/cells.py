@@ -18,15 +18,14 @@ from sklearn.utils.validation import (
 )
 
 from cytorule.arrays import Floats, Ints
-from cytorule.cells.events import Events, place
-from cytorule.cells.learning import learn
-from cytorule.cells.methods import SIMPLE, Fitter
+from cytorule.cells.methods.fitter import SIMPLE, Fitter
 from cytorule.cells.rules import RiskRule
 from cytorule.cells.targets import make_target
-from cytorule.cells.tubes import several
-from cytorule.data.columns import text
+from cytorule.cells.training import learn
+from cytorule.data.names import as_list, index_of, text
 from cytorule.errors import CytoruleError
 from cytorule.estimators.seeds import seed_of
+from cytorule.labelled.events import Events
 
 
 class CellClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -105,8 +104,8 @@ class CellClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if len(self.classes_) < 2:
             raise CytoruleError("A rule needs cells of two or more classes, and y holds only one class.")
         names = tuple(map(text, self.classes_))
-        keep = [names[-1]] if self.keep is None else several(self.keep)
-        wanted = np.isin(range(len(names)), [place(name, names) for name in keep])
+        keep = [names[-1]] if self.keep is None else as_list(self.keep)
+        wanted = np.isin(range(len(names)), [index_of(name, names) for name in keep])
         if wanted.all() or not wanted.any():
             raise CytoruleError("keep must name some of the classes, but not all.")
         samples, codes, totals = np.array(["all"]), np.zeros(len(labels), np.int64), counts[None]

@@ -13,9 +13,9 @@ from cytorule.arrays import Floats
 from cytorule.errors import CytoruleError
 from cytorule.estimators.seeds import seed_of
 from cytorule.patients import rules
-from cytorule.patients.deciding import Aim
-from cytorule.patients.splits import Labels
-from cytorule.patients.training import Method, train
+from cytorule.patients.labels import Labels
+from cytorule.patients.methods.decision import Aim
+from cytorule.patients.methods.training import Method, train
 
 
 class PatientClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]

@@ -10,9 +10,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from cytorule.arrays import Floats
-from cytorule.data.channels import fold
-from cytorule.data.compensation import Spillover
-from cytorule.data.scales import Linear, Logicle, Scale
+from cytorule.data.channels import channel_key
+from cytorule.data.spillover import Spillover
+from cytorule.preprocessing.scales import Linear, Logicle, Scale
 
 BIEX_STEPS = 4096
 BIEX_POSITIONS = np.linspace(0, 1, BIEX_STEPS + 1)
@@ -45,7 +45,7 @@ class Matrix(Struct, frozen=True):
     def matches(self, other: "Matrix") -> bool:
         """Whether the two agree, in the single precision and the spelling of names that FlowJo keeps."""
         ours, theirs = (
-            [fold(n) for n in (*map(m.detector, m.dyes), "", *m.detectors)] for m in (self, other)
+            [channel_key(n) for n in (*map(m.detector, m.dyes), "", *m.detectors)] for m in (self, other)
         )
         return ours == theirs and np.allclose(self.spectra, other.spectra, rtol=1e-6, atol=1e-9)
 

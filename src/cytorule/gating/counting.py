@@ -4,16 +4,17 @@ import os
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from cytorule import parallel
-from cytorule.data.reading import read
 from cytorule.data.sample import Sample
 from cytorule.gating.gate_file import GateFile, read_gates, strays
-from cytorule.output import distinct_names
-from cytorule.result import Provenance, Result, Table, percent
+from cytorule.io.events import read
+from cytorule.io.outputs import distinct_names
+from cytorule.result import Provenance, Result, Table
+from cytorule.wording import percent
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,8 @@ class CountResult(Result):
     counts: Sequence[Count]
     notes: Sequence[str]
     provenance: Provenance
+
+    command: ClassVar[str] = "gates count"
 
     def headline(self) -> str:
         gates, files = (len({getattr(row, key) for row in self.counts}) for key in ("path", "file"))
@@ -63,7 +66,7 @@ class CountResult(Result):
             Table("counts", "Counts", columns[:shown], [row[:shown] for row in rows], formats, brief=True)
         ]
 
-    def summary(self) -> dict[str, Any]:
+    def fields(self) -> dict[str, Any]:
         return {"counts": [asdict(row) for row in self.counts], "notes": self.attention()}
 
 
@@ -82,9 +85,7 @@ def count(gates: str | os.PathLike[str], files: Any, *, dataset: int | None = No
     return CountResult(
         [row for rows, _ in counted for row in rows],
         [note for _, notes in counted for note in notes],
-        Provenance(
-            "gates count", {"dataset": dataset}, [Path(gates), *filter(None, (s.path for s in samples))]
-        ),
+        Provenance({"dataset": dataset}, [Path(gates), *filter(None, (s.path for s in samples))]),
     )
 
 

@@ -8,14 +8,15 @@ from pathlib import Path
 import numpy as np
 from msgspec.structs import replace
 
-from cytorule.data.reading import existing_file
 from cytorule.data.sample import Sample
-from cytorule.errors import CytoruleError, listing
+from cytorule.errors import CytoruleError
 from cytorule.gating.axes import Signal
 from cytorule.gating.clock import Clock
 from cytorule.gating.population import Population
 from cytorule.gating.signals import column_of
 from cytorule.gating.tree import FAULTS, MOST_DRIFT, Tree, fingerprint
+from cytorule.io.paths import existing_file
+from cytorule.wording import listing
 
 STRAY_SHARE, STRAY_EVENTS = 0.03, 10  # FlowJo evaluates polygons on bins, which explains less than this
 
@@ -31,7 +32,9 @@ class GateFile:
     """Gates are named by their own name, or where that is ambiguous by a path such as `Live/CD3+`."""
 
     def __init__(self, document: bytes, name: str):
-        from cytorule.gating import flowjo, gatingml, markup
+        from cytorule.gating import markup
+        from cytorule.gating.flowjo import reader as flowjo
+        from cytorule.gating.gatingml import reader as gatingml
 
         self.name = name
         root = markup.parse(document, name)

@@ -36,15 +36,6 @@ def load(path: Path) -> bytes:
     return path.read_bytes()
 
 
-def is_foreign(path: Path) -> bool:
-    """Whether a file holds gates that another program saved."""
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        start = file.read(2000)
-    return (b"<Workspace" in start or b"Gating-ML" in start) and SIGNATURE.encode() not in start
-
-
 def parse(document: bytes, name: str) -> Element:
     """Return the root element. No entity is expanded and nothing is fetched."""
     parser = etree.XMLParser(

@@ -9,11 +9,12 @@ from msgspec.structs import replace
 
 from cytorule.arrays import Floats, Ints, Mask, Values
 from cytorule.data.sample import Sample
-from cytorule.errors import CytoruleError, listing
+from cytorule.errors import CytoruleError
 from cytorule.gating.axes import Axis, Matrix, Signal
 from cytorule.gating.clock import Clock
 from cytorule.gating.regions import Boolean, Box, Region
 from cytorule.gating.signals import Signals
+from cytorule.wording import listing
 
 
 class Gate(Struct, frozen=True, omit_defaults=True):

@@ -8,10 +8,10 @@ import numpy as np
 from msgspec.structs import astuple
 
 from cytorule.arrays import Floats
-from cytorule.data.scales import Arcsinh, Linear, Log, Logicle
 from cytorule.gating import markup
 from cytorule.gating.axes import AxisScale, Biex, Hyperlog, scaled
 from cytorule.gating.markup import TRANSFORMS, Element
+from cytorule.preprocessing.scales import Arcsinh, Linear, Log, Logicle
 
 LN10 = math.log(10)
 SMALLEST = 1e-300  # stands in for the logarithm's zero

@@ -7,8 +7,8 @@ import numpy as np
 
 from cytorule.arrays import Floats, Mask, Values
 from cytorule.data.channels import find_detector, match
-from cytorule.data.compensation import COMPENSATED, already_compensated
 from cytorule.data.sample import Channel, Sample
+from cytorule.data.spillover import COMPENSATED, already_compensated
 from cytorule.errors import CytoruleError
 from cytorule.gating.axes import Matrix, Signal
 

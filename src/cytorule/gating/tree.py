@@ -8,11 +8,12 @@ import msgspec
 from msgspec.structs import replace
 
 from cytorule.data.sample import Sample
-from cytorule.errors import CytoruleError, listing, refuse_all, unknown
+from cytorule.errors import CytoruleError, refuse_all, unknown
 from cytorule.gating.axes import Matrix, Signal
 from cytorule.gating.clock import Clock
 from cytorule.gating.population import Gate, Population
 from cytorule.gating.regions import Boolean
+from cytorule.wording import listing
 
 MOST_GATES = 5000
 MOST_LEVELS = 100

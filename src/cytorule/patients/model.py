@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 from msgspec import Struct
 
-from cytorule.arrays import Floats
-from cytorule.data.preprocessing import Preprocessing
+from cytorule.arrays import Floats, check_shape
 from cytorule.gating import Population
-from cytorule.patients.health import LEVELS, RAW_QUANTILES, Limits
-from cytorule.patients.likeness import Brightness, Envelope
-from cytorule.patients.naming import KINDS, Feature, rare_features, tube_features, tube_title
-from cytorule.patients.rules import Decision, Rule, check_shape
-from cytorule.patients.sketches import Landmarks
+from cytorule.patients.measurements.features import KINDS, Feature, rare_features, tube_features, tube_title
+from cytorule.patients.measurements.sketches import Landmarks
+from cytorule.patients.rules import Decision, Rule
+from cytorule.preprocessing.pipeline import Preprocessing
+from cytorule.qc.channel_health import LEVELS, RAW_QUANTILES, Limits
+from cytorule.qc.drift import Brightness, Envelope
 from cytorule.result import Table
 
 

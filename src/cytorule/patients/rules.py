@@ -6,17 +6,9 @@ A rule has one row of weights for two classes, and otherwise one per class, agai
 import numpy as np
 from msgspec import Struct
 
-from cytorule.arrays import Floats, Ints
+from cytorule.arrays import Floats, Ints, check_shape
 
 USUAL = 2.0  # standard deviations within which a control's feature counts as usual
-
-
-def check_shape(name: str, array: Floats | Ints, *shape: int) -> None:
-    """Raise ValueError unless the array has this shape (−1: any length) and only finite values."""
-    if array.ndim != len(shape) or any(n not in (-1, m) for n, m in zip(shape, array.shape, strict=True)):
-        raise ValueError(f"{name} has shape {array.shape}, where {shape} is needed")
-    if not np.isfinite(array).all():
-        raise ValueError(f"{name} is not finite")
 
 
 class Linear(Struct, frozen=True, tag="linear"):

@@ -12,8 +12,8 @@ from matplotlib.markers import TICKDOWN, TICKLEFT
 from matplotlib.ticker import EngFormatter
 
 from cytorule.arrays import Floats, Ints, Mask
-from cytorule.data.preprocessing import Preprocessing
-from cytorule.data.scales import Linear, Scale
+from cytorule.preprocessing.pipeline import Preprocessing
+from cytorule.preprocessing.scales import Linear, Scale
 from cytorule.report.charts import GREY, class_colours, dot, draw_histogram, short
 
 PIXELS = 160

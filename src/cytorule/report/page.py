@@ -1,6 +1,6 @@
 """Assemble a result's page.
 
-A command's figures and methods paragraph come from the module named after it (`cells_fit` for `cells fit`),
+A command's figures and methods paragraph come from the module named after it (`cells/fit.py` for `cells fit`),
 which offers `charts(result)` and `methods(result)` and is imported only when asked for.
 """
 
@@ -19,11 +19,12 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
-from cytorule import __version__, parallel
-from cytorule.errors import listing
-from cytorule.output import Outputs, csv_bytes
+from cytorule import parallel
+from cytorule.io.outputs import csv_bytes
 from cytorule.report.charts import Chart, styled, svg
 from cytorule.result import Provenance, Result, Table
+from cytorule.version import __version__
+from cytorule.wording import listing
 
 TITLES = {
     "cells fit": "A rule for sorting cells",
@@ -39,7 +40,7 @@ VALUES_SAVED = 40_000  # of one table, so that a page stays small however many f
 
 def html(result: Result) -> str:
     """Return the report as one HTML page that needs no other file and no network."""
-    command = result.provenance.command
+    command = result.command
     with styled():
         return (
             _templates()
@@ -50,7 +51,7 @@ def html(result: Result) -> str:
                 version=__version__,
                 charts=_charts(result),
                 methods=_part(result).methods(result) if command in TITLES else "",
-                provenance=_provenance(result.provenance),
+                provenance=_provenance(command, result.provenance),
             )
         )
 
@@ -67,22 +68,16 @@ def figures(result: Result) -> dict[str, Figure]:
         return {chart.key: chart.figure for chart in _charts(result)}
 
 
-def save(result: Result, path: str | os.PathLike[str]) -> None:
-    """Write the report, whole or not at all."""
-    with Outputs(Path(path).parent, inputs=result.provenance.inputs) as outputs:
-        outputs.draft(Path(path).name).write_text(html(result), encoding="utf-8")
-
-
 def _part(result: Result) -> Any:
-    return import_module(f"cytorule.report.{result.provenance.command.replace(' ', '_')}")
+    return import_module(f"cytorule.report.{result.command.replace(' ', '.')}")
 
 
 def _charts(result: Result, most: int | None = None) -> list[Chart]:
-    return list(islice(_part(result).charts(result), most)) if result.provenance.command in TITLES else []
+    return list(islice(_part(result).charts(result), most)) if result.command in TITLES else []
 
 
-def _provenance(provenance: Provenance) -> list[Table]:
-    run = {"version": f"cytorule {__version__}", "command": provenance.command, "seed": provenance.seed}
+def _provenance(command: str, provenance: Provenance) -> list[Table]:
+    run = {"version": f"cytorule {__version__}", "command": command, "seed": provenance.seed}
     settings = [(name, _setting(value)) for name, value in {**run, **provenance.settings}.items()]
     paths = list(dict.fromkeys(map(Path, provenance.inputs)))
     note = "Checksums are of the files as they were when this report was made."

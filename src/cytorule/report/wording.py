@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 
-from cytorule import __version__
-from cytorule.data.compensation import Spillover
-from cytorule.data.preprocessing import Preprocessing
+from cytorule.data.spillover import Spillover
+from cytorule.preprocessing.pipeline import Preprocessing
+from cytorule.version import __version__
 
 PROGRAM = f"cytorule {__version__}"
 

@@ -1,0 +1,1 @@
+"""Classifiers of single events, which give a score per class and no decision."""

@@ -1,0 +1,32 @@
+"""`cytorule cells export`."""
+
+from argparse import Namespace
+from pathlib import Path
+
+import cytorule
+from cytorule.cli import options as shared
+from cytorule.result import Result
+
+
+def register(commands: shared.Commands) -> None:
+    example = "cells export rule/model.json --to flowjo --sample marrow.fcs --out sort.wsp"
+    parser = shared.command(commands, "export", _export, "write a rule as gates or a look-up table", example)
+    parser.add_argument("model", type=Path, metavar="MODEL", help="model.json from `cells fit`")
+    parser.add_argument("--to", required=True, choices=["gatingml", "flowjo", "lut"], help="the format")
+    parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="the file to write")
+    parser.add_argument(
+        "--sample",
+        type=Path,
+        metavar="FCS",
+        help="a file from the sort, for its channels and spillover matrix and to check on; "
+        "flowjo and lut need it if the rule is compensated",
+    )
+
+
+def _export(options: Namespace) -> Result:
+    from cytorule.cells.commands.export.result import Export
+
+    Export.check_file(options.out, inputs=[options.model])
+    result = cytorule.cells.export(options.model, to=options.to, sample=options.sample)
+    result.write(options.out)
+    return result

@@ -1,0 +1,55 @@
+"""How the command line words parameters and commands, and shows progress."""
+
+import shlex
+from collections.abc import Mapping
+from typing import Any
+
+from cytorule.face import Face
+from cytorule.progress import Progress
+
+# The options whose names are not their Python parameter's with hyphens for underscores.
+OPTIONS = {
+    "classes": "--class",
+    "client": "--scheduler",
+    "costs": "--cost",
+    "priors": "--prior",
+}
+
+
+class CommandLine(Face):
+    """The words of the command line."""
+
+    def option(self, parameter: str, value: object = None) -> str:
+        name = OPTIONS.get(parameter, f"--{parameter.replace('_', '-')}")
+        if value is None or value is True:
+            return name
+        if isinstance(value, Mapping):
+            return " ".join([name, *(shlex.quote(f"{key}={item}") for key, item in value.items())])
+        if isinstance(value, list | tuple):
+            value = ",".join(map(str, value))
+        return f"{name} {shlex.quote(str(value))}"
+
+    def command(self, name: str) -> str:
+        return f"`cytorule {name}`"
+
+
+class ProgressBars:
+    """A bar on standard error for each step that takes more than a second."""
+
+    def __init__(self) -> None:
+        self._bars: dict[str, Any] = {}
+
+    def __call__(self, progress: Progress) -> None:
+        if progress.total < 2:
+            return
+        if progress.done == 0:
+            from tqdm import tqdm
+
+            layout = "{desc} {percentage:3.0f}%|{bar}| {remaining} left"
+            self._bars[progress.step] = tqdm(
+                desc=progress.step, total=progress.total, delay=1, leave=False, bar_format=layout
+            )
+        elif progress.done < progress.total:
+            self._bars[progress.step].update()
+        else:
+            self._bars.pop(progress.step).close()

@@ -1,0 +1,24 @@
+"""cytorule patients sheet"""
+
+from argparse import Namespace
+from pathlib import Path
+
+import cytorule
+from cytorule.cli.options import Commands, command
+from cytorule.result import Result
+
+
+def register(commands: Commands) -> None:
+    purpose = "draft a sample sheet from a folder of FCS files"
+    parser = command(commands, "sheet", _sheet, purpose, "patients sheet study --out study/samples.csv")
+    parser.add_argument("folder", type=Path, metavar="FOLDER", help="its subfolders are searched too")
+    parser.add_argument("--out", type=Path, required=True, metavar="FILE.csv", help="the new sheet")
+
+
+def _sheet(options: Namespace) -> Result:
+    from cytorule.patients.commands.sheet import SheetDraft
+
+    SheetDraft.check_file(options.out)
+    result = cytorule.patients.sheet(options.folder)
+    result.write(options.out)
+    return result

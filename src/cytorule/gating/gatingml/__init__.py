@@ -1,0 +1,1 @@
+"""Gating-ML 2.0, read and written."""

@@ -1,0 +1,1 @@
+"""CSV files, workbooks, Parquet files and frames."""

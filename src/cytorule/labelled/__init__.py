@@ -1,0 +1,1 @@
+"""Events with a class and a sample each, from pure tubes, labels or gates."""

@@ -1,0 +1,1 @@
+"""The search for a few gates that enclose the wanted events."""

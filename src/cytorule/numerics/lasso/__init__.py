@@ -1,0 +1,1 @@
+"""Penalised logistic regression, and the choice of its penalty."""

@@ -1,0 +1,1 @@
+"""A folder or file per `patients` command."""

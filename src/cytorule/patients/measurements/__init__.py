@@ -1,0 +1,1 @@
+"""From a cohort's files to a row of features per sample."""

@@ -1,0 +1,1 @@
+"""How well a classifier will do on the next patient."""

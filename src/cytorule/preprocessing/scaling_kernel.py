@@ -1,0 +1,130 @@
+"""Compensation and scaling in one pass.
+
+The C library's logarithm takes one value at a time and is most of the cost of applying a linear rule. The one
+here runs in vector registers, is good to about 1e-15, and gives the same bits on every computer.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.extending import intrinsic
+
+from cytorule.arrays import Floats, Ints, Values
+from cytorule.jit import inner_kernel, kernel
+from cytorule.preprocessing.scales import ARCSINH, LINEAR, LOG
+
+CHUNK = 256  # events whose columns fit the fastest cache
+_HALF_ROOT_TWO = 0x3FE6A09E667F3BCD  # the bits of sqrt(1/2)
+_TWO_TO_52 = 0x4330000000000000
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _recast(_: Any, value: Any) -> Any:
+    """The same 64 bits as an integer if they were a float, and the other way round."""
+    other = types.int64 if isinstance(value, types.Float) else types.float64
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        return builder.bitcast(arguments[0], context.get_value_type(other))
+
+    return other(value), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _fma(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """a * b + c, rounded once."""
+    return types.float64(*[types.float64] * 3), lambda context, builder, _, arguments: builder.fma(*arguments)
+
+
+@kernel
+def _log_in_place(values: Floats) -> None:
+    """With x = m 2^e and m near 1, ln x = e ln 2 + 2 artanh(s), where s = (m - 1) / (m + 1) is below 0.172."""
+    for i in range(len(values)):
+        x = values[i]
+        bits = _recast(x)
+        biased = ((bits + (1023 << 52) - _HALF_ROOT_TWO) >> 52) & 0x7FF
+        m = _recast(bits - ((biased - 1023) << 52))
+        e = _recast(biased | _TWO_TO_52) - (2.0**52 + 1023)
+        s = (m - 1) / (m + 1)
+        z = s * s
+        w = z * z
+        even = _fma(w, _fma(w, _fma(w, _fma(w, 2 / 17, 2 / 13), 2 / 9), 2 / 5), 2.0)
+        odd = _fma(w, _fma(w, _fma(w, 2 / 15, 2 / 11), 2 / 7), 2 / 3)
+        # A store that depends on a condition is slow on some processors, so NaN and infinity are added in.
+        values[i] = _fma(s, _fma(z, odd, even), _fma(e, math.log(2), 0.0 if x < math.inf else x))
+
+
+@kernel
+def rescale(values: Floats, scale: int, parameter: float) -> None:
+    """Put values on a scale, in place."""
+    if scale == LOG:
+        for i in range(len(values)):
+            values[i] = (parameter if values[i] < parameter else values[i]) + 0.0
+        _log_in_place(values)
+        for i in range(len(values)):
+            values[i] *= 1 / math.log(10)
+    elif scale == ARCSINH:
+        sizes = np.empty(len(values))
+        factor = 1 / parameter
+        for i in range(len(values)):
+            x = abs(values[i]) * factor
+            sizes[i] = x + math.sqrt(_fma(x, x, 1.0))
+        _log_in_place(sizes)
+        for i in range(len(values)):
+            values[i] = math.copysign(sizes[i], values[i])
+
+
+@inner_kernel
+def _totals(values: Floats, origin: float) -> tuple[float, float]:
+    first = second = 0.0
+    for i in range(len(values)):
+        step = values[i] - origin
+        first += step
+        second += step * step
+    return first, second
+
+
+@kernel
+def mix_and_scale(
+    raw: Values, sources: Ints, weights: Floats, scales: Ints, parameters: Floats, out: Floats, sums: Floats
+) -> None:
+    """Compute scale j of raw[:, sources] @ weights[j], which is NaN where an input is not finite.
+
+    The values go to out[:, j]. If `out` is empty they are only added up: their distances from sums[0, j]
+    go to sums[1, j], and the squares of those to sums[2, j].
+    """
+    # Each channel's terms are taken four at a time, the spare ones from a column of zeros.
+    terms = np.empty((len(weights), len(sources) + 3), np.uint64)
+    factors, counts = np.zeros(terms.shape), np.zeros(len(weights), np.int64)
+    for j in range(len(weights)):
+        for k in range(terms.shape[1]):
+            terms[j, k] = len(sources)
+            if k < len(sources) and weights[j, k] != 0:
+                terms[j, counts[j]], factors[j, counts[j]] = k, weights[j, k]
+                counts[j] += 1
+    columns, results = np.zeros((len(sources) + 1, CHUNK + 8)), np.empty((len(weights), CHUNK + 8))
+    for start in range(0, len(raw), CHUNK):
+        given, wanted = raw[start : start + CHUNK], out[start : start + CHUNK]
+        for k in range(len(sources)):
+            source, column = np.uint64(sources[k]), columns[k]
+            for i in range(len(given)):
+                column[i] = given[i, source]
+        for j in range(len(weights)):
+            mixed = results[j, : len(given)]
+            for t in range(0, max(1, counts[j]), 4):
+                a, b = columns[terms[j, t]], columns[terms[j, t + 1]]
+                c, d = columns[terms[j, t + 2]], columns[terms[j, t + 3]]
+                p, q, r, s = factors[j, t], factors[j, t + 1], factors[j, t + 2], factors[j, t + 3]
+                for i in range(len(mixed)):
+                    total = _fma(p, a[i], _fma(q, b[i], mixed[i] if t else 0.0)) + _fma(r, c[i], s * d[i])
+                    mixed[i] = _fma(0.0, total, total)  # infinity becomes NaN
+            if scales[j] != LINEAR:
+                rescale(mixed, scales[j], parameters[j])
+            if len(out) == 0:
+                first, second = _totals(mixed, sums[0, j])
+                sums[1, j] += first
+                sums[2, j] += second
+        for i in range(len(wanted)):
+            for j in range(len(weights)):
+                wanted[i, j] = results[j, i]

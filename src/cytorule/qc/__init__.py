@@ -1,0 +1,1 @@
+"""Checks on samples that every job shares."""

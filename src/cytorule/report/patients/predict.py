@@ -1,0 +1,116 @@
+"""The figures and methods of `patients predict`."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from cytorule.patients.commands.predict.reasons import DISTANCE, Reason
+from cytorule.patients.commands.predict.result import Call, Prediction
+from cytorule.patients.model import PatientModel
+from cytorule.report import charts as kit
+from cytorule.report.charts import DASHED, GREY, INK, Chart
+from cytorule.report.patients.wording import reading
+from cytorule.report.wording import PROGRAM, counted, excerpt
+from cytorule.wording import joined
+
+MOST_EXPLAINED = 40
+PER_FIGURE = 20  # which fills a printed page
+
+
+def charts(result: Prediction) -> Iterator[Chart]:
+    classes = result.model.classes
+    colours = kit.class_colours(name != classes[-1] for name in classes)
+    if made := [call for call in result.calls if call.call]:
+        yield _probabilities(result.model, made, colours)
+    explained = [call for call in made if call.reasons]
+    explained.sort(key=lambda call: (call.call != classes[-1], not call.flags, -(call.probability or 0)))
+    for start in range(0, min(len(explained), MOST_EXPLAINED), PER_FIGURE):
+        yield _reasons(classes, explained, start, colours)
+
+
+def _probabilities(model: PatientModel, calls: Sequence[Call], colours: Sequence[str]) -> Chart:
+    cutoff = model.decision.cutoff
+    several = len(model.classes) > 2 and cutoff is None
+    key = [("Flagged", kit.dot(INK, "x"))] * any(call.flags for call in calls)
+    key += [("Cutoff", DASHED)] * (cutoff is not None)
+    figure, (panel,) = kit.panels(key=key, names=[f"Called {name}" for name in model.classes], height=4)
+    for row, (name, shade) in enumerate(zip(model.classes, colours, strict=True)):
+        shown = name if several else model.positive
+        for flagged, marker in ((False, "o"), (True, "x")):
+            own = [c.probabilities[shown] for c in calls if c.call == name and bool(c.flags) == flagged]
+            kit.draw_swarm(panel, np.array(own), row, kit.dot(shade, marker))
+    if cutoff is not None:
+        panel.axvline(cutoff, **DASHED)
+    whose = "the class called" if several else kit.short(model.positive)
+    panel.set(xlim=(-0.02, 1.02), xlabel=f"Probability of {whose}")
+    caption = "Each point is a sample. Samples whose call was withheld have no probability and are not drawn."
+    return Chart("probabilities", "How clear the calls are", caption, figure)
+
+
+def _reasons(classes: Sequence[str], explained: Sequence[Call], start: int, colours: Sequence[str]) -> Chart:
+    calls = explained[start : start + PER_FIGURE]
+    key = [(f"{name} in training", {"color": c, "lw": 4}) for name, c in zip(classes, colours, strict=True)]
+    names = [f"{'⚠ ' * bool(c.flags)}{kit.short(c.sample, 20)}: {c.call}" for c in calls]
+    count = max(len(call.reasons) for call in calls)
+    figure, axes = kit.panels(count, key=[*key, ("This sample", kit.dot(INK, "D"))], names=names, height=4.6)
+    for rank, panel in enumerate(axes):
+        _draw_reasons(
+            panel, {row: c.reasons[rank] for row, c in enumerate(calls) if c.reasons[rank:]}, colours
+        )
+        panel.set(title=f"Reason {rank + 1}", xticks=[], xlim=(-0.04, 1.04))
+        panel.grid(False)
+        panel.spines[:].set_visible(False)
+    caption = (
+        "The features that did most for each call. Bars run from the lowest to the highest training sample of "
+        "each class, with a gap at the median; every feature has its own scale."
+    )
+    if any(DISTANCE in reason.meaning for call in calls for reason in call.reasons):
+        caption += (
+            " For the oddest cells, the value is the logarithm of their distance from the controls' cells."
+        )
+    caption += excerpt(len(calls), len(explained), f"calls, those of {classes[-1]} first")
+    if start:
+        return Chart(
+            f"reasons_{start // PER_FIGURE + 1}", "Why each call was made, continued", caption, figure
+        )
+    return Chart("reasons", "Why each call was made", caption, figure)
+
+
+def _draw_reasons(panel: Axes, reasons: dict[int, Reason], colours: Sequence[str]) -> None:
+    rows = np.array(list(reasons))
+    ranges = np.array([list(reason.ranges.values()) for reason in reasons.values()])  # rows, classes, 3
+    values = np.array([reason.value for reason in reasons.values()])
+    low = np.minimum(ranges.min(axis=(1, 2)), values)
+    span = np.maximum(np.maximum(ranges.max(axis=(1, 2)), values) - low, 1e-300)
+    for k, shade in enumerate(colours):
+        least, median, most = (ranges[:, k].T - low) / span
+        y = rows + 0.36 * (k + 0.5) / len(colours) - 0.06
+        panel.hlines(y, least - 0.008, most + 0.008, color=shade, linewidth=9 / len(colours))
+        panel.plot(median, y, "|", color="white", markersize=9 / len(colours))
+    panel.plot((values - low) / span, rows + 0.12, **kit.dot(INK, "D"), markeredgecolor="white", markersize=7)
+    for row, reason in reasons.items():
+        name = kit.short(reason.meaning.replace(DISTANCE, ""), 32)
+        panel.text(0, row - 0.16, f"{name} = {reason.value:.3g}", size=7.5, color=GREY)
+
+
+def methods(result: Prediction) -> str:
+    model, cutoff = result.model, result.model.decision.cutoff
+    if model.tubes:
+        causes = "a missing or unreadable tube, a missing marker, a dead or saturated channel, too few events"
+    else:
+        causes = "a missing value, a standard deviation next to zero"
+    if cutoff is None:
+        rule = "Each sample was given the class with the greatest probability, weighted by any stated costs."
+    else:
+        rule = f"A sample was called {model.positive} from a probability of {cutoff:.3g}."
+    return (
+        f"A saved classifier of {joined(model.classes)} (method {model.method}) was applied unchanged to "
+        f"{counted(len(result.calls), 'sample')} with {PROGRAM}. "
+        f"{' '.join([*reading(model.tubes), 'Probabilities'])} assume that "
+        f"{100 * model.decision.priors[-1]:.3g}% of samples are {model.positive}. {rule} Calls were withheld for "
+        f"{causes} or values far outside the training samples' "
+        f"({counted(sum(not call.call for call in result.calls), 'sample')}), and other samples unlike every "
+        "training class were flagged. The reasons for a call are the markers that moved its score furthest "
+        "towards that call from a sample half-way between the classes."
+    )

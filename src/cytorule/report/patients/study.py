@@ -1,0 +1,89 @@
+"""The figures and methods of `patients study`, after figures 2 to 8 of Hassan et al. (2015)."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from cytorule.numerics.lasso.selection import CRITERIA
+from cytorule.patients.commands.study.result import DEFAULT, MEASURES, StudyResult, title
+from cytorule.report import charts as kit
+from cytorule.report.charts import INK, Chart
+from cytorule.report.patients.wording import REFERENCED, criterion_name, features, lasso, reading
+from cytorule.report.wording import PROGRAM
+from cytorule.wording import joined, percent
+
+
+def charts(result: StudyResult) -> Iterator[Chart]:
+    caption = (
+        f"Means over {result.draws} draws, tested on the samples left over. Bands reach two standard errors of the "
+        f"draws; another cohort would differ by more. The training sets run from {result.sizes[0]:.0f} to "
+        f"{result.sizes[-1]:.0f} samples."
+    )
+    yield Chart("accuracy", "Accuracy as the training set grows", caption, _curves(result, ("error", "auc")))
+    if set(result.criteria) == {DEFAULT}:
+        return
+    caption = f"Features with a coefficient other than zero, out of {len(result.names):,}."
+    yield Chart(
+        "size", "How many features are selected", caption, _curves(result, ("features", "features_sd"))
+    )
+    caption = (
+        "Agreement between the draws' sets of features, 1 if they are identical. Dice's coefficient favours large "
+        "sets, while Nogueira's is 0 by chance. Both rise at large shares partly because the draws overlap."
+    )
+    yield Chart(
+        "stability", "Whether the same features are selected", caption, _curves(result, ("dice", "nogueira"))
+    )
+
+
+def _curves(result: StudyResult, measures: Sequence[str]) -> Figure:
+    styles = {
+        k: {"color": INK, "marker": "*"} if name == DEFAULT else kit.series(CRITERIA.index(name))
+        for k, name in enumerate(result.criteria)
+        if name != DEFAULT or "error" in measures
+    }
+    figure, axes = kit.panels(
+        2, key=[(title(result.criteria[k]), style) for k, style in styles.items()], height=2.8
+    )
+    for panel, measure in zip(axes, measures, strict=True):
+        means = result.curves[measure]
+        reach = 2 * result.curves.get(f"{measure}_se", np.zeros_like(means))
+        for k, style in styles.items():
+            panel.plot(result.shares, means[:, k], **style, linewidth=1.1, markersize=3.5)
+            band = (means - reach)[:, k], np.minimum(means + reach, np.maximum(means, 1))[:, k]
+            panel.fill_between(result.shares, *band, color=style["color"], alpha=0.1, linewidth=0)
+        panel.set(title=MEASURES[measure], xlabel="Share of the subjects used for training", xlim=(0, 1))
+        kit.as_percent(panel.xaxis)
+        if measure != "auc":
+            panel.set_ylim(bottom=np.nanmin(means, initial=0))
+        if measure == "error":
+            kit.as_percent(panel.yaxis)
+    return figure
+
+
+def methods(result: StudyResult) -> str:
+    shares = joined([percent(share) for share in result.shares])
+    if len(result.shares) > 4:
+        shares = (
+            f"{len(result.shares)} shares from {percent(result.shares[0])} to {percent(result.shares[-1])}"
+        )
+    parts = [
+        f"Methods for detecting {result.positive} were compared on {result.samples:,} samples with {PROGRAM}. "
+        f"Training sets holding {shares} of the subjects were each drawn {result.draws} times, stratified by class "
+        "and keeping each subject's samples together. Every method was trained on the same draws, and its error "
+        "and AUC were measured on the remaining samples."
+    ]
+    parts += reading(result.tubes)
+    if named := [criterion_name(name, result.folding) for name in result.criteria if name != DEFAULT]:
+        parts.append(features(len(result.names), result.kinds))
+        parts.append(
+            f"{lasso(result.provenance.settings['alpha'])} The penalty was chosen by {'each of ' * (len(named) > 1)}"
+            f"{joined(named)}. The stability of the sets selected from the {len(result.names):,} features was "
+            "measured by their mean pairwise Dice coefficient and by the chance-corrected index of Nogueira et "
+            "al. (2018)."
+        )
+    if DEFAULT in result.criteria:
+        parts.append(f"The default method was {REFERENCED}.")
+        if not named or result.default_kinds != result.kinds:
+            parts.append(f"For it, e{features(result.default_width, result.default_kinds)[1:]}")
+    return " ".join(parts)

@@ -1,0 +1,62 @@
+"""How the methods for patients are described in a paper."""
+
+from collections.abc import Sequence
+
+from cytorule.numerics.lasso.selection import LOG10_LAMBDAS
+from cytorule.patients.measurements.features import QUANTILES, RARE_SHARES
+from cytorule.patients.methods.lasso import Folding
+from cytorule.patients.model import Tube
+from cytorule.report.wording import counted, preparation
+from cytorule.wording import joined, percent
+
+CRITERIA = {
+    "bee": "the Bayesian error estimator with a scaled-identity covariance",
+    "bee-general": "the Bayesian error estimator with a general covariance",
+    "cv": "{folds}-fold cross-validation",
+    "loo": "leave-one-subject-out cross-validation",
+    "bic": "the Bayesian information criterion",
+    "ebic": "the extended Bayesian information criterion",
+}
+REFERENCED = (
+    "a class-balanced ridge regression on features measured against a reference class (normally the controls): "
+    "each feature's z-score and its residual given the other features, both compressed logarithmically, their "
+    "excess over 2 SD, and the overall distance, with less shrinkage for z-scores that differ between the classes"
+)
+KINDS = {
+    "mean": "each channel's mean",
+    "sd": "each channel's standard deviation",
+    "quantiles": f"each channel's {joined([percent(share) for share in QUANTILES])} quantiles",
+    "correlations": "the correlations between channels",
+    "rare": f"how far the most unusual {percent(RARE_SHARES[0])} to {percent(RARE_SHARES[-1])} of the cells lay "
+    "from the cells of training controls",
+}
+
+
+def reading(tubes: Sequence[Tube]) -> list[str]:
+    """Return the sentences on how events were read; none for a model of a feature table."""
+    if not tubes:
+        return []
+    gated = [f"Only events in the gate {tubes[0].parent.describe()} were used."] if tubes[0].parent else []
+    return [*gated, preparation([tube.preprocessing for tube in tubes])]
+
+
+def features(count: int, kinds: Sequence[str]) -> str:
+    """Return what the features were. A table's have no `kinds`."""
+    if not kinds:
+        return f"Each sample was described by {counted(count, 'feature')} supplied as a table."
+    return (
+        f"Each tube was summarised by {joined([KINDS[kind] for kind in kinds])} ({count:,} features in all)."
+    )
+
+
+def criterion_name(criterion: str, folding: Folding) -> str:
+    repeats = f"{folding.repeats} repeats of " * (criterion == "cv" and folding.repeats > 1)
+    return repeats + CRITERIA[criterion].format(folds=folding.folds)
+
+
+def lasso(alpha: float) -> str:
+    penalty = "a lasso penalty" if alpha == 1 else f"an elastic-net penalty (α = {alpha:g})"
+    return (
+        f"Features were z-scored, and logistic regression with {penalty} was fitted at {len(LOG10_LAMBDAS)} "
+        f"values of log₁₀ λ from 0 to −{-LOG10_LAMBDAS[-1]:g} (Hassan et al. 2015)."
+    )

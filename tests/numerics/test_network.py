@@ -1,0 +1,57 @@
+"""The flexible method's network, and how `auto` picks among methods."""
+
+import numpy as np
+import pytest
+from scipy.special import log_softmax, softmax
+
+from cytorule.cells.targets import Target
+from cytorule.cells.training import Trial, pick
+from cytorule.labelled.events import Events
+from cytorule.numerics import network
+
+
+def outputs(layers, X):
+    for weights, intercepts in layers[:-1]:
+        X = np.maximum(X @ weights + intercepts, 0)
+    return X @ layers[-1][0] + layers[-1][1]
+
+
+def test_gradient_agrees_with_finite_differences():
+    rng = np.random.default_rng(0)
+    layers = [(rng.normal(size=shape), rng.normal(size=(shape[0], 1))) for shape in [(5, 2), (4, 5), (3, 4)]]
+    slopes = [tuple(map(np.empty_like, layer)) for layer in layers]
+    X, labels, shares = rng.normal(size=(20, 2)), rng.integers(3, size=20), rng.random(20)
+    network.gradient(layers, X, labels, shares, slopes)
+
+    def loss():
+        logs = log_softmax(outputs([(w.T, b.T) for w, b in layers], X), axis=1)
+        return -shares @ logs[np.arange(20), labels]
+
+    for array, slope in zip(sum(layers, ()), sum(slopes, ()), strict=True):
+        for place in np.ndindex(array.shape):
+            before = loss()
+            array[place] += 1e-7
+            assert (loss() - before) / 1e-7 == pytest.approx(slope[place], abs=1e-3)
+
+
+def test_network_learns_the_posteriors_of_weighted_gaussian_classes():
+    rng = np.random.default_rng(1)
+    means, priors = np.array([[0, 0], [1.5, 0], [0, 1.5]]), np.array([1.0, 4.0, 0.5])
+    labels = rng.integers(3, size=9000)
+    X = rng.normal(size=(9000, 2)) + means[labels]
+    layers = network.train(X, labels, priors[labels], (16, 8, 3), 500, rng)
+    truth = softmax(np.log(priors) - ((X[:, None] - means) ** 2).sum(axis=2) / 2, axis=1)
+    assert np.abs(softmax(outputs(layers, X), axis=1) - truth).mean() < 0.02
+
+
+@pytest.mark.parametrize("limits", [None, np.array([0.01, 1])])
+def test_a_method_that_wins_at_one_leak_alone_is_not_picked(limits):
+    labels, wanted = np.repeat([0, 1], [1000, 100]), np.array([False, True])
+    zeros = np.zeros(1100, np.int64)
+    events = Events(zeros[:, None], labels, zeros, zeros > 0, zeros > 0, ("a", "b"), wanted, ("s",), zeros)
+    bad = np.arange(1000.0)
+    lucky, steady = np.r_[bad, np.full(100, 989.5)], np.r_[bad, 0, np.full(99, 2000)]
+    target = Target(wanted, limits)
+    assert target.merit(lucky, labels) > target.merit(steady, labels)
+    trials = {"lucky": Trial([], lucky), "steady": Trial([], steady), "same": Trial([], steady)}
+    assert pick(target, trials, events, labels >= 0) == "steady"
