@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from cytorule.data.sample import Sample
 from cytorule.errors import CytoruleError
+from cytorule.findings import Finding
 from cytorule.gating.axes import Signal
 from cytorule.gating.clock import Clock
 from cytorule.gating.population import Population
@@ -114,6 +115,13 @@ class GateFile:
             f"{sample.name} is not exactly one of the samples in {self.name}, and those it could be "
             f"differ in their {what}. Add it to the workspace once, gate it and save."
         )
+
+    def warnings(self, names: Sequence[str], sample: Sample) -> list[Finding]:
+        """Return a warning if these gates may not suit the sample, or stray from FlowJo's counts."""
+        return [
+            Finding("gate_warning", "warning", text, sample=sample.name)
+            for text in self.doubts(names, sample)
+        ]
 
     def doubts(self, names: Sequence[str], sample: Sample) -> list[str]:
         """Return a warning if these gates may not suit the sample, or stray from FlowJo's counts."""
