@@ -7,6 +7,7 @@ import numpy as np
 from msgspec import Struct
 
 from cytorule.arrays import Floats, check_shape
+from cytorule.findings import Finding
 from cytorule.gating import Population
 from cytorule.patients.measurements.features import KINDS, Feature, rare_features, tube_features, tube_title
 from cytorule.patients.measurements.sketches import Landmarks
@@ -36,6 +37,14 @@ class Tube(Struct, frozen=True):
         return tuple(self.preprocessing.names)
 
 
+class SavedWarning(Struct, frozen=True):
+    """A `Finding` about the training, as a model file holds it. It has no field that could name a sample."""
+
+    code: str
+    message: str
+    channel: str | None = None
+
+
 class PatientModel(Struct, frozen=True, tag="patients"):
     """The positive class is the last of `classes`. A model fitted to a feature table has no tubes."""
 
@@ -50,7 +59,7 @@ class PatientModel(Struct, frozen=True, tag="patients"):
     neutral: Floats  # heads by features: the contributions of a sample half-way between the classes
     envelope: Envelope  # of every tube's channel levels, or of a table's used features
     brightness: Brightness | None = None  # of every tube's channels
-    cautions: tuple[str, ...] = ()  # doubts from the validation, repeated with every prediction
+    warnings: tuple[SavedWarning, ...] = ()
 
     def __post_init__(self) -> None:
         classes, width = len(self.classes), len(self.features)
@@ -75,6 +84,16 @@ class PatientModel(Struct, frozen=True, tag="patients"):
     @property
     def positive(self) -> str:
         return self.classes[-1]
+
+    def findings(self) -> list[Finding]:
+        """Return the warnings from training, which are repeated with every prediction."""
+        return [
+            Finding(saved.code, "warning", saved.message, channel=saved.channel) for saved in self.warnings
+        ]
+
+    @property
+    def cautions(self) -> list[str]:  # TRANSITIONAL
+        return [saved.message for saved in self.warnings]
 
     def effects(self, X: Floats) -> Floats:
         """Return samples by classes by features: how far a feature moves a sample towards a class."""

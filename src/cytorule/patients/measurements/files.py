@@ -12,6 +12,7 @@ from cytorule.data.channels import find
 from cytorule.data.cohort import Cohort
 from cytorule.data.sample import Sample
 from cytorule.errors import CytoruleError, refuse_all
+from cytorule.findings import Finding, Severity
 from cytorule.gating import read_gates
 from cytorule.io.events import read
 from cytorule.io.fcs.data_segment import Segment
@@ -33,8 +34,8 @@ class Reading:
     problem: str = ""
     date: str = ""
     instrument: str = ""
-    flags: Sequence[str] = ()
-    notes: Sequence[str] = ()
+    flags: Sequence[Finding] = ()
+    notes: Sequence[Finding] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -180,4 +181,15 @@ def _read_file(item: tuple[Sample | Path | None, Tube], kinds: tuple[str, ...], 
     except (CytoruleError, OSError) as error:
         return Reading(Summary(0), _cause(source, error))
     flags, notes = tube.preprocessing.changes(sample)
-    return Reading(summary, "", sample.keywords.get("$DATE", ""), sample.instrument, flags, notes)
+    return Reading(
+        summary,
+        "",
+        sample.keywords.get("$DATE", ""),
+        sample.instrument,
+        as_findings(flags, "settings_changed", "flag"),
+        as_findings(notes, "settings_changed", "note"),
+    )
+
+
+def as_findings(texts: Sequence[Any], code: str, severity: Severity) -> list[Finding]:  # TRANSITIONAL
+    return [text if isinstance(text, Finding) else Finding(code, severity, text) for text in texts]

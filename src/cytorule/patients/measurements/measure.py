@@ -11,10 +11,11 @@ import numpy as np
 from cytorule.arrays import Floats, Ints
 from cytorule.data.cohort import Cohort, FeatureTable, Roster
 from cytorule.errors import CytoruleError, refuse_all
+from cytorule.findings import Finding
 from cytorule.io.sheets.reader import read_cohort
 from cytorule.patients.measurements import features as naming
 from cytorule.patients.measurements.features import Feature
-from cytorule.patients.measurements.files import Reading, learn_tubes, read_files, sheet_name
+from cytorule.patients.measurements.files import Reading, as_findings, learn_tubes, read_files, sheet_name
 from cytorule.patients.measurements.screening import screen
 from cytorule.patients.measurements.sketches import CLUSTERS, Landmarks, Singles, Sketch, rarity
 from cytorule.patients.model import Tube, panel_features
@@ -63,8 +64,8 @@ class Measurements:
     readings: Sequence[Sequence[Reading]] = ()  # samples by tubes
     sketches: tuple[Sketches, ...] = ()  # by tube
     inputs: tuple[Path, ...] = ()
-    notes: tuple[str, ...] = ()
-    cautions: tuple[str, ...] = ()  # those of the notes that hold for every later call
+    notes: tuple[Finding, ...] = ()
+    model_warnings: tuple[Finding, ...] = ()  # those of the notes that hold for every later call
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -136,12 +137,21 @@ def measure(
     data = gather(cohort, tuple(found.tubes), kinds, readings, rows)
     notes += [*cohort.notes, *found.notes, *found.cautions, *doubts, *reading_notes(data)]
     inputs = inputs_of(cohort, gates, compensation)
-    return _by_subject(replace(data, inputs=inputs, notes=tuple(notes), cautions=tuple(found.cautions)))
+    return _by_subject(
+        replace(
+            data,
+            inputs=inputs,
+            notes=tuple(notes),
+            model_warnings=tuple(as_findings(found.cautions, "class_looks_like_fault", "warning")),
+        )
+    )
 
 
 def _by_subject(data: Measurements) -> Measurements:
     roster, notes = with_twins_joined(data.roster, data.values)
-    return replace(data, roster=roster, notes=(*notes, *data.notes))
+    return replace(
+        data, roster=roster, notes=tuple(as_findings([*notes, *data.notes], "input_note", "warning"))
+    )
 
 
 def refuse_problems(cohort: Cohort, readings: Sequence[Sequence[Reading]]) -> None:

@@ -17,7 +17,7 @@ from cytorule.patients.measurements.measure import Measurements, measure
 from cytorule.patients.methods.decision import Aim
 from cytorule.patients.methods.lasso import Folding, describe
 from cytorule.patients.methods.training import Method, design, targets, train
-from cytorule.patients.model import PatientModel, Tube, watched
+from cytorule.patients.model import PatientModel, SavedWarning, Tube, watched
 from cytorule.patients.rules import Decision, Rule
 from cytorule.patients.validation import cross_validation as validation
 from cytorule.patients.validation.confounders import confounders
@@ -142,15 +142,26 @@ def _analyse(
     )
     suspects = tuple(confounders(data, labels, seed))
     cautions = [
-        f"When this model was fitted, the {c.name} alone predicted the label." for c in suspects if c.serious
+        SavedWarning("confounded", f"When this model was fitted, the {c.name} alone predicted the label.")
+        for c in suspects
+        if c.serious
     ]
-    cautions += data.cautions
+    cautions += [SavedWarning(w.code, w.message, w.channel) for w in data.model_warnings]
     if not test.signal:
-        cautions.append(f"When this model was fitted, it did no better than chance (p = {test.p:.2g}).")
+        cautions.append(
+            SavedWarning(
+                "no_signal", f"When this model was fitted, it did no better than chance (p = {test.p:.2g})."
+            )
+        )
     if np.greater(*held_out.brier) or (lasso and lasso.chosen.at_end):
-        cautions.append("This model's probabilities are more extreme than its data warrant.")
+        cautions.append(
+            SavedWarning(
+                "overconfident_probabilities",
+                "This model's probabilities are more extreme than its data warrant.",
+            )
+        )
     return PatientFit(
-        model=replace(_model(method, data, labels, X, controls, rule, decision), cautions=tuple(cautions)),
+        model=replace(_model(method, data, labels, X, controls, rule, decision), warnings=tuple(cautions)),
         method=method,
         roster=data.roster,
         values=X,
