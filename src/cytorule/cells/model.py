@@ -1,9 +1,13 @@
 """A saved rule for cells, with all that it takes to apply it to a new file."""
 
+from typing import Self
+
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from cytorule.arrays import Floats, Mask
+from cytorule.cells.decision import Decision, Guarantee
 from cytorule.cells.methods.gates import GateRule
 from cytorule.cells.reference import Reference
 from cytorule.cells.rules import LinearRule, RiskRule
@@ -13,39 +17,42 @@ from cytorule.preprocessing.pipeline import Preprocessing
 Rule = LinearRule | RiskRule | GateRule
 
 
-class Guarantee(Struct, frozen=True, omit_defaults=True):
-    """What was asked for, and the bounds that the cutoff achieves, which are at least as good.
+class CellModel(Struct, frozen=True, tag="cells"):
+    """An event is kept when it lies in `parent` and `rule` scores its scaled values strictly above `cutoff`.
 
-    One of `max_leak` (by unwanted class), `min_yield` and `min_purity` is set. `prevalence` is the share of
-    unwanted cells before the sort. The target holds with `confidence` in as many training `samples`
-    as hold a bounded class, and enough of each that they hold.
+    Attributes
+    ----------
+    method
+        "lda", "qda", "logistic", "flexible" or "gates".
+    classes, keep
+        The names of all the classes, and of the wanted ones.
+    decision
+        The cutoff, and any guarantee that it carries.
+    preprocessing
+        Turns a file's events into the compensated, scaled values that the rule reads.
+    rule
+        Gives each event a score. A high score means keep.
+    reference
+        A summary of the training cells, with which each new file is compared.
+    parent
+        A gate outside which no event is kept, or None.
     """
 
-    confidence: float
-    samples: int
-    bounds: dict[str, float]  # by class: the most leak of an unwanted one, the least yield of a wanted one
-    max_leak: dict[str, float] | None = None
-    min_yield: float | None = None
-    min_purity: float | None = None
-    prevalence: float | None = None
-
-
-class CellModel(Struct, frozen=True, tag="cells"):
-    """An event is kept when it lies in `parent` and `rule` scores its scaled values strictly above `cutoff`."""
-
-    method: str  # lda, qda, logistic, flexible or gates
+    method: str
     classes: tuple[str, ...]
     keep: tuple[str, ...]
-    cutoff: float
+    decision: Decision
     preprocessing: Preprocessing
     rule: Rule
     reference: Reference
-    guarantee: Guarantee | None = None
     parent: Population | None = None
 
     def __post_init__(self) -> None:
-        if len(set(self.classes)) < len(self.classes) or not set() < set(self.keep) < set(self.classes):
-            raise ValueError("classes must be distinct, and some but not all of them kept")
+        classes, keep = set(self.classes), set(self.keep)
+        if len(classes) < len(self.classes):
+            raise ValueError("classes must be distinct")
+        if not keep or not keep < classes:
+            raise ValueError("some but not all of the classes must be kept")
         if self.rule.width != len(self.preprocessing.channels):
             raise ValueError("the rule and the preprocessing differ in their channels")
         if isinstance(self.rule, RiskRule) and self.rule.likelihoods.shape[1] != len(self.classes):
@@ -55,6 +62,20 @@ class CellModel(Struct, frozen=True, tag="cells"):
     def wanted(self) -> Mask:
         """Whether each class is kept."""
         return np.isin(self.classes, self.keep)
+
+    @property
+    def cutoff(self) -> float:
+        """The score that an event must exceed to be kept."""
+        return self.decision.cutoff
+
+    @property
+    def guarantee(self) -> Guarantee | None:
+        """What the cutoff guarantees, or None if no target was asked for."""
+        return self.decision.guarantee
+
+    def with_cutoff(self, cutoff: float) -> Self:
+        """Return this model with a cutoff chosen by hand, which carries no guarantee."""
+        return replace(self, decision=Decision(float(cutoff)))
 
     def score(self, scaled: Floats) -> Floats:
         """Return a score for each row of scaled values: NaN, which is never kept, if any is not finite."""

@@ -8,8 +8,9 @@ import numpy as np
 from cytorule.cells import reference as mixture
 from cytorule.cells.commands.fit import held_out
 from cytorule.cells.commands.fit.result import CellFit
+from cytorule.cells.decision import Decision, Guarantee
 from cytorule.cells.methods.fitter import Fitter
-from cytorule.cells.model import CellModel, Guarantee
+from cytorule.cells.model import CellModel
 from cytorule.cells.targets import Costs, Target, cells_needed, make_target, require_share
 from cytorule.cells.training import Learnt, learn
 from cytorule.errors import CytoruleError
@@ -90,11 +91,10 @@ def fit(
         method=learnt.method,
         classes=events.classes,
         keep=tuple(name for name, wanted in zip(events.classes, events.wanted, strict=True) if wanted),
-        cutoff=learnt.cutoff.value,
+        decision=Decision(learnt.cutoff.value, _guarantee(fitter.target, learnt)),
         preprocessing=labelled.preprocessing,
         rule=learnt.fitted.rule,
         reference=_reference(learnt, folds),
-        guarantee=_guarantee(fitter.target, learnt),
         parent=labelled.parent,
     )
     _refuse_empty_sort(learnt, fitter.target)

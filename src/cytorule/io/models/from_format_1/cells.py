@@ -4,4 +4,6 @@ from typing import Any
 
 
 def migrate(saved: dict[str, Any]) -> dict[str, Any]:
+    """Gather the cutoff and its guarantee into a decision."""
+    saved["decision"] = {"cutoff": saved.pop("cutoff"), "guarantee": saved.pop("guarantee", None)}
     return saved
