@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from cytorule.arrays import Values
 from cytorule.data.spillover import Spillover
+from cytorule.findings import Finding
 
 BLOCK_VALUES = 2**19  # a block and its scaled copy stay in the processor's cache
 
@@ -73,8 +74,8 @@ class Sample:
     version: str = ""  # FCS, such as "3.1"
     dataset: int = 1
     datasets: int = 1
-    notes: tuple[str, ...] = ()  # what was assumed in reading, and could change a result
-    repairs: tuple[str, ...] = ()  # faults that have only one right reading
+    notes: tuple[Finding, ...] = ()  # what was assumed in reading, and could change a result
+    repairs: tuple[Finding, ...] = ()  # faults that have only one right reading
 
     @property
     def instrument(self) -> str:

@@ -1,60 +1,98 @@
-"""Spillover matrices: finding a file's own, and undoing it."""
+"""The one type of compensation matrix, square or spectral."""
 
 import re
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import force_setattr
 
 from cytorule.arrays import Floats
 from cytorule.errors import CytoruleError
 
-if TYPE_CHECKING:
-    from cytorule.data.sample import Sample
-
 COMPENSATED = re.compile(r"^(?:FJ)?Comp[-_.]", re.IGNORECASE)  # how FlowJo names compensated channels
+
+# Unmixing multiplies rounding errors by up to the matrix's condition number. Beyond this one, double
+# precision would leave fewer digits than the six that a cytometer records.
+MAX_CONDITION = 1e10
 
 
 class Spillover(Struct, frozen=True):
-    """Row i holds the share of dye i's light that each detector sees, so observed = true @ matrix."""
+    """How much of each dye's light reaches each detector, so that observed = true @ matrix.
+
+    Attributes
+    ----------
+    channels
+        The detectors, one for each column.
+    matrix
+        Dyes by detectors. It is square for conventional compensation, and has more detectors than dyes
+        for spectral unmixing.
+    dyes
+        The name of each row. If they are not given, each dye is named after its own detector.
+    """
 
     channels: tuple[str, ...]
     matrix: Floats
+    dyes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        if self.matrix.shape != (len(self.channels),) * 2 or not np.abs(self.matrix).max(initial=0) < 1e6:
-            raise CytoruleError("a spillover matrix needs a share of light for each pair of its channels")
-        if len(set(self.channels)) < len(self.channels) or not self.channels:
-            raise CytoruleError("a spillover matrix must name each of its channels once")
+        if not self.dyes:
+            force_setattr(self, "dyes", self.channels)
+        if self.matrix.shape != (len(self.dyes), len(self.channels)) or not np.isfinite(self.matrix).all():
+            raise _invalid("a spillover matrix needs a number for each dye in each detector")
+        if not self.channels or any(len(set(names)) < len(names) for names in (self.channels, self.dyes)):
+            raise _invalid("a spillover matrix must name each of its channels once")
+
+    @property
+    def is_square(self) -> bool:
+        return len(self.dyes) == len(self.channels)
 
     @property
     def is_identity(self) -> bool:
-        return bool(np.count_nonzero(self.matrix) == len(self.matrix) and (self.matrix.diagonal() == 1).all())
+        """Whether applying the matrix would change nothing."""
+        return np.array_equal(self.matrix, np.eye(len(self.channels)))
 
-    def unmixing(self, sample: "Sample") -> tuple[list[int], Floats]:
-        """Return the sample's columns that the matrix names, and what to multiply them by."""
-        from cytorule.data.channels import find_detector
+    def channel_of(self, dye: str) -> str:
+        """Return the name of the channel that holds a dye once a file is compensated."""
+        if self.is_square and dye not in self.channels:
+            return self.channels[self.dyes.index(dye)]
+        return dye
 
-        columns = [find_detector(sample, name) for name in self.channels]
-        if len(set(columns)) < len(columns):
-            raise CytoruleError(f"The spillover matrix names a channel of {sample.name} twice.")
-        inverse = _inverse(self.matrix.astype(np.float64).tobytes(), len(columns))
-        if inverse is None:
-            raise CytoruleError(
-                f"The spillover matrix for {sample.name} cannot be inverted. "
-                "Give another with --compensation FILE, or use --compensation none."
-            )
-        return columns, inverse.copy()
+    def unmixing_matrix(self) -> Floats:
+        """Return detectors by dyes, so that true = observed @ result, or refuse if dyes cannot be told apart.
+
+        It is the inverse of a square matrix, and the least-squares solution for a spectral one.
+        """
+        unmixing = _unmixing(self.matrix.astype(np.float64).tobytes(), len(self.dyes))
+        if unmixing is None:
+            raise _invalid("the spillover matrix cannot be inverted")
+        return unmixing.copy()
+
+    def unmixing(self, sample: Any) -> tuple[list[int], Floats]:  # TRANSITIONAL
+        from importlib import import_module
+
+        find_detector = import_module("cytorule.data.channels").find_detector
+        return [find_detector(sample, name) for name in self.channels], self.unmixing_matrix()
+
+
+def _invalid(cause: str) -> CytoruleError:
+    """The caller knows where the matrix came from, and puts that in front of the cause."""
+    return CytoruleError(cause, code="invalid_matrix")
 
 
 @lru_cache(maxsize=32)  # the files of a study mostly share their matrix
-def _inverse(entries: bytes, n: int) -> Floats | None:
-    matrix = np.frombuffer(entries).reshape(n, n)
+def _unmixing(entries: bytes, dyes: int) -> Floats | None:
+    matrix = np.frombuffer(entries).reshape(dyes, -1)
+    detectors = matrix.shape[1]
     with np.errstate(all="ignore"):
-        return np.linalg.inv(matrix).astype(np.float64) if np.linalg.cond(matrix) < 1e10 else None
+        if dyes > detectors or not np.linalg.cond(matrix) < MAX_CONDITION:
+            return None
+        unmixing = np.linalg.inv(matrix) if dyes == detectors else np.linalg.pinv(matrix)
+    return unmixing.astype(np.float64) if np.isfinite(unmixing).all() else None
 
 
 def already_compensated(names: Sequence[str]) -> bool:
+    """Return whether a file's channel names show that FlowJo has compensated it."""
     return any(COMPENSATED.match(name) for name in names)

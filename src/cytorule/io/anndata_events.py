@@ -13,6 +13,7 @@ from cytorule.arrays import Mask, Values
 from cytorule.data.names import text
 from cytorule.data.sample import Channel, Sample
 from cytorule.errors import CytoruleError
+from cytorule.findings import Finding
 from cytorule.io.fcs.reader import channel_from_keywords
 from cytorule.io.fcs.spillover import from_keywords
 from cytorule.preprocessing.defaults import on_analysis_scale
@@ -54,16 +55,25 @@ def from_anndata(data: Any) -> Sample:
     preview = sample.preview().astype(np.float64)
     whole = (preview == np.floor(preview)).all(axis=0)
     if not whole.all() and on_analysis_scale(channels, preview):
-        return replace(sample, notes=("X is already transformed, so no spillover matrix is applied.",))
+        return replace(
+            sample,
+            notes=(
+                Finding(
+                    "already_transformed",
+                    "note",
+                    "X is already transformed, so no spillover matrix is applied.",
+                ),
+            ),
+        )
     sample = _as_scale_values(sample, whole)
     if not hasattr(spill := meta.get("spill"), "columns"):
         return sample
     if "original" in data.layers and (data.layers["original"] != matrix).sum():  # pytometry's only trace
         note = "X differs from the layer 'original', so it is taken as compensated."
-        return replace(sample, compensated=True, notes=(note,))
+        return replace(sample, compensated=True, notes=(Finding("already_compensated", "note", note),))
     named = _detectors(list(spill.columns), data.var_names, channels)
     keyword = ",".join(map(str, [len(named), *named, *spill.to_numpy().ravel()]))
-    notes: list[str] = []
+    notes: list[Finding] = []
     spillover = from_keywords({"SPILL": keyword}, [channel.name for channel in channels], notes)
     return replace(sample, spillover=spillover, notes=tuple(notes))
 

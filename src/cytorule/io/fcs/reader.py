@@ -12,6 +12,8 @@ import numpy as np
 from cytorule.arrays import Values
 from cytorule.data.sample import Channel, Sample, is_time
 from cytorule.errors import CytoruleError
+from cytorule.face import option
+from cytorule.findings import Finding
 from cytorule.io.fcs.data_segment import Segment, Storage, ascii_numbers
 from cytorule.io.fcs.spillover import from_keywords
 from cytorule.io.fcs.text_segment import HEADER_BYTES, Header, read_headers, whole
@@ -29,7 +31,7 @@ def read_fcs(path: Path, dataset: int = 1) -> Sample:
 
 
 def _read(path: Path, dataset: int) -> Sample:
-    notes: list[str] = []
+    notes: list[Finding] = []
     repairs: list[str] = []
     with path.open("rb") as file:
         headers = read_headers(file, repairs)
@@ -37,7 +39,8 @@ def _read(path: Path, dataset: int) -> Sample:
     if not 1 <= dataset <= len(headers):
         raise CytoruleError(f"it has no data set {dataset} (it holds {len(headers)}, counted from 1).")
     if len(headers) > 1:
-        notes.append(f"Data set {dataset} of {len(headers)} was read; --dataset chooses another.")
+        message = f"Data set {dataset} of {len(headers)} was read; {option('dataset')} chooses another."
+        notes.append(Finding("several_datasets", "note", message, parameter="dataset"))
     header = headers[dataset - 1]
     keywords = header.keywords
     if keywords.get("$MODE", "L").upper() != "L":
@@ -61,7 +64,7 @@ def _read(path: Path, dataset: int) -> Sample:
         dataset=dataset,
         datasets=len(headers),
         notes=tuple(notes),
-        repairs=tuple(dict.fromkeys(repairs)),
+        repairs=tuple(Finding("fcs_repaired", "note", repair) for repair in dict.fromkeys(repairs)),
     )
 
 

@@ -7,23 +7,34 @@ import numpy as np
 
 from cytorule.data.spillover import Spillover, already_compensated
 from cytorule.errors import CytoruleError
+from cytorule.findings import Finding
 from cytorule.wording import listing
 
 KEYWORDS = ("$SPILLOVER", "SPILL", "SPILLOVER", "$SPILL", "$COMP")
 
 
-def from_keywords(keywords: Mapping[str, str], names: Sequence[str], notes: list[str]) -> Spillover | None:
+def from_keywords(
+    keywords: Mapping[str, str], names: Sequence[str], notes: list[Finding]
+) -> Spillover | None:
     """Return the matrix still to be applied to channels called `names`, adding to `notes` why there is none."""
     for keyword in KEYWORDS:
         if not keywords.get(keyword):
             continue
         if already_compensated(names):
-            notes.append(f"The channels are already compensated, so {keyword} is not applied again.")
+            notes.append(
+                Finding(
+                    "already_compensated",
+                    "note",
+                    f"The channels are already compensated, so {keyword} is not applied again.",
+                )
+            )
             return None
         try:
             return _parse(keywords[keyword], names)
         except CytoruleError as error:
-            notes.append(f"{keyword} is not a usable matrix: {error}.")
+            notes.append(
+                Finding("unreadable_matrix", "warning", f"{keyword} is not a usable matrix: {error}.")
+            )
     return None
 
 
