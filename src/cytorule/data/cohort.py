@@ -1,51 +1,122 @@
-"""A study's samples: either their files, tube by tube, or features already computed."""
+"""A study's samples: who they are from, and either their files or features that are already computed."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from cytorule.arrays import Floats
+import numpy as np
+
+from cytorule.arrays import Floats, Ints
+from cytorule.findings import Finding
 
 
 @dataclass(frozen=True, eq=False)
 class Roster:
-    """Who the samples are, in the order they were first listed."""
+    """Who the samples are. Every column has one entry per sample, in the order they were first listed.
+
+    Attributes
+    ----------
+    samples
+        The samples' names.
+    labels
+        Each sample's class, or "" where none is needed. The label also gives a sample its role in an analysis:
+        it is a case if it has the label that the user names as positive, and otherwise a control.
+    subjects
+        The person or animal. A sample for which none was given is its own subject, under its own name.
+    batches
+        The group in which each sample was stained or run, or None if the study records no batches.
+    technical_covariates
+        How each sample was run (date, site, instrument, operator, event count), by the column's heading.
+        These are only checked for a link with the label. No model learns from them.
+    """
 
     samples: tuple[str, ...]
-    labels: tuple[str, ...]  # "" where there is none, which only prediction allows
-    subjects: tuple[str, ...]  # the sample's own name where no subject was given
+    labels: tuple[str, ...]
+    subjects: tuple[str, ...]
     batches: tuple[str, ...] | None = None
-    circumstances: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # date, site, ..., by heading
+    technical_covariates: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+
+    @property
+    def circumstances(self) -> Mapping[str, tuple[str, ...]]:  # TRANSITIONAL
+        return self.technical_covariates
+
+    @property
+    def has_subjects(self) -> bool:
+        """Whether subjects were given. If not, every sample counts as a subject of its own."""
+        return self.subjects != self.samples
+
+    def subject_numbers(self) -> Ints:
+        """Return each sample's subject as a number from 0, in the order of the subjects' names."""
+        return np.unique(self.subjects, return_inverse=True)[1].astype(np.int64)
 
     def take(self, rows: Sequence[int]) -> "Roster":
         """Return the roster of the samples at `rows`."""
 
-        def some(column: tuple[str, ...]) -> tuple[str, ...]:
+        def taken(column: tuple[str, ...]) -> tuple[str, ...]:
             return tuple(column[row] for row in rows)
 
-        batches = some(self.batches) if self.batches else None
-        circumstances = {heading: some(column) for heading, column in self.circumstances.items()}
-        return Roster(some(self.samples), some(self.labels), some(self.subjects), batches, circumstances)
+        return Roster(
+            taken(self.samples),
+            taken(self.labels),
+            taken(self.subjects),
+            taken(self.batches) if self.batches else None,
+            {heading: taken(column) for heading, column in self.technical_covariates.items()},
+        )
 
 
 @dataclass(frozen=True, eq=False)
 class Cohort:
-    """A checked sample sheet."""
+    """Samples with their files, as a checked sample sheet gives them.
+
+    Attributes
+    ----------
+    roster
+        Who the samples are.
+    tubes
+        The tubes' names, or ("",) for a sheet without a tube column.
+    files
+        The path of each sample's tubes, by sample and tube. Only for prediction may a tube be absent.
+    path
+        The sheet's file, or None if it was a frame.
+    notes
+        How the sheet's columns were understood.
+    """
 
     roster: Roster
-    tubes: tuple[str, ...]  # ("",) for a sheet without a tube column
-    files: Mapping[tuple[str, str], Path]  # by sample and tube; only prediction allows a gap
+    tubes: tuple[str, ...]
+    files: Mapping[tuple[str, str], Path]
     path: Path | None = None
-    notes: tuple[str, ...] = ()  # how its columns were understood
+    notes: tuple[Finding, ...] = ()
+
+    def subjects_by_file(self) -> dict[Path, str]:
+        """Return the subject of each file, by its resolved path."""
+        subjects = dict(zip(self.roster.samples, self.roster.subjects, strict=True))
+        return {path.resolve(): subjects[sample] for (sample, _), path in self.files.items()}
 
 
 @dataclass(frozen=True, eq=False)
 class FeatureTable:
-    """A row of numbers per sample."""
+    """Samples with a row of numbers each, as a checked feature table gives them.
+
+    Attributes
+    ----------
+    roster
+        Who the samples are.
+    names
+        The features' headings.
+    values
+        Samples by features. Only for prediction may a value be NaN.
+    path
+        The table's file, or None if it was a frame.
+    notes
+        How the table's columns were understood, and which were left out.
+    unread
+        By feature and row, the text of each cell that became NaN although it was not empty, such as '<LOD'.
+    """
 
     roster: Roster
     names: tuple[str, ...]
-    values: Floats  # samples by features; only prediction allows NaN
+    values: Floats
     path: Path | None = None
-    notes: tuple[str, ...] = ()  # how its columns were understood, and which were left out
-    unread: Mapping[str, Mapping[int, str]] = field(default_factory=dict)  # by name and row: what became NaN
+    notes: tuple[Finding, ...] = ()
+    unread: Mapping[str, Mapping[int, str]] = field(default_factory=dict)

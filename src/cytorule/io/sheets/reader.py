@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from cytorule.arrays import Floats
-from cytorule.data.cohort import Cohort, FeatureTable
+from cytorule.data.cohort import Cohort, FeatureTable, Roster
 from cytorule.data.names import Cells, repeats, text, words
 from cytorule.data.roles import is_identifier, naming_role, role_of
 from cytorule.errors import CytoruleError, refuse_all, unknown
+from cytorule.findings import Finding
 from cytorule.io.sheets.files import identical, located
 from cytorule.io.sheets.roster import Sheet
 from cytorule.io.tables.grid import Grid, find_grid, frame_grid, is_frame, pages
@@ -61,6 +62,13 @@ def read_subjects(source: Any) -> dict[Path, str]:
     }
     refuse_all(sheet.problems, where=grid.name)
     return subjects
+
+
+def read_file_sheet(source: Any) -> Cohort:
+    """Return a sheet of files and their subjects."""
+    subjects = {str(path): subject for path, subject in read_subjects(source).items() if subject}
+    roster = Roster(tuple(subjects), ("",) * len(subjects), tuple(subjects.values()))
+    return Cohort(roster, ("",), {(name, ""): Path(name) for name in subjects})
 
 
 def _opened(source: Any) -> tuple[Path | None, Grid]:
@@ -114,7 +122,14 @@ def _table(sheet: Sheet, path: Path | None) -> FeatureTable:
     sheet.doubt_subjects(roster, [name for name in spare if name not in columns])
     kept = tuple(name for name in columns if name not in copies)
     values = np.array([columns[name] for name in kept]).T.copy()
-    return FeatureTable(roster, kept, values, path, tuple(sheet.notes), unread)
+    return FeatureTable(
+        roster,
+        kept,
+        values,
+        path,
+        tuple(Finding("sheet_columns", "note", note) for note in sheet.notes),
+        unread,
+    )
 
 
 def _numbers(sheet: Sheet, name: str, cells: Cells, mark: str) -> tuple[Floats, dict[int, str]]:
@@ -160,7 +175,9 @@ def _cohort(sheet: Sheet, path: Path | None) -> Cohort:
         sheet.notes.append(f"These columns of the sheet are not used: {listing(spare)}.")
     sheet.doubt_subjects(roster, spare)
     by_tube = {(sheet.samples[row], tubes[row]): file for row, file in files.items()}
-    return Cohort(roster, panel, by_tube, path, tuple(sheet.notes))
+    return Cohort(
+        roster, panel, by_tube, path, tuple(Finding("sheet_columns", "note", note) for note in sheet.notes)
+    )
 
 
 def _files(sheet: Sheet, path: Path | None) -> dict[int, Path]:
