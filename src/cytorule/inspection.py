@@ -62,7 +62,7 @@ class Inspection(Result):
             self.refusal,
             gaps and f"Missing or infinite values: {listing(gaps)}.",
         ]
-        return [note for note in notes if note]
+        return [getattr(note, "message", note) for note in notes if note]
 
     def _channels(self) -> list[dict[str, Any]]:
         plan: dict[str, tuple[str | None, str]] = {}
