@@ -34,7 +34,7 @@ class Table:
         return [[self._show(*pair) for pair in zip(self.columns, row, strict=True)] for row in self.rows]
 
     def _show(self, column: str, value: Any) -> str:
-        if value is None or value != value:
+        if value is None or value != value:  # only NaN differs from itself
             return ""
         if isinstance(value, str):
             return value

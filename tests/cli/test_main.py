@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import cytorule
 from cytorule.cli.main import parser, run
 
 FIT = "cells fit --data cells.csv --label label --keep a --method lda"
@@ -107,3 +108,33 @@ def test_a_result_saved_again_by_a_spreadsheet_is_still_replaced(here, cli):
     calls.write_bytes(before.replace(b",", b";"))
     cli(*FOLDERS["calls"].split(), "--no-report", "--out", "calls")
     assert calls.read_bytes() == before
+
+
+def test_a_pattern_that_the_shell_left_is_expanded(here, cli):
+    (here / "day [1]").mkdir()
+    for name in ("b.csv", "a.csv"):
+        shutil.copy(here / "cells.csv", here / "day [1]" / name)
+    apply = ("cells", "apply", "rule", "--no-report", "--json", "--out", "day1")
+    assert [file["file"] for file in cli(*apply, "day [1]/*.csv").json["files"]] == ["a.csv", "b.csv"]
+    assert "*.fcs" in cli(*apply, "*.fcs", status=2).err
+
+
+def test_a_pattern_names_the_tubes_of_a_class(here, cli):
+    cells = pd.read_csv("cells.csv")
+    for number, name in enumerate(["a1", "b1", "a2", "b2"]):
+        cells[["CD4", "CD8"]][number::4].to_csv(f"{name}.csv", index=False)
+    fit = ("cells", "fit", "--keep", "a", "--method", "lda", "--no-report", "--json", "--out", "tubes")
+    in_full = cli(*fit, "--class", "a=a1.csv", "a=a2.csv", "b=b1.csv", "b=b2.csv").json
+    assert cli(*fit, "--class", "a=a?.csv", "b=b*.csv").json == in_full
+
+
+@pytest.mark.parametrize("out", FOLDERS)
+def test_a_folder_that_cannot_be_written_is_found_before_any_reading(here, cli, out):
+    for name in ("cells.csv", "table.csv"):
+        (here / name).write_bytes(b"")
+    assert "cannot be written" in cli(*FOLDERS[out].split(), "--out", "cells.csv/under", status=2).err
+
+
+def test_running_out_of_memory_is_said(here, cli, monkeypatch):
+    monkeypatch.setattr(cytorule.cells, "fit", lambda **_: np.empty(2**58), raising=False)
+    assert "memory ran out" in cli(*FIT.split(), "--out", "rule", status=2).err

@@ -122,13 +122,13 @@ def test_a_notebook_gets_the_answer_a_figure_and_no_script(cases):
 @pytest.mark.parametrize(("job", "other"), [("patients", "cells"), ("cells", "patients")])
 def test_one_job_s_reports_do_not_load_the_other_or_pyplot(job, other):
     modules = [
-        f"cytorule.report.{command.replace(' ', '_')}" for command in TITLES if command.startswith(job)
+        f"cytorule.report.{command.replace(' ', '.')}" for command in TITLES if command.startswith(job)
     ]
     code = f"import sys, {', '.join(modules)}; print(*sys.modules)"
     loaded = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     ).stdout.split()
-    assert f"cytorule.report.{job}_fit" in loaded
+    assert f"cytorule.report.{job}.fit" in loaded
     assert not {f"cytorule.{other}", "matplotlib.pyplot"} & set(loaded)
 
 

@@ -49,15 +49,15 @@ def register(commands: Commands) -> None:
     add_seed(parser)
 
 
-def _demo(options: Namespace) -> Demo:
+def _demo(arguments: Namespace) -> Demo:
     import numpy as np
 
     from cytorule import simulate
 
     log = logging.getLogger("cytorule")
-    out, cells, patients = options.out, options.out / "cells", options.out / "patients"
+    out, cells, patients = arguments.out, arguments.out / "cells", arguments.out / "patients"
     log.info("Simulating marrow, tumour cells and a seven-tube leukaemia cohort in %s", out)
-    rng = np.random.default_rng(options.seed)
+    rng = np.random.default_rng(arguments.seed)
     simulate.write_cells(cells, rng)
     simulate.write_patients(patients, rng)
     classes = [word for name in ("marrow", "tumour") for word in ("--class", f"{name}={cells / name}.fcs")]
@@ -70,11 +70,11 @@ def _demo(options: Namespace) -> Demo:
     results = {}
     for folder, step in steps.items():
         words = [*map(str, step), "--out", str(out / folder)]
-        if options.no_report:
+        if arguments.no_report:
             words.append("--no-report")
         log.info("Running cytorule %s %s", *words[:2])
-        parsed = options.parser.parse_args(words)
+        parsed = arguments.parser.parse_args(words)
         quoted = subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
         results[f"cytorule {quoted}"] = parsed.run(parsed)
-    reports = [] if options.no_report else [out / folder / "report.html" for folder in steps]
-    return Demo(results, reports, Provenance({}, seed=options.seed))
+    reports = [] if arguments.no_report else [out / folder / "report.html" for folder in steps]
+    return Demo(results, reports, Provenance({}, seed=arguments.seed))

@@ -4,7 +4,8 @@ from argparse import Namespace
 from pathlib import Path
 
 import cytorule
-from cytorule.cli.options import Commands, command, count, group
+from cytorule.cli.options import Commands, command, group
+from cytorule.cli.values import count, expanded
 from cytorule.result import Result
 
 EXAMPLE = "gates count analysis.wsp tube1.fcs tube2.fcs"
@@ -18,5 +19,5 @@ def register(commands: Commands) -> None:
     parser.add_argument("--dataset", type=count, metavar="N", help="data set in files that hold several")
 
 
-def _count(options: Namespace) -> Result:
-    return cytorule.gating.count(options.gates, options.files, dataset=options.dataset)
+def _count(arguments: Namespace) -> Result:
+    return cytorule.gating.count(arguments.gates, expanded(arguments.files), dataset=arguments.dataset)

@@ -15,5 +15,5 @@ def register(commands: Commands) -> None:
     add_preprocessing(parser)
 
 
-def _inspect(options: Namespace) -> Result:
-    return cytorule.inspect(options.file, **preprocessing(options))
+def _inspect(arguments: Namespace) -> Result:
+    return cytorule.inspect(arguments.file, **preprocessing(arguments))

@@ -14,6 +14,10 @@ from cytorule.cli.face import CommandLine, ProgressBars
 from cytorule.errors import CytoruleError
 from cytorule.result import Result
 
+OUT_OF_MEMORY = (
+    "cytorule: memory ran out, and nothing was written. Allow it more, or use fewer files at once."
+)
+
 
 def parser() -> ArgumentParser:
     top = ArgumentParser(
@@ -22,23 +26,23 @@ def parser() -> ArgumentParser:
         epilog="example: cytorule demo --out demo",
     )
     top.add_argument("--version", action="version", version=f"cytorule {__version__}")
-    top.set_defaults(parser=top)  # the demo runs other commands
+    top.set_defaults(parser=top)  # for the demo, which parses and runs other commands
     commands = top.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for module in (demo, inspect, gates, cells, patients):
         module.register(commands)
     return top
 
 
-def run(arguments: Sequence[str] | None = None) -> int:
+def run(words: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
-    options = parser().parse_args(arguments)
+    arguments = parser().parse_args(words)
     with face.using(CommandLine()), watching(ProgressBars() if sys.stderr.isatty() else None):
-        return _run_and_print(options)
+        return _run_and_print(arguments)
 
 
-def _run_and_print(options: Namespace) -> int:
+def _run_and_print(arguments: Namespace) -> int:
     try:
-        result = options.run(options)
+        result = arguments.run(arguments)
     except CytoruleError as error:
         print(f"cytorule: {error}", file=sys.stderr)
         return 2
@@ -46,15 +50,19 @@ def _run_and_print(options: Namespace) -> int:
         where = f"{error.filename}: " if error.filename else ""
         print(f"cytorule: {where}{error.strerror or error}. Nothing was written.", file=sys.stderr)
         return 2
+    except MemoryError:
+        print(OUT_OF_MEMORY, file=sys.stderr)
+        return 2
     except KeyboardInterrupt:
         print("cytorule: interrupted. Earlier results are unchanged.", file=sys.stderr)
         return 130
     try:
-        print(_as_json(result) if options.json else result, flush=True)
+        print(_as_json(result) if arguments.json else result, flush=True)
     except OSError as error:
         if not isinstance(error, BrokenPipeError):  # as from `| head`
             print(f"cytorule: the result could not be printed: {error.strerror}.", file=sys.stderr)
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes it again on exit
+        # Python flushes standard output on exit, which would fail again with a traceback.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     return 0
 
@@ -66,16 +74,19 @@ def _as_json(result: Result) -> str:
 
 
 def main() -> None:
-    # Work is shared out by file, fold and block; a second layer of threads under it only competes.
+    """Set up this process as the `cytorule` program, and run its command."""
+    # We share work among threads by file, fold and block. BLAS threads would only compete with ours.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     for number in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
-        if signal.getsignal(number) == signal.SIG_DFL:  # not under nohup
-            signal.signal(number, signal.default_int_handler)  # so that a kill removes its drafts too
+        if signal.getsignal(number) == signal.SIG_DFL:  # nohup ignores SIGHUP, and that must stay so
+            signal.signal(number, signal.default_int_handler)  # like Ctrl-C, which deletes unfinished files
     sys.stdout.reconfigure(encoding="utf-8", errors="replace")  # type: ignore[union-attr]
     log = logging.getLogger("cytorule")
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)
-    gc.set_threshold(200_000)  # the libraries' many objects live until the end, so searching them is wasted
+    # Importing the libraries makes many objects that live until the end. Collecting garbage seldom, and not
+    # at all on exit, saves searching them again and again.
+    gc.set_threshold(200_000)
     status = run()
     gc.freeze()
     sys.exit(status)

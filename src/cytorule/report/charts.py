@@ -27,13 +27,14 @@ from cytorule.wording import percent
 
 # Okabe and Ito's palette, then Tol's darker colours.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#332288", "#882255", "#999933")
+COOL_FIRST, WARM_FIRST = (0, 2, 5, 6, 8, 3, 7, 4, 1), (1, 3, 4, 7, 8, 6, 5, 2, 0)  # places in COLOURS
 BLUE, ORANGE = COLOURS[:2]
 INK, GREY, PALE = "#1c2733", "#6b7785", "#e6eaee"
 MARKERS = "os^Dv<>PX"
 DASHED: dict[str, Any] = {"color": INK, "linestyle": "--", "linewidth": 1}
 DOTTED: dict[str, Any] = {"color": GREY, "linestyle": ":", "linewidth": 1}
 RINGED: dict[str, Any] = {"color": ORANGE, "marker": "o", "ls": "", "ms": 11, "fillstyle": "none", "mew": 1.5}
-WIDTH = 9.0
+WIDTH = 9.0  # of every figure, in inches
 
 STYLE: dict[Any, Any] = {
     "font.size": 9,
@@ -71,8 +72,8 @@ STYLE: dict[Any, Any] = {
     "ytick.labelcolor": INK,
 }
 
-Key = Sequence[tuple[str, Mapping[str, Any]]]
-_drawing = threading.RLock()
+Key = Sequence[tuple[str, Mapping[str, Any]]]  # a legend: each name with the style of its line or marker
+_drawing = threading.RLock()  # Matplotlib's settings are global, so one thread draws at a time
 
 
 @dataclass(frozen=True)
@@ -114,18 +115,20 @@ def class_colours(good: Iterable[bool]) -> list[str]:
     """Return a colour per class: cool ones first for the wanted or healthy, warm ones first for the others."""
     colours: list[str] = []
     for cool in good:
-        order = (0, 2, 5, 6, 8, 3, 7, 4, 1) if cool else (1, 3, 4, 7, 8, 6, 5, 2, 0)
-        colours.append(min((COLOURS[index] for index in order), key=colours.count))
+        preferred = [COLOURS[index] for index in (COOL_FIRST if cool else WARM_FIRST)]
+        colours.append(min(preferred, key=colours.count))  # the first of those that are least used so far
     return colours
 
 
 def series(index: int) -> dict[str, Any]:
     """Return a colour and a marker, so that series can be told apart in grey print too."""
+    # Once the colours run out they repeat, each with the next marker along.
     laps, place = divmod(index, len(COLOURS))
     return {"color": COLOURS[place], "marker": MARKERS[(place + laps) % len(MARKERS)]}
 
 
 def dot(shade: str, marker: str = "o") -> dict[str, Any]:
+    """Return the style of points that no line joins."""
     return {"color": shade, "marker": marker, "linestyle": ""}
 
 
@@ -145,6 +148,7 @@ def panels(
     """
     columns = columns or (2 if count == 4 else min(3, count))
     labels, names = [short(name, 60) for name, _ in key], [short(name) for name in names]
+    # All sizes are in inches. A character takes about 0.07, and the legend wraps so that its widest entries fit.
     widths = np.cumsum(sorted((0.6 + 0.068 * len(label) for label in labels), reverse=True))
     across = max(1, int(np.sum(widths < WIDTH)))
     top = 0.3 + 0.2 * math.ceil(len(key) / across)
@@ -163,7 +167,7 @@ def panels(
         for axis, bins in ((panel.xaxis, 2 + int(1.4 * width)), (panel.yaxis, 6)):
             axis.set_major_locator(MaxNLocator(bins, steps=[1, 2, 5, 10]))
         if names:
-            panel.set_yticks(range(len(names)), [name * (column == 0) for name in names])
+            panel.set_yticks(range(len(names)), names if column == 0 else [""] * len(names))
             panel.set_ylim(len(names) - 0.4, -0.6)
             panel.tick_params(axis="y", length=0)
         axes.append(panel)
@@ -175,6 +179,7 @@ def panels(
 
 def draw_swarm(panel: Axes, values: Floats, row: float, style: Mapping[str, Any]) -> None:
     """Draw values as points spread evenly across a row."""
+    # Multiples of the golden ratio, less their whole part, spread evenly without random numbers.
     offsets = 0.6 * ((0.5 + 0.618034 * np.arange(len(values))) % 1 - 0.5)
     panel.plot(values, row + offsets, **{"alpha": 0.75, **style}, rasterized=len(values) > 500)
 
@@ -194,6 +199,7 @@ def draw_histogram(panel: Axes, heights: Floats, edges: Floats, shade: str) -> N
 
 
 def as_percent(axis: Axis) -> None:
+    """Label an axis of shares in per cent. Adding 0 turns a rounded −0 into 0."""
     axis.set_major_formatter(FuncFormatter(lambda share, _: f"{round(100 * share, 8) + 0:g}%"))
 
 

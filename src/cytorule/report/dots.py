@@ -16,13 +16,14 @@ from cytorule.preprocessing.pipeline import Preprocessing
 from cytorule.preprocessing.scales import Linear, Scale
 from cytorule.report.charts import GREY, class_colours, dot, draw_histogram, short
 
-PIXELS = 160
-RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
+PIXELS = 160  # along each side of a dot plot
+SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
 def class_key(classes: Sequence[str], wanted: Mask) -> list[tuple[str, dict[str, Any]]]:
+    """Return the legend of a dot plot, with the wanted classes marked."""
     return [
-        (f"{short(name)}{' (keep)' * bool(kept)}", dot(shade))
+        (f"{short(name)} (keep)" if kept else short(name), dot(shade))
         for name, kept, shade in zip(classes, wanted, class_colours(wanted), strict=True)
     ]
 
@@ -48,19 +49,22 @@ def telling_pairs(values: Floats, wanted: Mask, limits: Floats) -> list[tuple[in
     bins = bins_of(values, limits, 16).T
     weights = np.where(wanted, 1 / wanted.sum(), -1 / (~wanted).sum())
 
-    def parting(pair: tuple[int, ...]) -> float:
+    def separation(pair: tuple[int, ...]) -> float:
+        """Return how much the two groups' shares differ over a 16 by 16 grid, from 0 to 2."""
         return float(np.abs(np.bincount(16 * bins[pair[0]] + bins[pair[-1]], weights)).sum())
 
-    best = sorted(range(len(bins)), key=lambda channel: -parting((channel,)))[:12]
+    best = sorted(range(len(bins)), key=lambda channel: -separation((channel,)))[:12]
     covariance = np.atleast_2d(np.cov(bins[best]))
-    twins = np.tril(covariance**2 > 0.9 * np.outer(covariance.diagonal(), covariance.diagonal()), -1).any(
-        axis=1
-    )
-    best = np.array(best)[~twins].tolist() if np.sum(~twins) > 2 else best
-    left = sorted(combinations(sorted(best), 2), key=parting, reverse=True)
+    correlated = covariance**2 > 0.9 * np.outer(covariance.diagonal(), covariance.diagonal())  # r² above 0.9
+    copies = np.tril(correlated, -1).any(axis=1)  # of a channel that separates the groups better
+    if np.sum(~copies) > 2:
+        best = np.array(best)[~copies].tolist()
+    left = sorted(combinations(sorted(best), 2), key=separation, reverse=True)
     pairs: list[tuple[int, ...]] = []
     while left and len(pairs) < 3:
-        pairs.append(min(left, key=lambda pair: set(pair) <= set().union(*pairs)))
+        shown = {channel for pair in pairs for channel in pair}
+        with_new_channel = [pair for pair in left if not set(pair) <= shown]
+        pairs.append((with_new_channel or left)[0])
         left = [pair for pair in left if pair not in pairs]
     return pairs or [(0,)]
 
@@ -71,6 +75,8 @@ def draw_lines(
     """Draw where linear scores (rows of `weights`) are zero, with unseen channels regressed on those seen."""
     seen = np.column_stack([values[:, list(channels)], np.ones(len(values))])
     lines = weights @ np.linalg.lstsq(seen, values)[0].T
+    # Each line is found with the panel as a unit square about the origin: its normal, the point on it nearest
+    # the centre (its foot), and a step each way from there. Lines that pass far from the panel are dropped.
     spans = np.array([panel.get_xlim(), panel.get_ylim()])
     centre, size = spans.mean(axis=1), np.ptp(spans, axis=1)
     slopes = np.pad(lines[:, :-1], ((0, 0), (0, 2 - len(channels))))
@@ -102,10 +108,11 @@ def draw_events(
         panel.set(xlim=(low[0], high[0]), ylim=(0, 1.05), yticks=[], ylabel="Cells, scaled to the mode")
         return
     x, y = places.T
+    # An event is shaded by the log of the number of events in the 5 by 5 pixels around it.
     near = np.zeros((PIXELS + 4, PIXELS + 4))
     np.add.at(near, (y + 2, x + 2), 1)
     crowd = np.log(sum(near[y + up, x + across] for up in range(5) for across in range(5))) / 6
-    crowd = np.round(crowd * 12) / 12  # few shades make a small file
+    crowd = np.round(crowd * 12) / 12  # with few distinct shades, the image compresses well
     dots = to_rgba_array(colours)[labels]
     dots[:, :3] *= 1 - 0.6 * np.minimum(crowd, 1)[:, None] ** 2
     dots[:, 3] = np.minimum(0.6 + crowd, 1)
@@ -161,13 +168,14 @@ def decade_ticks(scale: Scale, low: float, high: float) -> dict[float, str]:
     for steps in ((1,), (5, 2), (3, 4, 6, 8)):
         powers = [(step, power) for power in range(top, top - 12, -1) for step in steps]
         names = {0.0: "0"} | {
-            sign * step * 10.0**power: f"{'−' * (sign < 0)}{_power(step, power)}"
+            sign * step * 10.0**power: prefix + _power(step, power)
             for step, power in powers
-            for sign in (1, -1)
+            for sign, prefix in ((1, ""), (-1, "−"))
         }
         for value, place in zip(names, scale.forward(list(names)).tolist(), strict=True):
             roomy = all(abs(place - other) > (high - low) / (8 if steps == (1,) else 4.5) for other in ticks)
-            exact = np.isclose(scale.inverse([place])[0], value, rtol=1e-6, atol=1e-9)  # not at a log's floor
+            # A log scale puts every value below its floor in one place, where no such label would be true.
+            exact = np.isclose(scale.inverse([place])[0], value, rtol=1e-6, atol=1e-9)
             if low <= place <= high and roomy and exact:
                 ticks[place] = names[value]
         if len(ticks) > 1:
@@ -176,4 +184,6 @@ def decade_ticks(scale: Scale, low: float, high: float) -> dict[float, str]:
 
 
 def _power(step: int, power: int) -> str:
-    return f"{f'{step}×' * (step > 1)}10{str(power).translate(RAISED)}"
+    """Return 10³ or 2×10³."""
+    ten = f"10{str(power).translate(SUPERSCRIPTS)}"
+    return f"{step}×{ten}" if step > 1 else ten

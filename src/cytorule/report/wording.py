@@ -5,26 +5,28 @@ from collections.abc import Iterable, Sequence
 from cytorule.data.spillover import Spillover
 from cytorule.preprocessing.pipeline import Preprocessing
 from cytorule.version import __version__
+from cytorule.wording import counted as counted
+from cytorule.wording import joined as joined
 
 PROGRAM = f"cytorule {__version__}"
-
-
-def joined(items: Sequence[str]) -> str:
-    """Return `a, b and c`."""
-    return f"{', '.join(items[:-1])} and {items[-1]}" if len(items) > 1 else "".join(items)
+MOST_NAMED = 12  # channels that a sentence lists; more are only counted
+ON_SCALE = {
+    "linear": "as recorded",
+    "log": "on a log scale",
+    "arcsinh": "on an arcsinh scale",
+    "logicle": "on a logicle scale",
+}
 
 
 def the_classes(names: Sequence[str]) -> str:
     """Return words that read well whether a class is called `tumour`, `NK cells` or `1`."""
-    return f"the class{'es' * (len(names) > 1)} {joined([f'“{name}”' for name in names])}"
+    noun = "classes" if len(names) > 1 else "class"
+    return f"the {noun} {joined(f'“{name}”' for name in names)}"
 
 
 def census(names: Iterable[str], counts: Iterable[int]) -> str:
+    """Return each class with its size, as in "marrow: 30,000, tumour: 900"."""
     return ", ".join(f"{name}: {count:,}" for name, count in zip(names, counts, strict=True))
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (int(count) != 1)}"
 
 
 def excerpt(shown: int, total: int, things: str) -> str:
@@ -44,9 +46,9 @@ def preparation(tubes: Sequence[Preprocessing]) -> str:
     for tube in tubes:
         for name, scale in zip(tube.names, tube.scales, strict=True):
             markers.setdefault(type(scale).__name__.lower(), []).append(name)
-    scales = [
-        f"{joined(names) if len(tubes) == 1 and len(names) <= 12 else counted(len(names), 'channel')} "
-        + ("as recorded" if kind == "linear" else f"on {'an' if kind == 'arcsinh' else 'a'} {kind} scale")
-        for kind, names in markers.items()
-    ]
+    scales = []
+    for kind, names in markers.items():
+        few = len(tubes) == 1 and len(names) <= MOST_NAMED
+        which = joined(names) if few else counted(len(names), "channel")
+        scales.append(f"{which} {ON_SCALE[kind]}")
     return f"{compensation}. The analysis used {'; '.join(scales)}."

@@ -4,13 +4,13 @@ from argparse import Namespace
 from pathlib import Path
 
 import cytorule
-from cytorule.cli import options as shared
+from cytorule.cli import options
 from cytorule.result import Result
 
 
-def register(commands: shared.Commands) -> None:
+def register(commands: options.Commands) -> None:
     example = "cells export rule/model.json --to flowjo --sample marrow.fcs --out sort.wsp"
-    parser = shared.command(commands, "export", _export, "write a rule as gates or a look-up table", example)
+    parser = options.command(commands, "export", _export, "write a rule as gates or a look-up table", example)
     parser.add_argument("model", type=Path, metavar="MODEL", help="model.json from `cells fit`")
     parser.add_argument("--to", required=True, choices=["gatingml", "flowjo", "lut"], help="the format")
     parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="the file to write")
@@ -23,10 +23,10 @@ def register(commands: shared.Commands) -> None:
     )
 
 
-def _export(options: Namespace) -> Result:
+def _export(arguments: Namespace) -> Result:
     from cytorule.cells.commands.export.result import Export
 
-    Export.check_file(options.out, inputs=[options.model])
-    result = cytorule.cells.export(options.model, to=options.to, sample=options.sample)
-    result.write(options.out)
+    Export.check_file(arguments.out, inputs=[arguments.model])
+    result = cytorule.cells.export(arguments.model, to=arguments.to, sample=arguments.sample)
+    result.write(arguments.out)
     return result

@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any
 
-from cytorule.cli import options as shared
+from cytorule.cli import options, values
 
 
 def add_cohort(
@@ -12,15 +12,15 @@ def add_cohort(
     metavar: str = "SHEET|TABLE",
     kinds: str = "mean, sd, quantiles, correlations, rare (default: all, or mean,sd for the lasso)",
 ) -> None:
-    """Add the options that `cohort` hands to `patients.measuring.measure`."""
+    """Add the options that `cohort` turns into keyword arguments."""
     parser.add_argument("source", type=Path, metavar=metavar, help="the samples, with their labels")
-    parser.add_argument("--features", type=shared.names, metavar="KIND,...", help=f"any of {kinds}")
+    parser.add_argument("--features", type=values.names, metavar="KIND,...", help=f"any of {kinds}")
     parser.add_argument("--gates", type=Path, metavar="GATEFILE", help="FlowJo workspace or Gating-ML file")
     parser.add_argument("--parent", metavar="NAME", help="use only the events in this gate")
-    shared.add_preprocessing(parser)
+    options.add_preprocessing(parser)
 
 
-def cohort(options: Namespace) -> dict[str, Any]:
+def cohort(arguments: Namespace) -> dict[str, Any]:
     """Return the keyword arguments for the options of `add_cohort`."""
-    plain = {key: getattr(options, key) for key in ("source", "features", "gates", "parent")}
-    return {**plain, **shared.preprocessing(options)}
+    plain = {key: getattr(arguments, key) for key in ("source", "features", "gates", "parent")}
+    return {**plain, **options.preprocessing(arguments)}

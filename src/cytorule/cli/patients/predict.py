@@ -4,26 +4,26 @@ from argparse import Namespace
 from pathlib import Path
 
 import cytorule
-from cytorule.cli import options as shared
+from cytorule.cli import options
 from cytorule.result import Result
 
 
-def register(commands: shared.Commands) -> None:
+def register(commands: options.Commands) -> None:
     example = "patients predict classifier/model.json new_samples.csv --out calls"
-    parser = shared.command(
+    parser = options.command(
         commands, "predict", _predict, "call new samples, with reasons and flags", example
     )
     parser.add_argument("model", type=Path, metavar="MODEL", help="model.json from 'patients fit'")
     parser.add_argument("source", type=Path, metavar="SHEET|TABLE", help="the samples; labels are optional")
-    shared.add_scheduler(parser)
-    shared.add_out(parser)
+    options.add_scheduler(parser)
+    options.add_out(parser)
 
 
-def _predict(options: Namespace) -> Result:
+def _predict(arguments: Namespace) -> Result:
     from cytorule.patients.commands.predict.result import Prediction
 
-    Prediction.check_folder(options.out, report=not options.no_report)
-    with shared.cluster(options) as client:
-        result = cytorule.patients.predict(options.model, options.source, client=client)
-    result.write(options.out, report=not options.no_report)
+    Prediction.check_folder(arguments.out, report=not arguments.no_report)
+    with options.cluster(arguments) as client:
+        result = cytorule.patients.predict(arguments.model, arguments.source, client=client)
+    result.write(arguments.out, report=not arguments.no_report)
     return result

@@ -15,10 +15,10 @@ def register(commands: Commands) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="FILE.csv", help="the new sheet")
 
 
-def _sheet(options: Namespace) -> Result:
+def _sheet(arguments: Namespace) -> Result:
     from cytorule.patients.commands.sheet import SheetDraft
 
-    SheetDraft.check_file(options.out)
-    result = cytorule.patients.sheet(options.folder)
-    result.write(options.out)
+    SheetDraft.check_file(arguments.out)
+    result = cytorule.patients.sheet(arguments.folder)
+    result.write(arguments.out)
     return result
