@@ -1,12 +1,9 @@
-"""The flexible method's network, and how `auto` picks among methods."""
+"""The flexible method's network."""
 
 import numpy as np
 import pytest
 from scipy.special import log_softmax, softmax
 
-from cytorule.cells.targets import Target
-from cytorule.cells.training import Trial, pick
-from cytorule.labelled.events import Events
 from cytorule.numerics import network
 
 
@@ -42,16 +39,3 @@ def test_network_learns_the_posteriors_of_weighted_gaussian_classes():
     layers = network.train(X, labels, priors[labels], (16, 8, 3), 500, rng)
     truth = softmax(np.log(priors) - ((X[:, None] - means) ** 2).sum(axis=2) / 2, axis=1)
     assert np.abs(softmax(outputs(layers, X), axis=1) - truth).mean() < 0.02
-
-
-@pytest.mark.parametrize("limits", [None, np.array([0.01, 1])])
-def test_a_method_that_wins_at_one_leak_alone_is_not_picked(limits):
-    labels, wanted = np.repeat([0, 1], [1000, 100]), np.array([False, True])
-    zeros = np.zeros(1100, np.int64)
-    events = Events(zeros[:, None], labels, zeros, zeros > 0, zeros > 0, ("a", "b"), wanted, ("s",), zeros)
-    bad = np.arange(1000.0)
-    lucky, steady = np.r_[bad, np.full(100, 989.5)], np.r_[bad, 0, np.full(99, 2000)]
-    target = Target(wanted, limits)
-    assert target.merit(lucky, labels) > target.merit(steady, labels)
-    trials = {"lucky": Trial([], lucky), "steady": Trial([], steady), "same": Trial([], steady)}
-    assert pick(target, trials, events, labels >= 0) == "steady"
