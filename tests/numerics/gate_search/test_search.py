@@ -6,8 +6,8 @@ from matplotlib.path import Path as Outline
 from scipy.special import ndtr
 
 from cytorule import CytoruleError
-from cytorule.cells.methods.gates import Box, Gate, GateRule, fit_gates
-from cytorule.numerics.gate_search import kernels as gate_kernels
+from cytorule.cells.methods.gates import BoxOutline, ConvexGate, GateRule, fit_gates
+from cytorule.numerics.gate_search import kernels
 from cytorule.numerics.gate_search.search import MOST_SIDES
 
 SECOND = np.array([False, True])
@@ -175,7 +175,7 @@ def test_the_descent_ends_where_a_general_optimiser_does():
 
     lines = np.array([[1.0, 0, 0], [-1, 0, 0]])
     best = minimize(objective, lines.flatten()).fun
-    reached = gate_kernels.descend(Z, stakes, False, pairs, lines, 0.1, 1.0, 1e-9, 100)
+    reached = kernels.descend(Z, stakes, False, pairs, lines, 0.1, 1.0, 1e-9, 100)
     assert reached == pytest.approx(objective(lines.ravel()), rel=1e-9)
     assert reached == pytest.approx(best, rel=1e-5)
 
@@ -185,16 +185,16 @@ def test_the_outlines_at_a_cutoff_hold_the_events_that_score_above_it(seed, cuto
     rng = np.random.default_rng(seed)
     upright = np.array([[1.0, 0], [-2, 0], [0, 3], [0, 1]])
     gates = (
-        Gate((2,), np.array([[-1.5]]), np.array([2.0])),
-        Gate((1, 0), upright, rng.uniform(0.5, 3, 4)),
-        Gate((0, 2), rng.normal(size=(1 + seed % 6, 2)), rng.uniform(0.5, 3, 1 + seed % 6)),
+        ConvexGate((2,), np.array([[-1.5]]), np.array([2.0])),
+        ConvexGate((1, 0), upright, rng.uniform(0.5, 3, 4)),
+        ConvexGate((0, 2), rng.normal(size=(1 + seed % 6, 2)), rng.uniform(0.5, 3, 1 + seed % 6)),
     )
     rule, X = GateRule(3, gates), rng.normal(size=(500, 3))
     inside = []
     for gate in gates:
         outline = gate.outline(cutoff, np.tile([-1e6, 1e6], (3, 1)))
         values = X[:, outline.channels]
-        if isinstance(outline, Box):
+        if isinstance(outline, BoxOutline):
             inside.append(((outline.low < values) & (values < outline.high)).all(axis=1))
         else:
             inside.append(Outline(outline.vertices).contains_points(values))
@@ -203,7 +203,7 @@ def test_the_outlines_at_a_cutoff_hold_the_events_that_score_above_it(seed, cuto
 
 
 def test_nan_is_never_kept():
-    rule = GateRule(2, (Gate((0, 1), np.eye(2), np.ones(2)),))
+    rule = GateRule(2, (ConvexGate((0, 1), np.eye(2), np.ones(2)),))
     assert np.isnan(rule.score(np.array([[np.nan, 1], [1, np.nan]]))).all()
 
 
@@ -222,7 +222,7 @@ def test_nan_is_never_kept():
 )
 def test_a_damaged_rule_cannot_be_built(channels, weights, intercepts):
     with pytest.raises(ValueError, match="gate"):
-        GateRule(2, (Gate(channels, np.array(weights, float), np.array(intercepts, float)),))
+        GateRule(2, (ConvexGate(channels, np.array(weights, float), np.array(intercepts, float)),))
 
 
 def test_the_public_tasks_reach_a_mean_f1_of_085(data):

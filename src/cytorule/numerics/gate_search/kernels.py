@@ -1,4 +1,8 @@
-"""The inner loops of the gate search. `Z` holds standardised events as channels x events."""
+"""The compiled inner loops of the gate search.
+
+`Z` holds standardised events as channels x events. `pairs` and `lines` are those of `Sides`. Indices are cast
+to unsigned integers in the hottest loops, which spares numba its check for negative ones.
+"""
 
 import math
 
@@ -8,7 +12,8 @@ from cytorule.arrays import Floats, Ints
 from cytorule.jit import kernel, summing_kernel
 from cytorule.numerics.small_matrix import decay
 
-FAINT = 1e-3  # of a typical stake: a smaller force of an event on a side is left out of a step
+NEGLIGIBLE_FORCE = 1e-3  # as a share of a typical stake; most events are this far from most sides
+GAIN, DIRECTION, SIGN, STRIP = range(4)  # the four numbers that describe a cut in `best_cuts`
 
 
 @kernel
@@ -27,61 +32,75 @@ def margins(Z: Floats, pairs: Ints, lines: Floats, each: Floats, least: Floats) 
 def _loss(
     stakes: Floats, sharp: bool, each: Floats, least: Floats, force: Floats, stiffness: Floats
 ) -> float:
-    """Return the loss, and turn each margin into that side's say, exp(-2 (margin - least)).
+    """Return the loss, and fill in what its derivatives are made of.
 
-    An event is kept with probability p = 1 / (1 + sqrt(sum over sides of exp(-2 margin))). It costs
-    2 |stake| (1 - sqrt(r)), where r is p if its stake is positive (wanted) and 1 - p if not. If `sharp` it
-    costs |stake| (1 - r), which is nearer to a count of errors but has more local minima. Its slope in a
-    margin is -force * say, and its Gauss-Newton curvature in two is stiffness times both says.
+    An event is kept with probability p = 1 / (1 + sqrt(sum over sides of exp(-2 margin))). The probability r
+    that it is treated rightly is p if it is wanted and 1 - p if not. It costs 2 |stake| (1 - sqrt(r)), or
+    |stake| (1 - r) if `sharp`.
+
+    Each margin in `each` is replaced by that side's influence on the event, exp(-2 (margin - least)), which is
+    1 for the nearest side. The slope of the loss in a margin is then -force * influence, and its Gauss-Newton
+    curvature in two margins is stiffness times both influences.
     """
-    crowds = np.zeros(len(stakes))
+    total_influence = np.zeros(len(stakes))
     for side in range(len(each)):
         row = each[side]
         for event in range(len(stakes)):
-            say = decay(2 * (row[event] - least[event]))
-            row[event] = say
-            crowds[event] += say
+            influence = decay(2 * (row[event] - least[event]))
+            row[event] = influence
+            total_influence[event] += influence
     total = 0.0
     for event in range(len(stakes)):
-        stake, crowd, lesser = stakes[event], crowds[event], decay(least[event])
-        keeping = 1.0 if least[event] > 0 else lesser
-        rejecting = math.sqrt(crowd) * (lesser if least[event] > 0 else 1.0)
+        # p is keeping / (keeping + rejecting), with both scaled so that no exponential can overflow.
+        stake, small = stakes[event], decay(least[event])  # exp(-|least|)
+        keeping = 1.0 if least[event] > 0 else small
+        rejecting = math.sqrt(total_influence[event]) * (small if least[event] > 0 else 1.0)
         right = (keeping if stake > 0 else rejecting) / (keeping + rejecting)
-        root, share = right if sharp else math.sqrt(right), 1 / crowd
-        total += 2 * abs(stake) * (1 - root)
-        force[event] = stake * root * (1 - right) * share
-        stiffness[event] = abs(force[event]) * right * share
+        credit = right if sharp else math.sqrt(right)
+        per_influence = 1 / total_influence[event]
+        total += 2 * abs(stake) * (1 - credit)
+        force[event] = stake * credit * (1 - right) * per_influence
+        stiffness[event] = abs(force[event]) * right * per_influence
     return total / 2 if sharp else total
 
 
 @kernel
 def _derivatives(
-    Z: Floats, pairs: Ints, says: Floats, force: Floats, stiffness: Floats, faint: float, sums: Floats
+    Z: Floats, pairs: Ints, influences: Floats, force: Floats, stiffness: Floats, cut: float, sums: Floats
 ) -> None:
-    """Add the Gauss-Newton matrix of the flattened lines (lower half) to `sums`, and the gradient as a last row."""
-    places, pulls = np.empty(3 * len(pairs), np.uint64), np.empty(3 * len(pairs))
-    last = np.uint64(3 * len(pairs))
+    """Add the Gauss-Newton matrix (its lower half) to `sums`, and the gradient as a last row.
+
+    The parameters are a, b and c of the first side, then those of the second, and so on. An event counts for
+    a side only if its force on that side exceeds `cut`.
+    """
+    parameters, slopes = np.empty(3 * len(pairs), np.uint64), np.empty(3 * len(pairs))
+    gradient_row = np.uint64(3 * len(pairs))
     for event in range(len(force)):
-        count, weight = 0, abs(force[event])
+        # List the parameters that this event affects, each with influence times the margin's slope in it.
+        count, strength = 0, abs(force[event])
         for side in range(len(pairs)):
-            say = says[side, event]
-            if say * weight > faint:
+            influence = influences[side, event]
+            if influence * strength > cut:
                 x, y = np.uint64(pairs[side, 0]), np.uint64(pairs[side, 1])
-                places[count], pulls[count] = 3 * side, say * Z[x, event]
-                places[count + 1], pulls[count + 1] = 3 * side + 1, say * Z[y, event] * (x != y)
-                places[count + 2], pulls[count + 2] = 3 * side + 2, say
+                slanted = x != y  # an upright side's b stays 0
+                parameters[count], slopes[count] = 3 * side, influence * Z[x, event]
+                parameters[count + 1], slopes[count + 1] = 3 * side + 1, influence * Z[y, event] * slanted
+                parameters[count + 2], slopes[count + 2] = 3 * side + 2, influence
                 count += 3
         for first in range(count):
-            place, pull = places[first], pulls[first]
-            sums[last, place] -= force[event] * pull
-            pull *= stiffness[event]
+            parameter, slope = parameters[first], slopes[first]
+            sums[gradient_row, parameter] -= force[event] * slope
+            slope *= stiffness[event]
             for second in range(first + 1):
-                sums[place, places[second]] += pull * pulls[second]
+                sums[parameter, parameters[second]] += slope * slopes[second]
 
 
 @kernel
 def _solve(system: Floats, step: Floats) -> None:
-    """Solve the matrix in `system` (lower half) for its last row, by elimination that uses it up."""
+    """Fill `step` with the solution of a symmetric system, by Gaussian elimination that overwrites it.
+
+    `system` holds the lower half of the matrix, and the right-hand side as its last row.
+    """
     size = len(step)
     for k in range(size):
         for i in range(k + 1, size + 1):
@@ -103,19 +122,23 @@ def descend(
     pairs: Ints,
     lines: Floats,
     ridge: float,
-    grain: float,
-    enough: float,
+    typical_stake: float,
+    tolerance: float,
     steps: int,
 ) -> float:
-    """Improve `lines` by damped Gauss-Newton steps, and return their loss plus ridge / 2 times squared weights.
+    """Improve `lines` in place by Levenberg-Marquardt steps, and return their objective.
 
-    `grain` is a typical stake. The descent stops early when a step changes the result by less than `enough`.
+    The objective is the loss plus ridge / 2 times the sum of the squared weights. The descent stops after
+    `steps` steps, or when one changes the objective by less than `tolerance`.
     """
     size, events = 3 * len(pairs), len(stakes)
     each, least = np.empty((len(pairs), events)), np.empty(events)
     force, stiffness = np.empty(events), np.empty(events)
     trial, step, sums = lines.copy(), np.zeros(size), np.zeros((size + 1, size))
-    best, promised, stride, damping = np.inf, 0.0, 1.0, 0.01 * (grain + 1e-3)
+    best = np.inf
+    linear_gain = 0.0  # what the last step would have gained if the objective were linear
+    step_length = 1.0
+    damping = 0.01 * (typical_stake + 1e-3)
     for number in range(steps + 1):
         margins(Z, pairs, trial, each, least)
         value = _loss(stakes, sharp, each, least, force, stiffness)
@@ -126,68 +149,87 @@ def descend(
             best = value
             for i in range(size):
                 lines[i // 3, i % 3] = trial[i // 3, i % 3]
-        if abs(gain) < enough or number == steps:
+        if abs(gain) < tolerance or number == steps:
             break
         if gain > 0:
             sums = np.zeros((size + 1, size))
-            _derivatives(Z, pairs, each, force, stiffness, FAINT * grain, sums)
+            _derivatives(Z, pairs, each, force, stiffness, NEGLIGIBLE_FORCE * typical_stake, sums)
             for i in range(size):
-                sums[i, i] += ridge * (i % 3 < 2)
-                sums[size, i] += ridge * (i % 3 < 2) * lines[i // 3, i % 3]
-        if number:
+                if i % 3 < 2:  # the ridge acts on a and b, and not on the intercept
+                    sums[i, i] += ridge
+                    sums[size, i] += ridge * lines[i // 3, i % 3]
+        if number > 0:
             damping *= 0.3 if gain > 0 else 10.0
-            # The matrix overstates the curvature where classes overlap: a true Newton step gains half its promise.
-            stride *= 2.0 if gain > 0.6 * promised else 1.0 if gain > 0.3 * promised else 0.5
-            stride = min(max(stride, 1.0), 8.0)
-        system, promised = sums.copy(), 0.0
+            # A true Newton step gains half the linear gain. Where classes overlap, the Gauss-Newton matrix
+            # overstates the curvature, so the step falls short and gains more than half: lengthen the next.
+            if gain > 0.6 * linear_gain:
+                step_length = min(2 * step_length, 8.0)
+            elif gain <= 0.3 * linear_gain:
+                step_length = max(step_length / 2, 1.0)
+        system = sums.copy()
         for i in range(size):
             system[i, i] += damping
         _solve(system, step)
+        linear_gain = 0.0
         for i in range(size):
-            trial[i // 3, i % 3] = lines[i // 3, i % 3] - stride * step[i]
-            promised += stride * step[i] * sums[size, i]
+            trial[i // 3, i % 3] = lines[i // 3, i % 3] - step_length * step[i]
+            linear_gain += step_length * step[i] * sums[size, i]
     return best
 
 
 @kernel
 def best_cuts(
-    bins: Ints, pairs: Ints, excess: Floats, mass: Floats, slots: Ints, floor: float, cuts: Floats
+    bins: Ints,
+    pairs: Ints,
+    slopes: Floats,
+    curvatures: Floats,
+    strips: Ints,
+    least_curvature: float,
+    cuts: Floats,
 ) -> None:
-    """Peel from each pair of channels, one after another, the half-planes that most need rejecting.
+    """Cut from each pair of channels, one after another, the half-planes that are most worth rejecting.
 
-    `bins` (channels x events) places events on a square grid, and `slots` (directions x cells) ranks the
-    cells along each direction. A half-plane with a positive sum of `excess` gains that sum squared over
-    `floor` plus its `mass`. `cuts` (pairs x cuts x 4) receives each one's gain, its direction, the sign of
-    the way inwards, and the first slot above it.
+    `bins` (channels x events) places the events in a square histogram, and `strips` (directions x bins of
+    the histogram) says which strip each bin lies in along each direction. As in a Newton step, rejecting a
+    half-plane gains the square of its events' summed `slopes`, if that sum is positive, divided by their
+    summed `curvatures` plus `least_curvature`.
+
+    `cuts` (pairs x cuts x 4) must hold zeros. It receives each cut's GAIN, its DIRECTION, a SIGN that is 1 if
+    the higher strips are kept and -1 if the lower ones are, and the first STRIP above the cut.
     """
-    size = int(math.sqrt(slots.shape[1]))
-    grid, strips = np.empty((size * size, 2)), np.empty((2 * size, 2))
+    size = int(math.sqrt(strips.shape[1]))
+    slope, curvature = 0, 1  # the columns of both arrays of sums
+    bin_sums, strip_sums = np.empty((size * size, 2)), np.empty((2 * size, 2))
     for pair in range(len(pairs)):
         x, y = bins[pairs[pair, 0]], bins[pairs[pair, 1]]
-        for cell in range(len(grid)):
-            grid[cell, 0] = grid[cell, 1] = 0.0
-        for event in range(len(excess)):
+        for square in range(len(bin_sums)):
+            bin_sums[square, slope] = bin_sums[square, curvature] = 0.0
+        for event in range(len(slopes)):
             place = np.uint64(x[event] * size + y[event])
-            grid[place, 0] += excess[event]
-            grid[place, 1] += mass[event]
+            bin_sums[place, slope] += slopes[event]
+            bin_sums[place, curvature] += curvatures[event]
         for number in range(cuts.shape[1]):
             cut = cuts[pair, number]
-            for direction in range(len(slots)):
-                for slot in range(len(strips)):
-                    strips[slot, 0] = strips[slot, 1] = 0.0
-                for cell in range(len(grid)):
-                    place = np.uint64(slots[direction, cell])
-                    strips[place, 0] += grid[cell, 0]
-                    strips[place, 1] += grid[cell, 1]
-                for sign in (1, -1):
-                    gathered, weight = 0.0, floor
-                    for step in range(len(strips)):
-                        slot = step if sign > 0 else len(strips) - 1 - step
-                        gathered += strips[slot, 0]
-                        weight += strips[slot, 1]
-                        if gathered * abs(gathered) > cut[0] * weight:
-                            cut[0], cut[1] = gathered * gathered / weight, direction
-                            cut[2], cut[3] = sign, slot + (sign > 0)
-            for cell in range(len(grid)):
-                if (slots[int(cut[1]), cell] < cut[3]) == (cut[2] > 0):
-                    grid[cell, 0] = grid[cell, 1] = 0.0
+            for direction in range(len(strips)):
+                for strip in range(len(strip_sums)):
+                    strip_sums[strip, slope] = strip_sums[strip, curvature] = 0.0
+                for square in range(len(bin_sums)):
+                    place = np.uint64(strips[direction, square])
+                    strip_sums[place, slope] += bin_sums[square, slope]
+                    strip_sums[place, curvature] += bin_sums[square, curvature]
+                for sign in (1, -1):  # reject ever more strips, from the low end and then from the high end
+                    total_slope, total_curvature = 0.0, least_curvature
+                    for step in range(len(strip_sums)):
+                        strip = step if sign > 0 else len(strip_sums) - 1 - step
+                        total_slope += strip_sums[strip, slope]
+                        total_curvature += strip_sums[strip, curvature]
+                        if total_slope * abs(total_slope) > cut[GAIN] * total_curvature:
+                            cut[GAIN] = total_slope * total_slope / total_curvature
+                            cut[DIRECTION] = direction
+                            cut[SIGN] = sign
+                            cut[STRIP] = strip + 1 if sign > 0 else strip
+            # The next cut gets no credit for the bins that this one rejects.
+            for square in range(len(bin_sums)):
+                below = strips[int(cut[DIRECTION]), square] < cut[STRIP]
+                if below == (cut[SIGN] > 0):
+                    bin_sums[square, slope] = bin_sums[square, curvature] = 0.0

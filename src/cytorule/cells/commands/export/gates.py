@@ -84,7 +84,7 @@ def _shapes(model: CellModel, axes: list[Axis]) -> tuple[list[Shape], bool]:
         return [_plane(rule, model.reference.landmarks, axes)], False
     if not len(used):
         raise CytoruleError("This rule does not depend on any channel.")
-    side = gate_rule.Gate(tuple(used.tolist()), rule.slope[None, used], np.array([rule.constant]))
+    side = gate_rule.ConvexGate(tuple(used.tolist()), rule.slope[None, used], np.array([rule.constant]))
     return [_outlined(side, 0.0, model, axes)], False
 
 
@@ -107,7 +107,7 @@ def _quadratic(rule: LinearRule | RiskRule, cutoff: float) -> _Quadratic:
     return _Quadratic(constant + heights @ signs, signs @ slopes, np.tensordot(signs, precisions, 1))
 
 
-def _outlined(gate: gate_rule.Gate, cutoff: float, model: CellModel, axes: list[Axis]) -> Shape:
+def _outlined(gate: gate_rule.ConvexGate, cutoff: float, model: CellModel, axes: list[Axis]) -> Shape:
     limits = np.zeros((len(axes), 2))
     for k in gate.channels:
         top, landmarks = model.preprocessing.channels[k].range or 1, model.reference.landmarks[k]
@@ -115,7 +115,7 @@ def _outlined(gate: gate_rule.Gate, cutoff: float, model: CellModel, axes: list[
         limits[k] = axes[k].place(np.array([-far, far])) - [1e-12, 0]  # takes in events piled on a floor
     outline = gate.outline(cutoff, limits)
     own = [axes[channel] for channel in outline.channels]
-    if isinstance(outline, gate_rule.Box):
+    if isinstance(outline, gate_rule.BoxOutline):
         return _box(own, outline.low, outline.high)
     if len(outline.vertices) < 3:
         raise CytoruleError("This rule keeps no event.")
