@@ -11,6 +11,7 @@ from cytorule.jit import kernel
 from cytorule.numerics import prevalence
 from cytorule.numerics.prevalence import Estimate
 from cytorule.numerics.roc import roc_curve
+from cytorule.qc.channel_health import Limits
 
 LANDMARKS = 40  # points on each channel at which distributions are compared
 BINS = 80
@@ -36,6 +37,7 @@ class Reference(Struct, frozen=True):
     below: Floats  # classes by channels by landmarks: the share of cells at or below
     sizes: Ints  # the cells of each class behind `below`
     tolerances: Floats  # by channel: the largest share of cells out of place that is not flagged
+    limits: Limits | None = None
 
     def __post_init__(self) -> None:
         classes = self.wanted.size
@@ -67,7 +69,14 @@ class Reference(Struct, frozen=True):
 
 
 def reference(
-    X: Floats, classes: Ints, scores: Floats, *, wanted: Mask, cutoff: float, samples: Ints | None = None
+    X: Floats,
+    classes: Ints,
+    scores: Floats,
+    *,
+    wanted: Mask,
+    cutoff: float,
+    samples: Ints | None = None,
+    limits: Limits | None = None,
 ) -> Reference:
     """Summarise scaled, labelled events. `scores` are held-out ones, NaN for events that the rule has seen.
 
@@ -91,7 +100,7 @@ def reference(
     # Cells out of place bias the adjusted count by their share over this margin, so overlap tolerates less.
     margin = rates[BALANCED, wanted, 0].min() - rates[BALANCED, ~wanted, 0].max()
     tolerances = np.maximum(TOLERANCE * margin, 1.25 * usual).clip(LEAST_TOLERATED, MOST_TOLERATED).round(4)
-    return Reference(wanted, edges, counts, cuts, rates, landmarks, below, sizes, tolerances)
+    return Reference(wanted, edges, counts, cuts, rates, landmarks, below, sizes, tolerances, limits)
 
 
 def _cuts(scores: Floats, wanted: Mask) -> tuple[float, float]:

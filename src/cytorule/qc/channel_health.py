@@ -1,61 +1,132 @@
-"""Whether a new tube can be trusted, judged against the training tubes.
+"""Whether each detector of a file was working. Every job judges this by `Limits.faults`.
 
-Sound files can have most of a marker at its floor, or only a hundred events, so nothing is judged by a
-fixed limit alone.
+A failed detector shows in one of three ways: events pile up at its lowest value (the floor), they pile up at
+its highest (the ceiling), or their values hardly vary. No fixed share can tell a fault, because sound files
+can have two thirds of a marker at its floor. So a file's `Health` is held against `Limits` that other files
+set. `training_files.py` says which files may set them.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 from msgspec import Struct
 
 from cytorule.arrays import Floats, Mask, Values, check_shape
+from cytorule.findings import Finding
 from cytorule.preprocessing.scales import Scale
 from cytorule.wording import percent
 
 LEVELS = (0.1, 0.5, 0.9)  # quantiles that show where a channel's dim, middling and bright cells lie
 RAW_QUANTILES = (0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 0.98)
-FEWEST_EVENTS = 10
-SEVERAL = 3  # fewer files or subjects than this cannot vouch for one another
-FLOOR_MARGIN, CEILING_MARGIN = 0.35, 0.2
+CHECKED_EVENTS = 2_000  # of a file, which gives each share to about a percentage point
+FEWEST_EVENTS = 10  # fewer cannot show whether a channel varies
+
+# A pile is a fault if it exceeds twice the limit plus a margin, which allows for a sample that has more negative
+# or very bright cells than any in training. Negative cells sit at the floor by design, so it has the wider one.
+FLOOR_MARGIN = 0.35
+CEILING_MARGIN = 0.2
+# Twice a large limit is over 100%. So a pile is also a fault if this many times fewer events are left off it.
+FEWER_OFF_THE_PILE = 20
+# A channel is dead if its span is this many times smaller than the limit. A change of gain does far less.
+NARROWER = 10
+# The span says nothing where the limit for the floor is this high, as it then rests on a few stray counts.
+SPARSE_FLOOR = 0.8
+
+# A file needs this many events for a call, or this share of the smallest training file if that is more.
+ENOUGH_EVENTS = 100
+ENOUGH_SHARE = 1 / 20
+FEW_SHARE = 1 / 4  # of the smallest training file, at which features are twice as noisy as in any of them
+
+Sign = Literal["constant", "ceiling", "floor", "narrow"]
 
 
 @dataclass(frozen=True, eq=False)
 class Health:
-    """Signs of each channel's working order. Compensation mixes channels, so most are taken before it."""
+    """Signs of each channel's working order. Compensation would hide a dead detector, so most are raw."""
 
-    floor: Floats  # share of events at the lowest value
-    ceiling: Floats  # and at the highest
+    events: int  # that the signs were taken from
+    floor: Floats  # by channel: the share of events at the lowest value
+    ceiling: Floats  # by channel: the share of events at the highest value
     quantiles: Floats  # channels by RAW_QUANTILES
     levels: Floats  # channels by LEVELS, compensated and scaled
 
     @classmethod
     def of(cls, raw: Values, scaled: Floats) -> Self:
-        """Take the signs from a spread of events (rows) in the model's channels."""
-        raw, scaled = raw.T.copy(), scaled.T.copy()
-        raw.sort(axis=1)
-        scaled.sort(axis=1)
-        count = raw.shape[1]
+        """Return the signs of some finite events (rows), given both raw and compensated and scaled."""
+        events = len(raw)
+        raw, scaled = _sorted_by_channel(raw), _sorted_by_channel(scaled)
         return cls(
-            np.count_nonzero(raw == raw[:, :1], axis=1) / count,
-            np.count_nonzero(raw == raw[:, -1:], axis=1) / count,
-            raw[:, [int(share * count) for share in RAW_QUANTILES]].astype(np.float64),
-            scaled[:, [int(share * count) for share in LEVELS]],
+            events=events,
+            floor=np.count_nonzero(raw == raw[:, :1], axis=1) / events,
+            ceiling=np.count_nonzero(raw == raw[:, -1:], axis=1) / events,
+            quantiles=raw[:, [int(share * events) for share in RAW_QUANTILES]].astype(np.float64),
+            levels=scaled[:, [int(share * events) for share in LEVELS]],
+        )
+
+    def take(self, channels: Sequence[int]) -> "Health":
+        """Return the signs of some of the channels."""
+        rows = list(channels)
+        return Health(
+            self.events, self.floor[rows], self.ceiling[rows], self.quantiles[rows], self.levels[rows]
         )
 
 
-def _spans(healths: Sequence[Health], scales: Sequence[Scale]) -> Floats:
-    """Return channels by files: the distance between the outer quantiles, scaled but not compensated."""
-    ends = np.array([health.quantiles[:, [0, -1]] for health in healths])
+def _sorted_by_channel(events: Values) -> Values:
+    by_channel = events.T.copy()  # each channel's values are then adjacent in memory, and sort faster
+    by_channel.sort(axis=1)
+    return by_channel
+
+
+def spans(healths: Sequence[Health], scales: Sequence[Scale]) -> Floats:
+    """Return files by channels: the distance from the 2nd to the 98th percentile, scaled but not compensated."""
+    low = np.array([health.quantiles[:, 0] for health in healths])
+    high = np.array([health.quantiles[:, -1] for health in healths])
     return np.array(
-        [scale.forward(ends[:, j, 1]) - scale.forward(ends[:, j, 0]) for j, scale in enumerate(scales)]
-    )
+        [scale.forward(high[:, j]) - scale.forward(low[:, j]) for j, scale in enumerate(scales)]
+    ).T
+
+
+def is_piled(share: Floats, limit: Floats, margin: float, fewer: float = FEWER_OFF_THE_PILE) -> Mask:
+    """Return whether a `share` of events at one end of the scale is far beyond the `limit`."""
+    return (share > 2 * limit + margin) | (1 - share < (1 - limit) / fewer)
+
+
+@dataclass(frozen=True)
+class Fault:
+    """What is wrong with one channel of one file."""
+
+    channel: int
+    sign: Sign
+    share: float  # of the file's events that are in the pile
+    limit: float  # of that share
+
+    @property
+    def code(self) -> str:
+        return "saturated_channel" if self.sign == "ceiling" else "dead_channel"
+
+    def describe(self, marker: str) -> str:
+        """Return a clause such as "CD16 looks dead: 99% of events have the lowest value, ..."."""
+        if self.sign == "constant":
+            return f"{marker} is dead or saturated: every event has the same value"
+        if self.sign == "narrow":
+            return (
+                f"{marker} looks dead: its values vary a tenth as much as in typical training files, or less"
+            )
+        verdict, end = ("is saturated", "highest") if self.sign == "ceiling" else ("looks dead", "lowest")
+        return (
+            f"{marker} {verdict}: {percent(self.share)} of events have the {end} value, against at most "
+            f"{percent(self.limit)} in typical training files"
+        )
+
+    def finding(self, marker: str) -> Finding:
+        """Return this fault as a flag."""
+        return Finding(self.code, "flag", self.describe(marker), channel=marker)
 
 
 class Limits(Struct, frozen=True):
-    """The worst that the typical training files of one tube showed."""
+    """The worst that sound training files showed: the fewest events, the largest piles, the smallest spans."""
 
     events: int
     floor: Floats
@@ -67,70 +138,45 @@ class Limits(Struct, frozen=True):
         check_shape("ceiling", self.ceiling, len(self.floor))
         check_shape("span", self.span, len(self.floor))
 
-    @classmethod
-    def of(
-        cls, events: Sequence[int], healths: Sequence[Health], scales: Sequence[Scale], labels: Sequence[str]
-    ) -> Self:
-        """Only files near the usual level set a limit, so that faulty ones cannot switch a check off."""
-        counts, spans = np.array(events), _spans(healths, scales).T
-        floors, ceilings = np.array([h.floor for h in healths]), np.array([h.ceiling for h in healths])
-        flat = floors == 1
-        floor, ceiling, narrow = (_usual(sign, labels, flat) for sign in (floors, ceilings, -spans))
-        blank = (floor >= 0.9) & (floors >= 0.9)  # as where mass cytometry counts next to nothing
-        # Several files may vouch for a marker that three quarters of the cells lack, but for no more.
-        floor = np.maximum(floor, np.minimum(np.sort(floors, axis=0)[-SEVERAL:][0], 0.25))
-        return cls(
-            int(counts[counts >= -_usual(-counts, labels) / 10].min()),
-            floors.max(axis=0, initial=0, where=blank | ~_piled(floors, floor, FLOOR_MARGIN, 3)),
-            ceilings.max(axis=0, initial=0, where=blank | ~_piled(ceilings, ceiling, CEILING_MARGIN, 3)),
-            spans.min(axis=0, initial=np.inf, where=blank | (spans >= -narrow / 5)),
-        )
-
     @property
     def needed_events(self) -> int:
-        """A twentieth of the smallest training file but at least 100, or half of it if that is fewer."""
-        return max(FEWEST_EVENTS, min(self.events // 2, max(100, self.events // 20)))
+        """The fewest events that a file may have. Half as many as in a training file are always enough."""
+        wanted = max(ENOUGH_EVENTS, int(self.events * ENOUGH_SHARE))
+        return max(FEWEST_EVENTS, min(wanted, self.events // 2))
 
-    def faults(self, health: Health, markers: Sequence[str], scales: Sequence[Scale]) -> list[str]:
-        """Return what rules out a call, channel by channel."""
-        return [f"{markers[j]} {fault}" for j, fault in self.by_channel([health], scales)[0].items()]
+    def check_events(self, events: int, gate: str | None = None) -> list[Finding]:
+        """Return an error if a file has too few events (in the `gate` named), or a flag if it has few."""
+        count = f"{events:,} in {gate}" if gate else f"{events:,}"
+        if events < self.needed_events:
+            message = f"too few events: {count}, where {self.needed_events:,} are needed"
+            return [Finding("too_few_events", "error", message)]
+        if events < self.events * FEW_SHARE:
+            message = f"few events: {count}, against at least {self.events:,} in training"
+            return [Finding("few_events", "flag", message)]
+        return []
 
-    def by_channel(self, healths: Sequence[Health], scales: Sequence[Scale]) -> list[dict[int, str]]:
-        """Return for each file what is wrong with each faulty channel, by its place."""
-        return list(map(self._wrong, healths, _spans(healths, scales).T))
+    def can_judge(self, events: int) -> Mask:
+        """Return by channel whether so many events of a sound file would surely not all be in one pile."""
+        return events * (1 - np.maximum(self.floor, self.ceiling)) > FEWEST_EVENTS
 
-    def _wrong(self, health: Health, spans: Floats) -> dict[int, str]:
-        found = {}
-        for j, span in enumerate(spans):
-            floor, ceiling = health.floor[j], health.ceiling[j]
-            if floor == 1 and self.floor[j] < 1:
-                found[j] = "is dead or saturated: every event has the same value"
-            elif _piled(ceiling, self.ceiling[j], CEILING_MARGIN):
-                found[j] = f"is saturated: {_pile(ceiling, 'highest', self.ceiling[j])}"
-            elif _piled(floor, self.floor[j], FLOOR_MARGIN):
-                found[j] = f"looks dead: {_pile(floor, 'lowest', self.floor[j])}"
-            elif span < self.span[j] / 10 and self.floor[j] < 0.8:
-                found[j] = "looks dead: its values vary a tenth as much as in typical training files, or less"
+    def faults(self, healths: Sequence[Health], scales: Sequence[Scale]) -> list[list[Fault]]:
+        """Return the faulty channels of each file."""
+        return [
+            self._faults_of(health, span)
+            for health, span in zip(healths, spans(healths, scales), strict=True)
+        ]
+
+    def _faults_of(self, health: Health, span: Floats) -> list[Fault]:
+        constant = (health.floor == 1) & (self.floor < 1)
+        at_ceiling = is_piled(health.ceiling, self.ceiling, CEILING_MARGIN)
+        at_floor = is_piled(health.floor, self.floor, FLOOR_MARGIN)
+        narrow = (span < self.span / NARROWER) & (self.floor < SPARSE_FLOOR)
+        found = []
+        for j in np.flatnonzero(constant | at_ceiling | at_floor | narrow).tolist():
+            if constant[j]:
+                found.append(Fault(j, "constant", 1.0, self.floor[j]))
+            elif at_ceiling[j]:
+                found.append(Fault(j, "ceiling", health.ceiling[j], self.ceiling[j]))
+            else:
+                found.append(Fault(j, "floor" if at_floor[j] else "narrow", health.floor[j], self.floor[j]))
         return found
-
-
-def _usual(values: Floats, labels: Sequence[str], flat: Mask | bool = False) -> Floats:
-    """Return the highest level that half of all files (rows) reach, or most of a class and several of it.
-
-    A `flat` channel, of one value only, says nothing about a class.
-    """
-    median = np.median(values, axis=0)
-    values = np.where(flat, median, values)
-    classes = [np.sort(values[np.equal(labels, name)], axis=0) for name in set(labels)]
-    reached = [own[-max(SEVERAL, len(own) // 2 + 1)] for own in classes if len(own) >= SEVERAL]
-    return np.max([median, *reached], axis=0)
-
-
-def _piled(share: Floats, worst: Floats, margin: float, fewer: int = 20) -> Mask:
-    """Far more events are at an end of the scale than `worst`, or many times `fewer` are left off it."""
-    return (share > margin + 2 * worst) | (1 - share < (1 - worst) / fewer)
-
-
-def _pile(share: float, end: str, worst: float) -> str:
-    usual = f"at most {percent(worst)} in typical training files"
-    return f"{percent(share)} of events have the {end} value, against {usual}"

@@ -1,97 +1,148 @@
-"""Training files are held to the same limits as new ones, lest a fault be learnt as disease."""
+"""Hold a cohort's training files to the same limits as new ones, so that no fault is learnt as disease."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
 from cytorule.data.cohort import Roster
+from cytorule.findings import Finding
 from cytorule.patients.measurements.features import in_tube
 from cytorule.patients.measurements.files import Reading
-from cytorule.patients.measurements.summaries import Summary
 from cytorule.patients.model import Tube
-from cytorule.qc.channel_health import FEWEST_EVENTS, SEVERAL, Health, Limits
+from cytorule.qc.channel_health import FEWEST_EVENTS, Fault, Health, Limits
+from cytorule.qc.training_files import SEVERAL, limits_of_typical_files
 from cytorule.wording import listing
 
 
 @dataclass(frozen=True, eq=False)
 class Screening:
-    """What a sheet's files say about one another."""
+    """What a sheet's files say about one another. Samples are known by their row in the roster."""
 
     tubes: list[Tube] = field(default_factory=list)  # with their limits
-    left_out: dict[int, str] = field(default_factory=dict)  # the reason, by row
-    notes: list[str] = field(default_factory=list)  # on odd files that were kept
-    cautions: list[str] = field(default_factory=list)  # that hold for every later call
+    left_out: dict[int, Finding] = field(
+        default_factory=dict
+    )  # by row; the message is the reason, as a clause
+    notes: list[Finding] = field(default_factory=list)  # on odd files that were kept
+    cautions: list[str] = field(default_factory=list)  # the text of `lasting`, to be saved with the model
+    lasting: list[Finding] = field(default_factory=list)  # warnings that hold for every later call
+
+
+@dataclass(frozen=True, eq=False)
+class _TubeFiles:
+    """The files of one tube that have enough events to be judged, by row."""
+
+    roster: Roster
+    tube: Tube
+    events: Mapping[int, int]
+    healths: Mapping[int, Health]
+
+    def limits(self, rows: Sequence[int]) -> Limits:
+        """Return the limits that the files at `rows` set."""
+        return limits_of_typical_files(
+            [self.events[row] for row in rows],
+            [self.healths[row] for row in rows],
+            self.tube.preprocessing.scales,
+            [self.roster.labels[row] for row in rows],
+        )
+
+    def faults(self, limits: Limits) -> dict[int, dict[int, Fault]]:
+        """Return the faults by channel, and then by row."""
+        found: dict[int, dict[int, Fault]] = {}
+        by_file = limits.faults(list(self.healths.values()), self.tube.preprocessing.scales)
+        for row, faults in zip(self.healths, by_file, strict=True):
+            for fault in faults:
+                found.setdefault(fault.channel, {})[row] = fault
+        return found
+
+    def marker(self, channel: int) -> str:
+        return in_tube(self.tube.markers[channel], self.tube.name)
+
+    def too_few_events(self, row: int) -> Finding:
+        message = in_tube(f"only {self.events[row]} usable events", self.tube.name)
+        return Finding("too_few_events", "warning", message, sample=self.roster.samples[row])
+
+    def channel_fault(self, row: int, fault: Fault) -> Finding:
+        message = fault.describe(self.marker(fault.channel))
+        channel = self.tube.markers[fault.channel]
+        return Finding(fault.code, "warning", message, sample=self.roster.samples[row], channel=channel)
 
 
 def screen(roster: Roster, tubes: Sequence[Tube], readings: Sequence[Sequence[Reading]]) -> Screening:
-    """Set each tube's limits. Files beyond them are left out, unless several subjects of one class agree."""
+    """Set each tube's limits, and find the samples to leave out. `readings` are samples by tubes."""
     found = Screening()
-    for t, tube in enumerate(tubes):
-        summaries = [row[t].summary for row in readings]
-        healths = {row: s.health for row, s in enumerate(summaries) if s.health and s.events >= FEWEST_EVENTS}
-        for row in set(range(len(summaries))) - set(healths):
-            found.left_out[row] = in_tube(f"only {summaries[row].events} usable events", tube.name)
-        if not healths:
-            continue
-        limits = _limits(roster, tube, summaries, healths)
-        found.tubes.append(replace(tube, limits=limits))
-        for faults, vouching in _faults(tube, limits, summaries, healths):
-            subjects = {(roster.labels[row], roster.subjects[row]) for row in vouching}
-            if max(Counter(label for label, _ in subjects).values(), default=0) < SEVERAL:
-                found.left_out.update(faults)
-                continue
-            found.notes.append(
-                f"Check the files of {listing(roster.samples[row] for row in faults)}. In the first, "
-                f"{next(iter(faults.values()))}. They were kept, since several of one class agree and disease "
-                "may be the cause. A new sample like them gets no call."
-            )
-        found.cautions.extend(_traits(roster, tube, limits, summaries, healths))
+    for index, tube in enumerate(tubes):
+        summaries = [row[index].summary for row in readings]
+        events = {row: summary.events for row, summary in enumerate(summaries)}
+        healths = {
+            row: summary.health
+            for row, summary in enumerate(summaries)
+            if summary.health is not None and summary.events >= FEWEST_EVENTS
+        }
+        files = _TubeFiles(roster, tube, events, healths)
+        found.left_out.update({row: files.too_few_events(row) for row in events if row not in healths})
+        if healths:
+            _screen_tube(files, found)
+    found.cautions.extend(warning.message for warning in found.lasting)
     return found
 
 
-def _limits(
-    roster: Roster, tube: Tube, summaries: Sequence[Summary], healths: Mapping[int, Health]
-) -> Limits:
-    events, labels = [summaries[row].events for row in healths], [roster.labels[row] for row in healths]
-    return Limits.of(events, list(healths.values()), tube.preprocessing.scales, labels)
+def _screen_tube(files: _TubeFiles, found: Screening) -> None:
+    """Add one tube's limits and findings to `found`."""
+    limits = files.limits(list(files.healths))
+    found.tubes.append(replace(files.tube, limits=limits))
+
+    few = {
+        row: files.too_few_events(row) for row in files.healths if files.events[row] < limits.needed_events
+    }
+    _leave_out_or_keep(files.roster, few, list(few), found)
+    faults = files.faults(limits)
+    for by_row in faults.values():
+        reasons = {row: files.channel_fault(row, fault) for row, fault in by_row.items()}
+        # No disease gives every cell the very same value.
+        maybe_disease = [row for row, fault in by_row.items() if fault.sign != "constant"]
+        _leave_out_or_keep(files.roster, reasons, maybe_disease, found)
+    found.lasting.extend(_classes_that_look_faulty(files, faults))
 
 
-def _faults(
-    tube: Tube, limits: Limits, summaries: Sequence[Summary], healths: Mapping[int, Health]
-) -> Iterator[tuple[dict[int, str], list[int]]]:
-    """Yield, for the event count and each channel, the faults by row and the rows where disease could explain it."""
-    few = [row for row in healths if summaries[row].events < limits.needed_events]
-    yield {row: in_tube(f"only {summaries[row].events} usable events", tube.name) for row in few}, few
-    for j, faults in _by_channel(tube, limits, healths).items():
-        named = {row: f"{in_tube(tube.markers[j], tube.name)} {fault}" for row, fault in faults.items()}
-        yield named, [row for row in faults if healths[row].floor[j] < 1]
+def _leave_out_or_keep(
+    roster: Roster, reasons: Mapping[int, Finding], maybe_disease: Sequence[int], found: Screening
+) -> None:
+    """Leave out the samples that share one fault, unless disease could explain it in several of one class."""
+    subjects = {(roster.labels[row], roster.subjects[row]) for row in maybe_disease}
+    subjects_by_class = Counter(label for label, _ in subjects)
+    if max(subjects_by_class.values(), default=0) < SEVERAL:
+        found.left_out.update(reasons)
+        return
+    first = next(iter(reasons.values()))
+    message = (
+        f"Check the files of {listing(roster.samples[row] for row in reasons)}. In the first, {first.message}. "
+        "They were kept, since several of one class agree and disease may be the cause. A new sample like them "
+        "gets no call."
+    )
+    found.notes.append(first.changed(message=message, sample=None))
 
 
-def _by_channel(tube: Tube, limits: Limits, healths: Mapping[int, Health]) -> dict[int, dict[int, str]]:
-    found: dict[int, dict[int, str]] = defaultdict(dict)
-    each = limits.by_channel(list(healths.values()), tube.preprocessing.scales)
-    for row, faults in zip(healths, each, strict=True):
-        for j, fault in faults.items():
-            found[j][row] = fault
-    return found
+def _classes_that_look_faulty(files: _TubeFiles, failed: Mapping[int, Mapping[int, Fault]]) -> list[Finding]:
+    """Warn of each channel in which most of a class passed, but would fail by another class's limits."""
+    labels = files.roster.labels
+    classes: dict[str, list[int]] = {}
+    for row in files.healths:
+        classes.setdefault(labels[row], []).append(row)
 
-
-def _traits(
-    roster: Roster, tube: Tube, limits: Limits, summaries: Sequence[Summary], healths: Mapping[int, Health]
-) -> list[str]:
-    """Name the channels in which most of a class passes, but would fail by another class's limits."""
-    classes: dict[str, dict[int, Health]] = defaultdict(dict)
-    for row, health in healths.items():
-        classes[roster.labels[row]][row] = health
-    failed, found = _by_channel(tube, limits, healths), {}
-    for standard in classes.values():
-        for j, faults in _by_channel(tube, _limits(roster, tube, summaries, standard), healths).items():
-            for name, count in Counter(roster.labels[row] for row in faults if row not in failed[j]).items():
-                if count >= SEVERAL and count > len(classes[name]) / 2:
-                    found[j, name] = (
-                        f"In most {name} training files, {in_tube(tube.markers[j], tube.name)} looks like a dead "
-                        f"or saturated channel. Such a fault cannot be told from {name}, so check that detector."
+    warnings = {}
+    for rows in classes.values():
+        for channel, faults in files.faults(files.limits(rows)).items():
+            passed = [row for row in faults if row not in failed.get(channel, {})]
+            for label, count in Counter(labels[row] for row in passed).items():
+                if count >= SEVERAL and count > len(classes[label]) / 2:
+                    message = (
+                        f"In most {label} training files, {files.marker(channel)} looks like a dead or saturated "
+                        f"channel. Such a fault cannot be told from {label}, so check that detector."
                     )
-    return list(found.values())
+                    marker = files.tube.markers[channel]
+                    warnings[channel, label] = Finding(
+                        "class_looks_like_fault", "warning", message, channel=marker
+                    )
+    return list(warnings.values())

@@ -106,7 +106,8 @@ def _findings(tube: Tube, reading: Reading) -> tuple[list[str], list[str], list[
         return [f"too few events: {count}, where {limits.needed_events:,} are needed"], flags, notes
     if summary.events < limits.events / 4:
         flags.append(f"few events: {count}, against at least {limits.events:,} in training")
-    return limits.faults(summary.health, tube.markers, tube.preprocessing.scales), flags, notes
+    (faults,) = limits.faults([summary.health], tube.preprocessing.scales)
+    return [fault.describe(tube.markers[fault.channel]) for fault in faults], flags, notes
 
 
 def _from_table(model: PatientModel, table: FeatureTable) -> list[Call]:
