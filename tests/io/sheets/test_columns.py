@@ -5,8 +5,9 @@ import pytest
 from cohorts import read_rows, write_study
 
 from cytorule import CytoruleError, patients
+from cytorule.findings import messages
+from cytorule.io.models.document import encode
 from cytorule.io.sheets.reader import read_cohort
-from cytorule.model_file import dumps
 from cytorule.patients.labels import Labels
 from cytorule.patients.measurements.measure import measure
 from cytorule.patients.validation.confounders import confounders
@@ -53,7 +54,7 @@ def serious(source):
 def test_the_usual_headings_give_the_subject(heading):
     table = read_cohort(noise({heading: PEOPLE + 5000}))
     assert (table.roster.subjects, table.names) == (tuple(map(str, PEOPLE + 5000)), ("a", "b"))
-    assert table.notes == (f"Subjects are taken from '{heading}': 20 for 40 samples.",)
+    assert messages(table.notes) == [f"Subjects are taken from '{heading}': 20 for 40 samples."]
 
 
 def test_samples_that_share_any_subject_column_are_one_subject():
@@ -78,22 +79,34 @@ def test_categories_under_a_subjects_heading_join_nobody(other):
     assert len(set(read_cohort(noise({"Patient ID": PEOPLE} | other)).roster.subjects)) == 20
 
 
-def test_a_clinical_date_is_neither_a_feature_nor_a_circumstance():
+def test_a_few_people_under_a_subjects_heading_are_not_taken_for_categories():
+    with pytest.raises(CytoruleError, match="disagree"):
+        read_cohort(noise({"Patient ID": PEOPLE, "Donor": [f"D{n // 3}" for n in PEOPLE]}))
+    kinds = [f"kind {n % 4}" for n in PEOPLE]
+    assert len(set(read_cohort(noise({"Patient ID": PEOPLE, "Donor": kinds})).roster.subjects)) == 20
+
+
+def test_a_subject_column_may_have_many_typing_errors():
+    names = [f"Name {person}{'x' * (row % 4 == 0)}" for row, person in enumerate(PEOPLE)]  # 30 for 20 people
+    assert len(set(read_cohort(noise({"Patient ID": PEOPLE, "Patient name": names})).roster.subjects)) == 20
+
+
+def test_a_clinical_date_is_neither_a_feature_nor_a_covariate():
     table = read_cohort(
         noise({"Treatment start date": 45_000 * ILL, "Date of relapse": PEOPLE, "Post": PEOPLE / 3})
     )
-    assert table.names == ("a", "b", "Post") and not table.roster.circumstances
+    assert table.names == ("a", "b", "Post") and not table.roster.technical_covariates
 
 
 def test_a_model_holds_nothing_that_identifies_a_patient():
     secret = 987_650 + PEOPLE
     headings = ("MRN", "PID", "NHS number", "Date of birth", "SSN", "Zip code")
     model = patients.fit(noise(dict.fromkeys(headings, secret)), positive="aml", permutations=19).model
-    assert [feature.name for feature in model.features] == ["a", "b"] and b"9876" not in dumps(model)
+    assert [feature.name for feature in model.features] == ["a", "b"] and b"9876" not in encode(model)
 
 
 @pytest.mark.parametrize(
-    ("heading", "cells", "doubted"),
+    ("heading", "cells", "warned"),
     [
         ("Case", PEOPLE + 100, True),
         ("Study ID", PEOPLE + 100, True),
@@ -103,8 +116,10 @@ def test_a_model_holds_nothing_that_identifies_a_patient():
         ("visit", [1, 2] * 20, False),
     ],
 )
-def test_repeats_in_what_may_name_the_person_are_pointed_out(heading, cells, doubted):
-    assert (f"share a value in '{heading}'" in read_cohort(noise({heading: cells})).notes[0]) == doubted
+def test_repeats_in_what_may_name_the_person_are_pointed_out(heading, cells, warned):
+    assert (
+        f"share a value in '{heading}'" in read_cohort(noise({heading: cells})).notes[0].message
+    ) == warned
     assert "share a value" not in str(read_cohort(noise({heading: cells, "subject": PEOPLE})).notes)
 
 
@@ -112,8 +127,9 @@ def test_a_sheet_names_the_columns_that_it_ignores(tmp_path):
     cohort = read_cohort(
         sheet_with(tmp_path, {"Case": np.arange(12) // 2, "age": [50] * 12, "subject": [""] * 12})
     )
-    assert "share a value in 'Case'" in cohort.notes[0]
-    assert cohort.notes[1:] == ("These columns of the sheet are not used: Case, age.",)
+    assert "share a value in 'Case'" in cohort.notes[0].message
+    assert messages(cohort.notes[1:]) == ["These columns of the sheet are not used: Case, age."]
+    assert [note.severity for note in cohort.notes] == ["warning", "note"]
 
 
 @pytest.mark.parametrize("heading", ["Batch ID", "run", "Plate no", "staining_batch"])
@@ -136,7 +152,7 @@ def test_the_tubes_of_a_sample_may_be_on_different_plates(tmp_path, monkeypatch)
 
 
 @pytest.mark.parametrize("heading", ["date", "Acquisition Date", "Site", "instrument", "Operator", "$CYT"])
-def test_a_circumstance_that_gives_the_label_away_is_found(heading):
+def test_a_covariate_that_gives_the_label_away_is_found(heading):
     assert serious(noise({heading: ILL + 7})) == [f"'{heading}' column"]
     assert serious(noise({heading: PEOPLE % 2})) == []
 
@@ -163,7 +179,9 @@ def test_measurements_with_like_names_stay():
 def test_a_copy_of_the_label_is_no_feature():
     frame = noise({"is_aml": ILL, "y": 2 - ILL, "flat": np.ones(40)})
     assert read_cohort(frame).names == ("a", "b", "flat")
-    assert "copies of the label, with one value in each class: is_aml, y." in read_cohort(frame).notes[0]
+    assert (
+        "copies of the label, with one value in each class: is_aml, y." in read_cohort(frame).notes[0].message
+    )
     three = frame | {"label": np.where(PEOPLE > 14, "mds", frame["label"])}
     assert read_cohort(three).names == ("a", "b", "flat")
     assert "is_aml" in read_cohort(frame, labelled=False).names
@@ -172,5 +190,5 @@ def test_a_copy_of_the_label_is_no_feature():
 
 
 def test_a_folder_points_to_the_command_that_drafts_a_sheet(tmp_path):
-    with pytest.raises(CytoruleError, match="cytorule patients sheet"):
+    with pytest.raises(CytoruleError, match="cytorule.patients.sheet"):
         read_cohort(tmp_path)

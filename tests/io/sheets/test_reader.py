@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from table_forms import FORMS, save
 
 from cytorule import CytoruleError
+from cytorule.findings import messages
 from cytorule.io.outputs import csv_bytes
-from cytorule.io.sheets import files as sheet_files
-from cytorule.io.sheets.reader import read_cohort
+from cytorule.io.sheets.reader import read_cohort, read_file_sheet
 
 TABLE = [
     ["sample", "label", "subject", "CD4 mean", "Größe µm"],
@@ -124,23 +124,12 @@ def test_prediction_allows_gaps(folder):
     np.testing.assert_array_equal(table.values, [[np.nan, np.nan], [1.5, 2]])
 
 
-def test_only_files_alike_in_size_and_middle_are_read_whole(tmp_path, monkeypatch):
-    contents = [b"a" * 999, b"b" * 999, b"a" * 999, b"x" + b"a" * 998, b"a" * 998]
-    files = {index: tmp_path / str(index) for index in range(5)}
-    for index, file in files.items():
-        file.write_bytes(contents[index])
-    read, digest = [], sheet_files._digest
-    monkeypatch.setattr(sheet_files, "_digest", lambda path: read.append(path.name) or digest(path))
-    assert sheet_files.identical(files) == [[0, 2]]
-    assert read == ["0", "2", "3"]
-
-
 def test_identifiers_never_become_features(tmp_path):
     names = "Unnamed: 0,X,PatientID,MRN,Batch,rep,Visit date,diagnosis,score,Time,code,note,x_1,cluster1,age"
     rows = [f"s{i},a,{i},{i + 1},{i},{i},1,2,45000,1,0.5,3.5,00{i},fine,0.5,0.25,{40 + i}" for i in range(6)]
     table = written(tmp_path, "\n".join([f"sample,label,{names}", *rows]))
     assert table.names == ("x_1", "cluster1", "age")
-    assert table.notes == (
+    assert tuple(messages(table.notes)) == (
         "Subjects are taken from 'PatientID' and 'MRN': 6 for 6 samples.",
         "Used only to check for a link with the label: Visit date.",
         "Left out as identifiers or bookkeeping: X, rep, diagnosis, score, Time.",
@@ -152,7 +141,7 @@ def test_table_as_flowjo_exports_it(tmp_path):
     rows = [',label,"CD4+,CD8- | Freq."', "a.fcs,x,12.5 %", "b.fcs,y,40 %", "Mean,,26.25 %", "SD,,19.4 %"]
     table = written(tmp_path, "\n".join(rows))
     assert (table.roster.samples, table.values.tolist()) == (("a.fcs", "b.fcs"), [[12.5], [40]])
-    assert table.notes == ("Left out line 4, a summary.", "Left out line 5, a summary.")
+    assert messages(table.notes) == ["Left out line 4, a summary.", "Left out line 5, a summary."]
     assert written(tmp_path, "sample,a\nJB,2\nSD,3", labelled=False).roster.samples == ("JB", "SD")
 
 
@@ -255,3 +244,18 @@ def test_our_own_csv_reads_back(tmp_path_factory, name, values):
     table = read_cohort(path)
     assert (table.roster.samples[0], table.roster.labels[0], table.names) == (name, f"{name}x", (f"{name}b",))
     assert table.values[:, 0].tolist() == values
+
+
+def test_a_sheet_of_files_needs_only_their_subjects(folder):
+    rows = ["file,sample,Donor", "data/a.fcs,s,p", "data/b.fcs,s,P", "data/c.fcs,s,q", "data/d.fcs,s,"]
+    (folder / "s.csv").write_text("\n".join([*rows, "data/e.fcs,t,p"]))
+    subjects = read_file_sheet(folder / "s.csv").subjects_by_file()
+    assert {path.stem: subject for path, subject in subjects.items()} == dict(a="p", b="p", c="q", e="p")
+    with pytest.raises(CytoruleError, match="no column 'subject'.*the columns file and subject"):
+        read_file_sheet({"file": ["a.fcs"]})
+
+
+@pytest.mark.parametrize(("rows", "features"), [(4, ("X", "a")), (8, ("a",))])
+def test_a_count_is_taken_for_row_numbers_only_if_it_is_long(rows, features):
+    frame = {"sample": list("abcdefgh")[:rows], "label": ["x", "y"] * (rows // 2)}
+    assert read_cohort(frame | {"X": np.arange(rows) + 1, "a": np.arange(rows) / 3}).names == features

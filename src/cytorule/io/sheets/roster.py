@@ -1,4 +1,4 @@
-"""Who the samples of a sheet or table are: their labels, subjects, batches and circumstances."""
+"""Read from a sample sheet or feature table who its samples are: labels, subjects, batches and covariates."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,58 +7,106 @@ from cytorule.data.cohort import Roster
 from cytorule.data.names import MISSING, UNLABELLED, label_key, merged, repeats, text, words
 from cytorule.data.roles import by_role, role_of
 from cytorule.errors import CytoruleError, unknown
-from cytorule.io.sheets.subjects import may_join, names_people, subjects_of
+from cytorule.findings import Finding
+from cytorule.io.sheets.subjects import (
+    MOST_NAMES_RATIO,
+    first_filled,
+    may_name_subjects,
+    names_people,
+    subjects_of,
+)
 from cytorule.io.tables.grid import Grid
 from cytorule.wording import joined, listing
 
-SUMMARIES = ("total", "sum", "mean", "average", "median")  # rows that FlowJo and people put under a table
+SUMMARIES = {
+    "total",
+    "sum",
+    "mean",
+    "average",
+    "median",
+    "sd",
+}  # rows that FlowJo and people put under a table
+
+ColumnsByRole = dict[str, list[int]]  # the indices of each role's columns, the preferred first
 
 
-def _places(grid: Grid, labelled: bool) -> dict[str, list[int]]:
-    """Return the columns of each role, the preferred first."""
-    places = by_role(grid.headings)
+def require_column(grid: Grid, columns: ColumnsByRole, role: str, advice: str) -> None:
+    """Refuse a sheet that has no column of this role."""
+    if not columns[role]:
+        refusal = unknown("column", role, filter(None, grid.headings), owner=grid.name)
+        raise refusal.reworded(f"{refusal} {advice}")
+
+
+def find_columns(grid: Grid, labelled: bool) -> ColumnsByRole:
+    """Return the columns of each role, or refuse a sheet that lacks or repeats an essential one."""
+    columns = by_role(grid.headings)
     for role in ("file", "sample", "label", "tube"):
-        keys = [words(grid.headings[place]).replace(" ", "") for place in places[role]]
-        if keys and (count := keys.count(keys[0])) > 1:
-            raise CytoruleError(f"{grid.name} has {count} columns called {keys[0]}. Keep only one.")
-    if not places["sample"] and not places["file"] and not grid.headings[0]:
-        places["sample"] = [0]  # the row names of a table from R, pandas or FlowJo
-    for role in ("sample", "label")[: 1 + labelled]:
-        if not places[role]:
-            refusal = unknown("column", role, filter(None, grid.headings), owner=grid.name)
-            raise CytoruleError(f"{refusal} Head the column of {role} names '{role}'.")
-    return places
+        keys = [words(grid.headings[column]).replace(" ", "") for column in columns[role]]
+        if keys and keys[0] in keys[1:]:
+            raise CytoruleError(
+                f"{grid.name} has {keys.count(keys[0])} columns called {keys[0]}. Keep only one.",
+                code="duplicate_column",
+            )
+    if not columns["sample"] and not columns["file"] and not grid.headings[0]:
+        columns["sample"] = [0]  # the row names of a table from R, pandas or FlowJo
+    require_column(grid, columns, "sample", "Head the column of sample names 'sample'.")
+    if labelled:
+        require_column(grid, columns, "label", "Head the column of label names 'label'.")
+    return columns
 
 
-def _without_summaries(grid: Grid, places: dict[str, list[int]]) -> Grid:
-    if places["file"]:
-        return grid
-    names = [label_key(text(cell)) for cell in grid.columns[places["sample"][0]]]
-    labels = grid.columns[places["label"][0]] if places["label"] else [""] * len(names)
-    end = len(names)
-    for row in reversed(range(len(names))):
-        marks = {names[row], label_key(text(labels[row]))} - {""}
-        if not marks or not marks <= {*SUMMARIES, "sd"}:
+def _first_summary_row(grid: Grid, columns: ColumnsByRole) -> int:
+    """Return the row at which the summaries under a feature table start, or the number of rows if it has none."""
+    start = len(grid.lines)
+    if columns["file"]:
+        return start
+    naming_columns = [grid.columns[columns[role][0]] for role in ("sample", "label") if columns[role]]
+    for row in reversed(range(len(grid.lines))):
+        names = {label_key(text(cells[row])) for cells in naming_columns} - {""}
+        if not names or not names <= SUMMARIES:
             break
-        if marks != {"sd"}:  # on its own, that may be someone's initials
-            end = row
-    return replace(grid, columns=[cells[:end] for cells in grid.columns], lines=grid.lines[:end])
+        if names != {"sd"}:  # with no other summary above it, that may be someone's initials
+            start = row
+    return start
 
 
 class Sheet:
-    """The rows of a sheet by sample, and every problem met in reading them."""
+    """A sample sheet or feature table while it is being read.
 
-    def __init__(self, grid: Grid, labelled: bool):
-        self.places = _places(grid, labelled)
-        self.grid, self.labelled = _without_summaries(grid, self.places), labelled
-        if not self.grid.lines:
-            raise CytoruleError(f"{grid.name} has headings but no samples. Add a row for each.")
-        self.notes = [
-            f"Left out {grid.where(row)}, a summary." for row in range(len(self.grid.lines), len(grid.lines))
-        ]
+    Attributes
+    ----------
+    grid
+        The cells, without any summary rows.
+    columns
+        The indices of each role's columns, the preferred first.
+    labelled
+        Whether it is for training, so that every label, tube and number is needed.
+    samples, rows
+        The sample of each row, and the rows of each sample.
+    problems
+        Every fault met so far, so that one refusal can list them all.
+    notes
+        How the columns were understood.
+    unused
+        The indices of the columns that nothing has read yet.
+    """
+
+    def __init__(self, grid: Grid, columns: ColumnsByRole, *, labelled: bool):
+        self.columns, self.labelled = columns, labelled
         self.problems: list[str] = []
+        self.notes: list[Finding] = []
         self.unused = set(range(len(grid.headings)))
-        self.samples = self.column("sample")
+
+        end = _first_summary_row(grid, columns)
+        if not end:
+            raise CytoruleError(
+                f"{grid.name} has headings but no samples. Add a row for each.", code="no_samples"
+            )
+        self.grid = replace(grid, columns=[cells[:end] for cells in grid.columns], lines=grid.lines[:end])
+        for row in range(end, len(grid.lines)):
+            self.note("summary_row", f"Left out {grid.where(row)}, a summary.")
+
+        self.samples = self.read("sample")
         self.rows: dict[str, list[int]] = {}
         for row, sample in enumerate(self.samples):
             if sample:
@@ -66,106 +114,155 @@ class Sheet:
             else:
                 self.problems.append(f"{grid.where(row)} has no sample name. Fill it in, or delete the row.")
 
-    def _cells(self, place: int, role: str = "") -> list[str]:
-        blank = {"sample": (), "label": UNLABELLED}.get(role, MISSING)  # NA may be someone's initials
-        return merged(self.grid.columns[place], blank=blank).tolist()
+    def note(self, code: str, message: str) -> None:
+        self.notes.append(Finding(code, "note", message))
 
-    def column(self, role: str) -> list[str]:
-        """Return the preferred column of a role, by row."""
-        if not self.places[role]:
+    def read(self, role: str) -> list[str]:
+        """Return the preferred column of a role, by row, and mark it as used. An absent column reads as empty."""
+        if not self.columns[role]:
             return [""] * len(self.grid.lines)
-        self.unused.discard(self.places[role][0])
-        return self._cells(self.places[role][0], role)
+        column = self.columns[role][0]
+        self.unused.discard(column)
+        blank = {"sample": (), "label": UNLABELLED}.get(role, MISSING)  # a sample's NA may be initials
+        cells: list[str] = merged(self.grid.columns[column], blank=blank).tolist()
+        return cells
 
-    def _per_sample(self, cells: Sequence[str]) -> tuple[str, ...]:
-        """One row of a sample is enough to give its label, subject or batch."""
-        return tuple(next((cells[row] for row in rows if cells[row]), "") for rows in self.rows.values())
+    def _by_row(self, column: int) -> list[str]:
+        cells: list[str] = merged(self.grid.columns[column], blank=MISSING).tolist()
+        return cells
 
-    def _filled(self, *roles: str) -> dict[int, tuple[str, ...]]:
-        """Return the columns of these roles that hold anything, by sample."""
-        columns = {at: self._per_sample(self._cells(at)) for role in roles for at in self.places[role]}
-        self.unused -= {place for place, column in columns.items() if not any(column)}
-        return {place: column for place, column in columns.items() if any(column)}
+    def _by_sample(self, cells: Sequence[str]) -> tuple[str, ...]:
+        """Return each sample's value. One of its rows is enough to give its label, subject or batch."""
+        return tuple(first_filled(cells[row] for row in rows) for rows in self.rows.values())
 
-    def _check_single(self, role: str, cells: Sequence[str]) -> None:
+    def _filled_columns(self, *roles: str) -> dict[int, tuple[str, ...]]:
+        """Return the columns of these roles that hold anything, by sample. The empty ones are marked as used."""
+        filled = {}
+        for role in roles:
+            for column in self.columns[role]:
+                values = self._by_sample(self._by_row(column))
+                if any(values):
+                    filled[column] = values
+                else:
+                    self.unused.discard(column)
+        return filled
+
+    def _check_one_per_sample(self, role: str, cells: Sequence[str]) -> None:
+        """Record a problem for each sample whose rows disagree, or that lacks a label which is needed."""
         for sample, rows in self.rows.items():
-            given = {cells[row]: row for row in reversed(rows) if cells[row]}
-            if len(given) > 1:
+            first_row_of: dict[str, int] = {}
+            for row in rows:
+                if cells[row]:
+                    first_row_of.setdefault(cells[row], row)
+            if len(first_row_of) > 1:
                 found = " and ".join(
-                    f"'{cells[row]}' on {self.grid.where(row)}" for row in sorted(given.values())
+                    f"'{value}' on {self.grid.where(row)}" for value, row in first_row_of.items()
                 )
                 self.problems.append(f"sample {sample} has {role} {found}. A sample can have only one.")
-            if not given and role == "label" and self.labelled:
+            if not first_row_of and role == "label" and self.labelled:
                 self.problems.append(
                     f"sample {sample} has no label ({self.grid.where(*rows)}). Fill it in, or delete it."
                 )
 
     def roster(self) -> Roster:
-        labels = self.column("label")
-        self._check_single("label", labels)
-        given, batches = self.subjects(), self._batches()
-        subjects = tuple(subject or sample for sample, subject in zip(self.rows, given, strict=True))
-        others = self._filled("batch", "circumstance", "event count")
-        circumstances = {self.grid.headings[at]: others[at] for at in sorted(self.unused & set(others))}
-        self.unused -= set(others)
-        if circumstances:
-            self.notes.append(f"Used only to check for a link with the label: {listing(circumstances)}.")
-        return Roster(tuple(self.rows), self._per_sample(labels), subjects, batches, circumstances)
+        """Return who the samples are. A sample with no subject is its own."""
+        labels = self.read("label")
+        self._check_one_per_sample("label", labels)
+        subjects = tuple(
+            subject or sample for sample, subject in zip(self.rows, self.subjects(), strict=True)
+        )
+        batches = self._batches()
+        return Roster(
+            tuple(self.rows), self._by_sample(labels), subjects, batches, self._technical_covariates()
+        )
 
     def subjects(self) -> tuple[str, ...]:
-        """A complete column headed 'subject' has the last word. Otherwise every column of that role counts."""
-        headings, columns = self.grid.headings, self._filled("subject")
-        plain = {at: column for at, column in columns.items() if words(headings[at]) == "subject"}
-        columns = {at: column for at, column in plain.items() if all(column)} or {
-            at: column
-            for at, column in columns.items()
-            if names_people(headings[at], column, columns.values())
+        """Return each sample's subject, or "" where none is given.
+
+        A complete column that is headed just "subject" settles it. Otherwise every column that names people counts.
+        """
+        headings, candidates = self.grid.headings, self._filled_columns("subject")
+        plain = {
+            column: names for column, names in candidates.items() if words(headings[column]) == "subject"
         }
-        for place in columns:
-            self._check_single("subject", self._cells(place))
-        self.unused -= set(columns)
-        subjects = subjects_of(list(columns.values())) or ("",) * len(self.rows)
-        taken = joined(f"'{headings[place]}'" for place in columns)
+        used = {column: names for column, names in plain.items() if all(names)}
+        if not used:
+            used = {
+                column: names
+                for column, names in candidates.items()
+                if names_people(headings[column], names, candidates.values())
+            }
+        for column in used:
+            self._check_one_per_sample("subject", self._by_row(column))
+            self.unused.discard(column)
+        subjects = subjects_of(list(used.values())) if used else ("",) * len(self.rows)
+
+        source = joined(f"'{headings[column]}'" for column in used)
         count = len(set(subjects) - {""}) + subjects.count("")
-        if self.labelled and any(len(set(column) - {""}) > 2 * count for column in columns.values()):
+        most_names = max((len(set(names) - {""}) for names in used.values()), default=0)
+        if self.labelled and most_names > MOST_NAMES_RATIO * count:
             self.problems.append(
-                f"columns {taken} disagree on which samples share a subject. "
+                f"columns {source} disagree on which samples share a subject. "
                 "Head the one that names each person 'subject'."
             )
-        if columns != plain:
-            self.notes.append(f"Subjects are taken from {taken}: {count} for {len(subjects)} samples.")
+        if used != plain:
+            self.note(
+                "subject_column", f"Subjects are taken from {source}: {count} for {len(subjects)} samples."
+            )
         return subjects
 
     def _batches(self) -> tuple[str, ...] | None:
-        for place, batches in self._filled("batch").items():
-            heading = self.grid.headings[place]
-            if words(heading) == "batch":
-                self._check_single("batch", self._cells(place))
-            else:  # a sample's tubes may well be on several plates, or in several runs
-                self.notes.append(f"Batches are taken from '{heading}'.")
-            self.unused.discard(place)
-            return batches
-        return None
+        """Return each sample's batch, from the preferred column that holds any."""
+        candidates = self._filled_columns("batch")
+        if not candidates:
+            return None
+        column = next(iter(candidates))
+        self.unused.discard(column)
+        heading = self.grid.headings[column]
+        if words(heading) == "batch":
+            self._check_one_per_sample("batch", self._by_row(column))
+        else:  # its rows need not agree: a sample's tubes may well be on several plates, or in several runs
+            self.note("batch_column", f"Batches are taken from '{heading}'.")
+        return candidates[column]
 
-    def spare(self) -> dict[str, int]:
-        """Return the places of the named columns that nothing has used so far."""
-        return {
-            self.grid.headings[place]: place for place in sorted(self.unused) if self.grid.headings[place]
-        }
+    def _technical_covariates(self) -> dict[str, tuple[str, ...]]:
+        """Return the columns that say how the samples were run, any further columns of batches among them."""
+        candidates = self._filled_columns("batch", "technical covariate", "event count")
+        columns = sorted(self.unused & set(candidates))
+        self.unused -= set(columns)
+        covariates = {self.grid.headings[column]: candidates[column] for column in columns}
+        if covariates:
+            self.note(
+                "checked_columns", f"Used only to check for a link with the label: {listing(covariates)}."
+            )
+        return covariates
 
-    def doubt_subjects(self, roster: Roster, spare: Sequence[str]) -> None:
-        """Warn of `spare` columns that may name the person. Once subjects are given, only a rival does."""
-        places, given = self.spare(), roster.subjects != roster.samples
-        self.notes[:0] = [
-            f"Samples that count as different subjects share a value in '{name}'. If it names the person, "
-            "head it 'subject' and run again: until then the accuracy may be far too good."
-            for name in spare
-            if not given or role_of(name) == "subject"
-            if may_join(name, self._per_sample(self._cells(places[name])), roster.subjects)
-        ]
+    def unused_columns(self) -> dict[str, int]:
+        """Return the index of each column that nothing has read yet, by its heading if it has one."""
+        headings = self.grid.headings
+        return {headings[column]: column for column in sorted(self.unused) if headings[column]}
 
-    def check_repeats(self, tubes: Sequence[str], advice: str) -> None:
+    def warn_of_hidden_subjects(self, roster: Roster, headings: Sequence[str]) -> None:
+        """Warn, ahead of the notes, of each of these unused columns that may name the person.
+
+        If subjects were given, only a column with a subject's heading is suspected.
+        """
+        columns, warnings = self.unused_columns(), []
+        for heading in headings:
+            if roster.has_subjects and role_of(heading) != "subject":
+                continue
+            if may_name_subjects(heading, self._by_sample(self._by_row(columns[heading])), roster.subjects):
+                message = (
+                    f"Samples that count as different subjects share a value in '{heading}'. If it names the "
+                    "person, head it 'subject' and run again: until then the accuracy may be far too good."
+                )
+                warnings.append(Finding("possible_subject_column", "warning", message))
+        self.notes = warnings + self.notes
+
+    def check_repeated_rows(self, tubes: Sequence[str], advice: str) -> None:
+        """Record a problem for rows that have the same sample and tube."""
         for rows in repeats(zip(self.samples, tubes, strict=True)):
-            if sample := self.samples[rows[0]]:
-                tube = f" with tube {tubes[rows[0]]}" if tubes[rows[0]] else ""
-                self.problems.append(f"sample {sample} is on {self.grid.where(*rows)}{tube}. {advice}")
+            sample, tube = self.samples[rows[0]], tubes[rows[0]]
+            if sample:
+                with_tube = f" with tube {tube}" if tube else ""
+                self.problems.append(f"sample {sample} is on {self.grid.where(*rows)}{with_tube}. {advice}")
