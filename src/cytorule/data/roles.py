@@ -99,7 +99,7 @@ ROLES = (
         "event count",  # checked in the same way, as a number
         [
             "[ungated/allevents/event/events] count, tot",
-            "[total/all/acquired/no/noof/number/numberof] event/events [events/acquired]",
+            "[total/all/acquired/no/noof/number/numberof] events [events/acquired]",
         ],
         in_sheet=True,
         in_table="bookkeeping",

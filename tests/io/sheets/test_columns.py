@@ -190,5 +190,5 @@ def test_a_copy_of_the_label_is_no_feature():
 
 
 def test_a_folder_points_to_the_command_that_drafts_a_sheet(tmp_path):
-    with pytest.raises(CytoruleError, match="cytorule.patients.sheet"):
+    with pytest.raises(CytoruleError, match=r"cytorule\.patients\.sheet"):
         read_cohort(tmp_path)

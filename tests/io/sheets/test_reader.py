@@ -250,8 +250,10 @@ def test_a_sheet_of_files_needs_only_their_subjects(folder):
     rows = ["file,sample,Donor", "data/a.fcs,s,p", "data/b.fcs,s,P", "data/c.fcs,s,q", "data/d.fcs,s,"]
     (folder / "s.csv").write_text("\n".join([*rows, "data/e.fcs,t,p"]))
     subjects = read_file_sheet(folder / "s.csv").subjects_by_file()
-    assert {path.stem: subject for path, subject in subjects.items()} == dict(a="p", b="p", c="q", e="p")
-    with pytest.raises(CytoruleError, match="no column 'subject'.*the columns file and subject"):
+    assert {path.stem: subject for path, subject in subjects.items()} == dict(
+        zip("abce", "ppqp", strict=True)
+    )
+    with pytest.raises(CytoruleError, match=r"no column 'subject'.*the columns file and subject"):
         read_file_sheet({"file": ["a.fcs"]})
 
 
