@@ -9,26 +9,36 @@ import numpy as np
 from cytorule import parallel
 from cytorule.arrays import Floats, Ints
 from cytorule.data.sample import Sample
-from cytorule.data.spillover import Spillover
+from cytorule.data.spillover import UNREADABLE_MATRIX, Spillover
 from cytorule.errors import CytoruleError
+from cytorule.findings import Finding, messages
 from cytorule.io.events import Source, read
-from cytorule.preprocessing.learning import Compensation, learn
+from cytorule.preprocessing.compensation import Compensation
+from cytorule.preprocessing.learning import learn
 from cytorule.preprocessing.pipeline import Preprocessing
 from cytorule.result import Provenance, Result, Table
 from cytorule.wording import listing
 
-MATRIX_SHOWN = 16  # a larger one is left to --json
+MATRIX_SHOWN = 16  # a matrix of more channels is too wide for a terminal, and is given only in the summary
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Inspection(Result):
-    """Means are of the finite scale values, before compensation."""
+    """A description of one file.
+
+    Attributes
+    ----------
+    means, missing
+        For each channel, the mean of its finite scale values before compensation, and how many are not finite.
+    preprocessing, refusal
+        What a fit would do with the file or, if it would refuse it, why.
+    """
 
     sample: Sample
     means: Floats
     missing: Ints
     preprocessing: Preprocessing | None
-    refusal: str  # why there is no preprocessing
+    refusal: Finding | None
     provenance: Provenance
 
     command: ClassVar[str] = "inspect"
@@ -48,44 +58,57 @@ class Inspection(Result):
     def _compensation(self) -> str:
         if self.applied is not None:
             return f"A fit would compensate {len(self.applied.channels)} channels."
-        if self.sample.spillover is None:
+        if any(note.code == UNREADABLE_MATRIX for note in self.sample.notes):
+            return "Its spillover matrix cannot be used."
+        if self.sample.spillover is None or not self.sample.spillover.is_plausible:
             return "It has no spillover matrix to apply."
         if self.sample.spillover.is_identity:
             return "Its spillover matrix changes nothing."
         return self.preprocessing.describe_compensation() if self.preprocessing else ""
 
-    def attention(self) -> list[str]:
-        gaps = [f"{c.marker} ({n:,})" for c, n in zip(self.sample.channels, self.missing, strict=True) if n]
-        notes = [
-            *self.sample.notes,
-            *self.sample.repairs,
-            self.refusal,
-            gaps and f"Missing or infinite values: {listing(gaps)}.",
-        ]
-        return [getattr(note, "message", note) for note in notes if note]
+    def findings(self) -> list[Finding]:
+        found = [*self.sample.notes, *self.sample.repairs]
+        if self.refusal is not None:
+            found.append(self.refusal)
+        counts = zip(self.sample.channels, self.missing, strict=True)
+        gaps = [f"{channel.marker} ({count:,})" for channel, count in counts if count]
+        if gaps:
+            found.append(
+                Finding("missing_values", "warning", f"Missing or infinite values: {listing(gaps)}.")
+            )
+        return found
 
     def _channels(self) -> list[dict[str, Any]]:
-        plan: dict[str, tuple[str | None, str]] = {}
-        if pre := self.preprocessing:
-            columns = [self.sample.channels[i].title for i in pre.bind(self.sample).columns]
-            plan = {title: (None, why) for title, why in pre.left_out.items()}
-            plan |= zip(columns, zip(map(str, pre.scales), pre.reasons, strict=True), strict=True)
-        return [
-            {"name": c.name, "label": c.label, "mean": mean, "range": c.range}
-            | dict(zip(("scale", "why"), plan.get(c.title, (None, "")), strict=True))
-            for c, mean in zip(self.sample.channels, self.means.tolist(), strict=True)
+        """Return a record of each channel. Its scale is None if a fit would leave it out."""
+        left_out = self.preprocessing.left_out if self.preprocessing else {}
+        records: list[dict[str, Any]] = [
+            {
+                "name": channel.name,
+                "label": channel.label,
+                "mean": mean,
+                "range": channel.range,
+                "scale": None,
+                "why": left_out.get(channel.title, ""),
+            }
+            for channel, mean in zip(self.sample.channels, self.means.tolist(), strict=True)
         ]
+        if steps := self.preprocessing:
+            for column, scale, why in zip(
+                steps.columns(self.sample), steps.scales, steps.reasons, strict=True
+            ):
+                records[column] |= {"scale": str(scale), "why": why}
+        return records
 
     def tables(self) -> list[Table]:
-        rows = [[*{**row, "scale": row["scale"] or "left out"}.values()] for row in self._channels()]
+        rows = [
+            [c["name"], c["label"], c["mean"], c["range"], c["scale"] or "left out", c["why"]]
+            for c in self._channels()
+        ]
         note = f"Text columns: {listing(self.sample.text)}." if self.sample.text else ""
         columns = ["Detector", "Marker", "Mean", "Range", "Scale in a fit", "Why"]
         tables = [Table("channels", "Channels", columns, rows, note=note, brief=True)]
-        if matrix := self.applied:
-            rows = [[name, *row] for name, row in zip(matrix.channels, 100 * matrix.matrix, strict=True)]
-            formats = dict.fromkeys(matrix.channels, "{:.1f}".format)
-            title, columns = "Spillover, % of each dye (row) in each detector", ["", *matrix.channels]
-            tables.append(Table("spillover", title, columns, rows, formats, brief=len(rows) <= MATRIX_SHOWN))
+        if self.applied is not None:
+            tables.append(_spillover_table(self.applied))
         return tables
 
     def fields(self) -> dict[str, Any]:
@@ -101,8 +124,19 @@ class Inspection(Result):
             "text_columns": list(sample.text),
             "spillover": sample.spillover,
             "compensation": self.applied,
-            "notes": self.attention(),
+            "notes": messages(self.findings()),
         }
+
+
+def _spillover_table(spillover: Spillover) -> Table:
+    return Table(
+        "spillover",
+        "Spillover, % of each dye (row) in each detector",
+        ["", *spillover.channels],
+        [[dye, *row] for dye, row in zip(spillover.dyes, 100 * spillover.matrix, strict=True)],
+        dict.fromkeys(spillover.channels, "{:.1f}".format),
+        brief=len(spillover.channels) <= MATRIX_SHOWN,
+    )
 
 
 def inspect(
@@ -113,27 +147,47 @@ def inspect(
     compensation: Compensation = "auto",
     transform: str = "auto",
 ) -> Inspection:
-    """Describe a file, and the channels, matrix and scales that a fit with these options would use."""
+    """Describe a file, and the channels, matrix and scales that a fit with these options would use.
+
+    Parameters
+    ----------
+    source
+        The path of an FCS file or a table of events, or events in memory.
+    dataset
+        Which data set to read, counting from 1, in an FCS file that holds several.
+    channels
+        The detectors or markers to use. By default, every measurement.
+    compensation
+        "auto" for the file's own spillover matrix, "none", or the path of a table that holds a matrix.
+    transform
+        "auto", "arcsinh", "arcsinh:COFACTOR", "logicle", "log", "linear" or "none".
+    """
     sample = read(source, dataset=dataset)
-    preprocessing, refusal = None, ""
+    preprocessing, refusal = None, None
     try:
         preprocessing = learn([sample], channels=channels, compensation=compensation, transform=transform)
     except CytoruleError as error:
-        if (channels, compensation, transform) != (None, "auto", "auto"):
-            raise
-        refusal = f"A fit would be refused: {error}"
+        if channels is not None or compensation != "auto" or transform != "auto":
+            raise  # the fault may be in an option, and not in the file
+        refusal = error.finding().changed(severity="warning", message=f"A fit would be refused: {error}")
+    means, missing = _means_and_missing(sample)
+    settings = {"dataset": sample.dataset, "channels": channels, "transform": transform}
+    provenance = Provenance(settings, [sample.path] if sample.path else [])
+    return Inspection(sample, means, missing, preprocessing, refusal, provenance)
+
+
+def _means_and_missing(sample: Sample) -> tuple[Floats, Ints]:
+    """Return each channel's mean over its finite values, and the number of its other values."""
 
     def totals(span: tuple[int, int]) -> Floats:
         block = sample.rows(*span)
         finite = np.isfinite(block)
         with np.errstate(over="ignore", invalid="ignore"):
-            if finite.all():
+            if finite.all():  # einsum adds up columns faster than sum does
                 return np.array([np.einsum("ij->j", block, dtype=np.float64), np.zeros(block.shape[1])])
             return np.array([block.sum(axis=0, dtype=np.float64, where=finite), (~finite).sum(axis=0)])
 
     sums, missing = sum(parallel.stream(totals, sample.spans()), np.zeros((2, len(sample.channels))))
     counts = sample.events - missing
     means = np.divide(sums, counts, out=np.full(len(sums), np.nan), where=counts > 0)
-    settings = {"dataset": sample.dataset, "channels": channels, "transform": transform}
-    provenance = Provenance(settings, [sample.path] if sample.path else [])
-    return Inspection(sample, means, missing.astype(np.int64), preprocessing, refusal, provenance)
+    return means, missing.astype(np.int64)

@@ -17,6 +17,13 @@ COMPENSATED = re.compile(r"^(?:FJ)?Comp[-_.]", re.IGNORECASE)  # how FlowJo name
 # Unmixing multiplies rounding errors by up to the matrix's condition number. Beyond this one, double
 # precision would leave fewer digits than the six that a cytometer records.
 MAX_CONDITION = 1e10
+# A spillover matrix has 1 for each dye in its own detector. Where it has less than this, its rows are not
+# those detectors' dyes, and its inverse would amplify noise many times over.
+MIN_OWN_SIGNAL = 0.5
+
+# The codes of the notes that a reader leaves on a sample, and that decide whether its matrix is applied.
+UNREADABLE_MATRIX = "unreadable_matrix"
+DECIMAL_COMMAS = "decimal_commas"
 
 
 class Spillover(Struct, frozen=True):
@@ -53,6 +60,14 @@ class Spillover(Struct, frozen=True):
     def is_identity(self) -> bool:
         """Whether applying the matrix would change nothing."""
         return np.array_equal(self.matrix, np.eye(len(self.channels)))
+
+    @property
+    def is_plausible(self) -> bool:
+        """Whether the rows can belong to the dyes that they are named after, be they shares or percentages."""
+        if self.dyes != self.channels:
+            return True  # no detector is said to be a dye's own
+        own = self.matrix.diagonal()
+        return bool(own.min() >= MIN_OWN_SIGNAL * max(1.0, own.max()))
 
     def channel_of(self, dye: str) -> str:
         """Return the name of the channel that holds a dye once a file is compensated."""

@@ -1,9 +1,8 @@
-"""Channels, compensation and scales: what a model does to every file alike."""
+"""The saved steps, and how they are applied to a file."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
 
 import numpy as np
 from msgspec import Struct
@@ -12,13 +11,21 @@ from cytorule import parallel
 from cytorule.arrays import Floats, Ints, Mask, Values
 from cytorule.data.channels import channel_key, match_all, stain, unique_names
 from cytorule.data.sample import Channel, Sample
-from cytorule.data.spillover import Spillover, already_compensated
+from cytorule.data.spillover import DECIMAL_COMMAS, Spillover
 from cytorule.errors import CytoruleError
+from cytorule.preprocessing.compensation import (
+    Setting,
+    is_compensated,
+    matrix_for,
+    unmixing_weights,
+    why_uncompensated,
+)
+from cytorule.preprocessing.scale_choice import TRANSFORMED
 from cytorule.preprocessing.scales import Logicle, Scale
 from cytorule.result import Table
 from cytorule.wording import listing
 
-Setting = Literal["auto", "none"] | Spillover  # auto: each file's own matrix
+_UNUSED = np.empty((0, 0))  # in place of the kernel's output that is not wanted
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +37,7 @@ class Binding:
     sources: Ints  # the file's columns that are read
     weights: Floats  # used channels by sources
     scales: Sequence[Scale]
-    ceilings: Floats  # infinite where none is known
+    ceilings: Floats  # the raw value of a saturated event in each used channel; infinite if not known
 
     @cached_property
     def _codes(self) -> tuple[Ints, Floats]:
@@ -40,7 +47,7 @@ class Binding:
     def scaled(self, block: Values, out: Floats | None = None) -> Floats:
         """Return raw events compensated and scaled, as events by used channels; NaN where a value is not finite."""
         out = np.empty((len(block), len(self.columns))) if out is None else out
-        self._pass(block, out, np.empty((0, 0)))
+        self._run_kernel(block, out=out, sums=_UNUSED)
         for j, scale in enumerate(self.scales):
             if isinstance(scale, Logicle):
                 out[:, j] = scale.forward(out[:, j])
@@ -51,16 +58,17 @@ class Binding:
         if any(isinstance(scale, Logicle) for scale in self.scales):
             steps = self.scaled(block) - origin
             return np.array([steps.sum(axis=0), np.einsum("ij,ij->j", steps, steps)])
-        sums = np.zeros((3, len(origin)))
+        sums = np.zeros((3, len(origin)))  # the kernel reads the origin in row 0, and adds to rows 1 and 2
         sums[0] = origin
-        self._pass(block, np.empty((0, 0)), sums)
+        self._run_kernel(block, out=_UNUSED, sums=sums)
         return sums[1:]
 
-    def _pass(self, block: Values, out: Floats, sums: Floats) -> None:
+    def _run_kernel(self, block: Values, *, out: Floats, sums: Floats) -> None:
         from cytorule.preprocessing.scaling_kernel import mix_and_scale
 
         raw = np.ascontiguousarray(block).view()
-        raw.flags.writeable = False  # one compiled version serves both kinds of array
+        # numba would compile once for read-only arrays and again for writable ones, so all are made read-only.
+        raw.flags.writeable = False
         mix_and_scale(raw, self.sources, self.weights, *self._codes, out, sums)
 
     def saturated(self, block: Values) -> Mask:
@@ -68,62 +76,39 @@ class Binding:
         return block[:, self.columns] >= self.ceilings
 
 
-def unmixing_weights(sample: Sample, columns: list[int], spillover: Spillover | None) -> tuple[Ints, Floats]:
-    """Return the columns to read and their weights in each compensated channel."""
-    weights, named = np.eye(len(sample.channels)), list[int]()
-    if spillover is not None:
-        named, inverse = spillover.unmixing(sample)
-        weights[np.array(named)[:, None], named] = inverse.T
-    weights = weights.take(columns, axis=0)
-    # Not in the file's order, so that its order of channels cannot change the rounding of a sum.
-    sources = np.array([*dict.fromkeys(columns + named)], dtype=np.int64)
-    sources = sources[weights[:, sources].any(axis=0)]
-    return sources, weights.take(sources, axis=1)
+class Preprocessing(Struct, frozen=True, kw_only=True):
+    """How raw events become the numbers that a model sees. The fields follow the order of the steps."""
 
+    # Which files these are for.
+    dataset: int = 1  # of an FCS file that holds several
+    instruments: tuple[str, ...] = ()  # that measured the training files
 
-def matrix_for(sample: Sample, compensation: Setting) -> Spillover | None:
-    """Return the matrix that changes this file's values, if any."""
-    if compensation == "none" or already_compensated([channel.name for channel in sample.channels]):
-        return None
-    spillover = compensation if isinstance(compensation, Spillover) else sample.spillover
-    return None if spillover is None or spillover.is_identity else spillover
-
-
-def is_compensated(sample: Sample, compensation: Setting) -> bool:
-    named = already_compensated([channel.name for channel in sample.channels])
-    return named or sample.compensated or matrix_for(sample, compensation) is not None
-
-
-def why_uncompensated(sample: Sample) -> str:
-    """Return what to say of a file whose values no matrix has changed."""
-    if sample.spillover is None:
-        return "has no spillover matrix"
-    return (
-        "has an empty spillover matrix (the identity)"
-        if sample.spillover.is_identity
-        else "is not compensated"
-    )
-
-
-class Preprocessing(Struct, frozen=True):
-    """How raw events become the numbers that a model sees."""
-
+    # Step 1: channels.
     channels: tuple[Channel, ...]  # as the first training file described them
-    scales: tuple[Scale, ...]
-    reasons: tuple[str, ...]  # for the scales
-    ceilings: tuple[float | None, ...]  # raw values at which training events piled up
+    ceilings: tuple[float | None, ...]  # the raw value of a saturated event in each, where it is known
+    left_out: dict[str, str] = {}  # the reason, by the channel's title
+
+    # Step 2: compensation.
     compensation: Setting = "auto"
-    compensated: bool = False  # whether the training values were, by us or before
-    dataset: int = 1
-    instruments: tuple[str, ...] = ()
-    left_out: dict[str, str] = {}  # channel and reason
+    compensated: bool = False  # whether the training values were, by us or by an earlier program
+    learnt_in_format_1: bool = False  # see `matrix_for`
+
+    # Step 3: scales.
+    scales: tuple[Scale, ...]
+    reasons: tuple[str, ...]  # why each scale was chosen
 
     def __post_init__(self) -> None:
         if not 0 < len(self.channels) == len(self.scales) == len(self.reasons) == len(self.ceilings):
-            raise CytoruleError("each channel needs one scale, reason and ceiling")
+            raise CytoruleError("each channel needs one scale, reason and ceiling", code="invalid_model")
+
+    @property
+    def transformed(self) -> bool:
+        """Whether the training values had been transformed by another program."""
+        return TRANSFORMED in self.reasons
 
     @property
     def names(self) -> tuple[str, ...]:
+        """The name of each used channel, as shown to people."""
         return unique_names(self.channels)
 
     @property
@@ -131,41 +116,66 @@ class Preprocessing(Struct, frozen=True):
         """Whether the training values came from tables, which have no ranges, and were taken as compensated."""
         return self.compensation == "auto" and not (self.compensated or any(c.range for c in self.channels))
 
+    def matrix_for(self, sample: Sample) -> Spillover | None:
+        """Return the matrix that is applied to a file, if any.
+
+        A rule holds only for values that are treated as its training values were. Models of format 1 were
+        learnt with spectra inverted as if they were spillover, and without any matrix that has decimal commas.
+        """
+        if self.learnt_in_format_1 and self.compensation == "auto" and sample.spillover is not None:
+            if self.compensated and not sample.spillover.is_plausible:
+                return sample.spillover
+            if not self.compensated and any(note.code == DECIMAL_COMMAS for note in sample.notes):
+                return None
+        return matrix_for(sample, self.compensation)
+
+    def is_compensated(self, sample: Sample) -> bool:
+        """Return whether a file's values end up compensated, by these steps or by an earlier program."""
+        return is_compensated(sample, "none") or self.matrix_for(sample) is not None
+
     def bind(self, sample: Sample) -> Binding:
         """Match the channels to a file by name, or refuse the file."""
         if sample.kind == "fcs" and sample.datasets > 1 and sample.dataset != self.dataset:
-            raise CytoruleError(f"Data set {self.dataset} of {sample.name} is needed, not {sample.dataset}.")
-        columns = self._columns(sample)
-        spillover = matrix_for(sample, self.compensation)
+            raise CytoruleError(
+                f"Data set {self.dataset} of {sample.name} is needed, not {sample.dataset}.",
+                code="wrong_dataset",
+                parameter="dataset",
+                sample=sample.name,
+            )
+        columns = self.columns(sample)
+        spillover = self.matrix_for(sample)
+        sources, weights = unmixing_weights(sample, columns, spillover)
         ceilings = [
             sample.channels[column].ceiling or (np.inf if learnt is None else learnt)
             for column, learnt in zip(columns, self.ceilings, strict=True)
         ]
-        return Binding(
-            columns, spillover, *unmixing_weights(sample, columns, spillover), self.scales, np.array(ceilings)
-        )
+        return Binding(columns, spillover, sources, weights, self.scales, np.array(ceilings))
 
-    def _columns(self, sample: Sample) -> list[int]:
-        """Most files of a study name their channels exactly alike, which is quick to see."""
+    def columns(self, sample: Sample) -> list[int]:
+        """Return where a file keeps each used channel, or refuse the file."""
+        # Most files of a study spell their channels exactly alike, which is much quicker to see than to match.
         places = {(channel.name, channel.label): i for i, channel in enumerate(sample.channels)}
-        found = [places.get((channel.name, channel.label), -1) for channel in self.channels]
-        return (
-            found
-            if -1 not in found and len(places) == len(sample.channels)
-            else match_all(sample, self.channels)
-        )
+        wanted = [(channel.name, channel.label) for channel in self.channels]
+        if len(places) == len(sample.channels) and all(key in places for key in wanted):
+            return [places[key] for key in wanted]
+        return match_all(sample, self.channels)
 
     def apply(self, sample: Sample) -> Floats:
         """Return all of a file's events compensated and scaled, as events by used channels."""
         binding = self.bind(sample)
         values = np.empty((sample.events, len(self.channels)))
-        parallel.run(lambda span: binding.scaled(sample.rows(*span), values[slice(*span)]), sample.spans())
+
+        def fill(span: tuple[int, int]) -> None:
+            start, stop = span
+            binding.scaled(sample.rows(start, stop), out=values[start:stop])
+
+        parallel.run(fill, sample.spans())
         return values
 
     def changes(self, sample: Sample) -> tuple[list[str], list[str]]:
         """Return flags and notes on how a file's settings differ from those in training."""
         pairs = [
-            (old, sample.channels[i]) for old, i in zip(self.channels, self._columns(sample), strict=True)
+            (old, sample.channels[i]) for old, i in zip(self.channels, self.columns(sample), strict=True)
         ]
         flags: list[str] = []
         notes: list[str] = []
@@ -198,6 +208,7 @@ class Preprocessing(Struct, frozen=True):
         return flags, notes
 
     def describe_compensation(self) -> str:
+        """Return a sentence on what is done about spillover."""
         if isinstance(self.compensation, Spillover):
             return "Compensated with the matrix that was given."
         if self.compensation == "none":
@@ -205,7 +216,7 @@ class Preprocessing(Struct, frozen=True):
         if self.from_tables:
             return "A table has no spillover matrix, so its values are taken as compensated."
         if not self.compensated:
-            return "The files have no spillover to compensate."
+            return "The files have no spillover matrix to apply."
         return "Compensated with each file's own spillover matrix, unless it was already."
 
     def table(self) -> Table:

@@ -8,21 +8,24 @@ from numpy.typing import ArrayLike
 
 from cytorule.arrays import Floats
 from cytorule.errors import CytoruleError
-
-LINEAR, LOG, ARCSINH = range(3)  # how the compiled code knows a scale
+from cytorule.preprocessing.scale_codes import ARCSINH, LINEAR, LOG
 
 
 class _Scale(Struct, frozen=True, tag_field="scale", tag=str.lower):
     def __post_init__(self) -> None:
-        if not 0 < self.code[1] < np.inf:
-            raise CytoruleError(f"{self} is not a valid scale: its parameter must be above 0.")
+        _, parameter = self.code
+        if not 0 < parameter < np.inf:
+            raise CytoruleError(
+                f"{self} is not a valid scale: its parameter must be above 0.", code="invalid_scale"
+            )
 
     @property
     def code(self) -> tuple[int, float]:
+        """The kind of scale and its one parameter, for compiled code. A logicle passes through that unchanged."""
         return LINEAR, 1.0
 
     def forward(self, values: ArrayLike) -> Floats:
-        """Return scale values on this scale, bit for bit as a model computes them."""
+        """Return compensated values on this scale, bit for bit as a model computes them."""
         from cytorule.preprocessing.scaling_kernel import rescale
 
         result = np.array(values, dtype=np.float64, order="C")
@@ -71,7 +74,11 @@ class Arcsinh(_Scale, frozen=True):
 
 
 class Logicle(_Scale, frozen=True):
-    """Gating-ML's logicle: top of scale `t` maps to 1, over `m` decades of which `w` are nearly linear."""
+    """Gating-ML's logicle.
+
+    The top of the scale, `t`, maps to 1. The scale spans `m` decades, of which `w` are nearly linear, and
+    `a` more are added for negative values.
+    """
 
     t: float
     w: float
@@ -79,21 +86,23 @@ class Logicle(_Scale, frozen=True):
     a: float = 0.0
 
     def __post_init__(self) -> None:
-        sized = 1e-30 < self.t < 1e30 and 0 < self.m <= 30
-        if not (sized and 0 <= self.w <= self.m / 2 and -self.w <= self.a <= self.m - 2 * self.w):
-            raise CytoruleError(f"{self} is not a valid scale.")
+        finite = 1e-30 < self.t < 1e30 and 0 < self.m <= 30  # beyond these, 10**m and t overflow together
+        allowed = 0 <= self.w <= self.m / 2 and -self.w <= self.a <= self.m - 2 * self.w  # by Gating-ML
+        if not (finite and allowed):
+            raise CytoruleError(f"{self} is not a valid scale.", code="invalid_scale")
 
     def forward(self, values: ArrayLike) -> Floats:
         from flowutils.transforms import logicle
 
-        return self._through(logicle, values)
+        return self._on_finite_values(logicle, values)
 
     def inverse(self, values: ArrayLike) -> Floats:
         from flowutils.transforms import logicle_inverse
 
-        return self._through(logicle_inverse, values)
+        return self._on_finite_values(logicle_inverse, values)
 
-    def _through(self, function: Any, values: ArrayLike) -> Floats:
+    def _on_finite_values(self, function: Any, values: ArrayLike) -> Floats:
+        """FlowUtils would turn NaN and infinity into -1, so those are kept from it."""
         result = np.array(values, dtype=np.float64)
         finite = np.isfinite(result)
         if finite.any():

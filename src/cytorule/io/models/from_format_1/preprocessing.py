@@ -4,4 +4,5 @@ from typing import Any
 
 
 def migrate(saved: dict[str, Any]) -> dict[str, Any]:
-    return saved
+    """Mark it, so that files' own matrices are still treated as they were when the model was learnt."""
+    return saved | {"learnt_in_format_1": True}
