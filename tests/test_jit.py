@@ -1,6 +1,9 @@
 import os
+import runpy
 import subprocess
 import sys
+
+import numba
 
 MOMENTS = """
 import logging
@@ -20,3 +23,37 @@ def test_the_run_that_compiles_says_so_and_gives_the_digits_of_later_runs(tmp_pa
     )
     assert "Compiling" in first.stderr and "Compiling" not in second.stderr
     assert first.stdout == second.stdout
+
+
+KERNEL = """
+from cytorule.jit import kernel
+
+@kernel
+def double(x):
+    return 2 * x
+
+print(double(21), sum(double.stats.cache_hits.values()))
+"""
+
+
+def test_a_damaged_cache_is_compiled_again_and_mended(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    script = tmp_path / "script.py"
+    script.write_text(KERNEL)
+
+    def cache_hits():
+        runpy.run_path(str(script), run_name="__main__")
+        answer, hits = capsys.readouterr().out.split()
+        assert answer == "42"
+        return int(hits)
+
+    assert cache_hits() == 0
+    for suffix, damage in [
+        ("nbi", lambda content: b""),
+        ("nbi", lambda content: content[: len(content) // 2]),
+        ("nbi", lambda content: bytes(len(content))),
+        ("nbc", lambda content: content[:100]),
+    ]:
+        (file,) = tmp_path.rglob(f"*.{suffix}")
+        file.write_bytes(damage(file.read_bytes()))
+        assert [cache_hits(), cache_hits()] == [0, 1]

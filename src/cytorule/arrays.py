@@ -1,4 +1,4 @@
-"""Names for the arrays in signatures.
+"""Names for the arrays in signatures, and checks of the arrays in a saved model.
 
 The model file reads a field annotated with one of these as an array of that kind.
 """
@@ -13,19 +13,17 @@ Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 Values = NDArray[np.floating[Any]]  # as read from a file: single precision where that loses nothing
 
-# Once a block this large has been freed, glibc reuses the memory of smaller arrays. Until then it hands them
-# back to the system and faults them in again for every file, which costs a quarter of the time.
-np.empty(31 * 2**20, np.uint8)
-
 
 def check_shape(name: str, array: Floats | Ints, *shape: int) -> None:
-    """Raise ValueError unless the array has this shape (−1: any length) and only finite values."""
-    if array.ndim != len(shape) or any(n not in (-1, m) for n, m in zip(shape, array.shape, strict=True)):
+    """Raise ValueError unless the array has this shape and only finite values. A length of −1 allows any."""
+    lengths_fit = all(wanted in (-1, actual) for wanted, actual in zip(shape, array.shape, strict=False))
+    if array.ndim != len(shape) or not lengths_fit:
         raise ValueError(f"{name} has shape {array.shape}, where {shape} is needed")
     if not np.isfinite(array).all():
         raise ValueError(f"{name} is not finite")
 
 
 def require(condition: object, problem: str) -> None:
+    """Raise ValueError, saying `problem`, unless the condition holds."""
     if not condition:
         raise ValueError(problem)

@@ -17,12 +17,17 @@ from cytorule.jit import inner_kernel, summing_kernel
 from cytorule.numerics.gram import BLOCK, TILE, add_products, symmetric, tiles
 
 NOT_FINITE = "The values include NaN or infinity. Leave those events out."
-REDUNDANT = 1e-10  # a channel adds nothing if earlier ones leave less than this share of its variance
+# A channel adds nothing if earlier ones leave less than this share of its variance. That is well above rounding
+# error, and far below the noise of any detector.
+REDUNDANT = 1e-10
 
 
 @dataclass(frozen=True)
 class Moments:
-    """Each group's count, mean and scatter about that mean. Adding two gives those of all their events."""
+    """Each group's count, mean and scatter, which is the sum of the products of deviations from the mean.
+
+    Adding two gives the moments of all their events together.
+    """
 
     counts: Ints  # groups
     means: Floats  # groups by channels
@@ -72,23 +77,26 @@ def labelled_rows(X: ArrayLike, y: ArrayLike) -> tuple[Floats, Ints]:
     """Return events and their classes as the kernels take them."""
     values, labels = np.ascontiguousarray(X, dtype=np.float64), np.ascontiguousarray(y, dtype=np.int64)
     if values.ndim != 2 or labels.shape != values.shape[:1]:
-        raise CytoruleError(f"Values of shape {values.shape} do not match labels of shape {labels.shape}.")
+        raise CytoruleError(
+            f"Values of shape {values.shape} do not match labels of shape {labels.shape}.",
+            code="shape_mismatch",
+        )
     return values, labels
 
 
 def moments(X: ArrayLike, y: ArrayLike, groups: int) -> Moments:
-    """Return the moments of `X` in each group 0, 1, ... of `y`. Rows of other groups, as −1, are skipped."""
+    """Return the moments of `X` in each group 0, 1, ... of `y`. Rows with any other `y` are skipped."""
     values, labels = labelled_rows(X, y)
 
     def of_block(start: int) -> Moments:
-        waiting = tiles(groups, values.shape[1])
+        group_tiles = tiles(groups, values.shape[1])
         counts, means = np.zeros(groups, np.int64), np.zeros((groups, values.shape[1]))
-        scatters = np.zeros((groups, waiting.shape[1], waiting.shape[1]))
-        _gather(
-            values[start : start + BLOCK], labels[start : start + BLOCK], waiting, counts, means, scatters
+        scatters = np.zeros((groups, group_tiles.shape[1], group_tiles.shape[1]))
+        _accumulate(
+            values[start : start + BLOCK], labels[start : start + BLOCK], group_tiles, counts, means, scatters
         )
         if not np.isfinite(scatters).all():
-            raise CytoruleError(NOT_FINITE)
+            raise CytoruleError(NOT_FINITE, code="non_finite_values")
         return Moments(counts, means, symmetric(scatters, values.shape[1]))
 
     return reduce(add, parallel.run(of_block, range(0, max(1, len(values)), BLOCK)))
@@ -96,7 +104,7 @@ def moments(X: ArrayLike, y: ArrayLike, groups: int) -> Moments:
 
 def independent(covariance: Floats) -> Mask:
     """Return which channels are neither constant nor, to rounding, a combination of earlier ones."""
-    left = covariance.copy()
+    left = covariance.copy()  # the covariance that the channels used so far do not explain
     used = np.zeros(len(left), dtype=np.bool_)
     for j in range(len(left)):
         used[j] = left[j, j] > REDUNDANT * covariance[j, j] > 0
@@ -129,18 +137,24 @@ def quadratic(groups: Moments, borrowed: float = 1.0) -> Quadratic:
 
 
 def _usable(groups: Moments) -> tuple[Floats, Mask]:
+    """Return the pooled covariance and the channels to use, or refuse groups that give no discriminant."""
     if len(groups.counts) < 2 or not groups.counts.all():
         raise CytoruleError(
-            f"A discriminant needs events in two or more classes; found {groups.counts.tolist()}."
+            f"A discriminant needs events in two or more classes; found {groups.counts.tolist()}.",
+            code="empty_class",
         )
     pooled = groups.pooled
     used = independent(pooled)
     if not used.any():
-        raise CytoruleError("No channel varies within the classes. Choose other channels, or add events.")
+        raise CytoruleError(
+            "No channel varies within the classes. Choose other channels, or add events.",
+            code="constant_channels",
+        )
     return pooled, used
 
 
 def _whitener(covariance: Floats, used: Mask) -> Floats:
+    """Return the lower-triangular W for which W @ x has unit covariance, with zeros for unused channels."""
     whitener = np.zeros_like(covariance)
     inner = np.ix_(used, used)
     spread = np.sqrt(covariance.diagonal()[used])
@@ -150,34 +164,36 @@ def _whitener(covariance: Floats, used: Mask) -> Floats:
 
 
 @summing_kernel
-def _gather(X: Floats, y: Ints, waiting: Floats, counts: Ints, means: Floats, scatters: Floats) -> None:
-    """Deal events out to a tile per group, and absorb each tile as it fills."""
+def _accumulate(
+    X: Floats, y: Ints, group_tiles: Floats, counts: Ints, means: Floats, scatters: Floats
+) -> None:
+    """Copy events into a tile for their group, and add each full tile to that group's moments."""
     filled, sums = np.zeros(len(counts), np.int64), np.empty(X.shape[1])
     for i in range(len(X)):
         g = y[i]
         if 0 <= g < len(counts):
             place = filled[g]
             for j in range(X.shape[1]):
-                waiting[g, j, place] = X[i, j]
+                group_tiles[g, j, place] = X[i, j]
             filled[g] = place + 1
             if place + 1 == TILE:
-                _absorb(waiting[g], filled[g], counts[g], means[g], scatters[g], sums)
+                _add_tile(group_tiles[g], filled[g], counts[g], means[g], scatters[g], sums)
                 counts[g] += TILE
                 filled[g] = 0
     for g in range(len(counts)):
         if filled[g]:
-            _absorb(waiting[g], filled[g], counts[g], means[g], scatters[g], sums)
+            _add_tile(group_tiles[g], filled[g], counts[g], means[g], scatters[g], sums)
             counts[g] += filled[g]
 
 
 @inner_kernel
-def _absorb(tile: Floats, events: int, count: int, mean: Floats, scatter: Floats, sums: Floats) -> None:
+def _add_tile(tile: Floats, events: int, count: int, mean: Floats, scatter: Floats, sums: Floats) -> None:
     """Update a mean and scatter from deviations, which stay small however far the values are from zero.
 
     With deviations d from the mean so far, the scatter grows by Σdd′ − (Σd)(Σd)′ / (count + events).
     """
     for j in range(len(mean)):
-        centre = mean[j] if count else tile[j, 0]
+        centre = mean[j] if count else tile[j, 0]  # the first event stands in until there is a mean
         total = 0.0
         for i in range(events):
             tile[j, i] -= centre

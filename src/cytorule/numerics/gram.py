@@ -1,5 +1,7 @@
 """Sums of products over a tile of events that stays in the processor's nearest cache."""
 
+import math
+
 import numpy as np
 
 from cytorule.arrays import Floats
@@ -10,16 +12,17 @@ BLOCK = 2**16  # events that one thread takes at a time
 
 
 def tiles(count: int, channels: int) -> Floats:
-    """Return `count` zeroed tiles of channels by events, with the rows that `add_products` needs."""
-    # Rows of exactly 256 numbers would compete for the same few cache sets.
-    return np.zeros((count, -(-channels // 3) * 3, TILE + 8))
+    """Return `count` zeroed tiles of channels by events. `add_products` needs a multiple of three rows."""
+    rows = 3 * math.ceil(channels / 3)
+    # Rows of exactly TILE numbers would all map to the same few places in the cache, and evict each other.
+    return np.zeros((count, rows, TILE + 8))
 
 
 @inner_kernel
 def add_products(left: Floats, right: Floats, events: int, total: Floats) -> None:
     """Add left @ right.T over the first `events` columns to the lower triangle of `total`.
 
-    Nine sums run at once, so that six loads feed nine multiplications.
+    It works on three rows of each at a time, so that six numbers read from memory serve nine multiplications.
     """
     for j in range(0, len(left), 3):
         for k in range(0, j + 1, 3):

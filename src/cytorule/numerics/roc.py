@@ -62,6 +62,7 @@ class Curve:
         """Return at most `most` of the points, dense enough in the corners for logarithmic axes."""
         if len(self.cutoffs) <= most:
             return self
+        # Half of the points are chosen along each axis: half of those evenly, and a quarter in each tail.
         tail = np.geomspace(1 / len(self.cutoffs), 0.1, most // 8)
         rates = np.concatenate([tail, np.linspace(0, 1, most // 4 - 1), 1 - tail])
         found = [
@@ -95,7 +96,7 @@ def delong(scores: ArrayLike, positive: ArrayLike, confidence: float = 0.95) -> 
     area = (below + tied / 2) / (n1 * n0)
     if min(n1, n0) < 2:
         return Area(area, None, None, None)
-    spread0 = _placements(negatives, positives)[2]
+    _, _, spread0 = _placements(negatives, positives)
     error = math.sqrt(spread1 / (n0 * n0 * n1 * (n1 - 1)) + spread0 / (n1 * n1 * n0 * (n0 - 1)))
     if error == 0:
         return Area(area, None, None, None)
@@ -107,29 +108,42 @@ def roc_curve(scores: ArrayLike, positive: ArrayLike) -> Curve:
     """Return the curve with one point for each distinct score."""
     positives, negatives = _sorted_classes(scores, positive)
     points = np.empty((3, len(positives) + len(negatives) + 1))
-    return Curve(*points[:, : _trace(positives, negatives, points)])
+    count = _trace(positives, negatives, points)
+    cutoffs, false_positive, true_positive = points[:, :count]
+    return Curve(cutoffs, false_positive, true_positive)
 
 
 def _sorted_classes(scores: ArrayLike, positive: ArrayLike) -> tuple[Floats, Floats]:
+    """Return the scores of the positives and of the negatives, each in rising order."""
     values = np.ascontiguousarray(scores, dtype=np.float64)
     mask = np.ascontiguousarray(positive, dtype=np.bool_)
     if values.ndim != 1 or values.shape != mask.shape:
-        raise CytoruleError(f"Scores of shape {values.shape} do not match labels of shape {mask.shape}.")
+        raise CytoruleError(
+            f"Scores of shape {values.shape} do not match labels of shape {mask.shape}.",
+            code="shape_mismatch",
+        )
     parted = np.empty(len(values))
-    count = _part(values, mask, parted)
+    count = _split_by_class(values, mask, parted)
     positives, negatives = parted[:count], parted[count:]
     if not (len(positives) and len(negatives)):
-        raise CytoruleError(f"An ROC curve needs both classes; found {count} and {len(negatives)}.")
+        raise CytoruleError(
+            f"An ROC curve needs both classes; found {count} and {len(negatives)}.", code="empty_class"
+        )
     positives.sort()
     negatives.sort()
-    if math.isnan(positives[-1]) or math.isnan(negatives[-1]):
-        raise CytoruleError(f"{np.isnan(values).sum()} of {len(values)} scores are not numbers.")
+    if math.isnan(positives[-1]) or math.isnan(negatives[-1]):  # NaN sorts last
+        raise CytoruleError(
+            f"{np.isnan(values).sum()} of {len(values)} scores are not numbers.", code="non_finite_values"
+        )
     return positives, negatives
 
 
 @kernel
-def _part(scores: Floats, positive: Mask, parted: Floats) -> int:
-    """Fill `parted` with positives from the front and negatives from the back, without a branch."""
+def _split_by_class(scores: Floats, positive: Mask, parted: Floats) -> int:
+    """Fill `parted` with positives from the front and negatives from the back. Return the number of positives.
+
+    Each score is written at both ends and only one end moves on, which is quicker than an unpredictable branch.
+    """
     front, back = 0, len(scores) - 1
     for i in range(len(scores)):
         parted[front] = parted[back] = scores[i]
@@ -140,20 +154,24 @@ def _part(scores: Floats, positive: Mask, parted: Floats) -> int:
 
 @kernel
 def _placements(these: Floats, those: Floats) -> tuple[int, int, float]:
-    """Count `those` below and equal to each of `these`: both totals, and the scatter of below + equal / 2."""
-    below = through = all_below = all_tied = 0
+    """Compare each of `these` scores with all of `those`. Both are sorted.
+
+    Return the number of pairs in which `those` is lower, the number of tied pairs, and the sum of squared
+    deviations of the placements. A score's placement is the number of `those` below it, with ties counting half.
+    """
+    below = not_above = all_below = all_tied = 0
     first = total = squares = 0.0
     for i in range(len(these)):
         while below < len(those) and those[below] < these[i]:
             below += 1
-        through = max(through, below)
-        while through < len(those) and those[through] == these[i]:
-            through += 1
+        not_above = max(not_above, below)
+        while not_above < len(those) and those[not_above] == these[i]:
+            not_above += 1
         all_below += below
-        all_tied += through - below
+        all_tied += not_above - below
         if i == 0:
-            first = (below + through) / 2
-        place = (below + through) / 2 - first
+            first = (below + not_above) / 2
+        place = (below + not_above) / 2 - first  # measured from the first, so the squares lose no precision
         total += place
         squares += place * place
     return all_below, all_tied, max(0.0, squares - total * total / len(these))
@@ -161,6 +179,10 @@ def _placements(these: Floats, those: Floats) -> tuple[int, int, float]:
 
 @kernel
 def _trace(positives: Floats, negatives: Floats, points: Floats) -> int:
+    """Write cutoffs and false and true positive rates into the rows of `points`, and return how many there are.
+
+    The two sorted lists are merged from the top; `i` and `j` count the scores that are left in each.
+    """
     n1, n0 = len(positives), len(negatives)
     i, j, count = n1, n0, 0
     last = np.nan
@@ -180,6 +202,7 @@ def _trace(positives: Floats, negatives: Floats, points: Floats) -> int:
 
 @kernel
 def _area(x: Floats, y: Floats) -> float:
+    """Return the area under a curve by the trapezoid rule, without the temporary arrays of `np.trapezoid`."""
     total = 0.0
     for i in range(1, len(x)):
         total += (x[i] - x[i - 1]) * (y[i] + y[i - 1])

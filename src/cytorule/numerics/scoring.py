@@ -1,4 +1,8 @@
-"""Kernels that score events. Each event's sums run in one fixed order, whatever surrounds it."""
+"""Kernels that score events.
+
+Each event's terms are added in one fixed order, so its score is the same to the last digit in any file and any
+block. A matrix product from BLAS does not promise that, and an event on the cutoff could then change sides.
+"""
 
 import math
 
@@ -7,7 +11,7 @@ import numpy as np
 from cytorule.arrays import Floats, Ints
 from cytorule.jit import kernel
 
-TILE = 136  # events side by side in vector registers, each still summed in its own fixed order
+TILE = 136  # events that `gaussians` works on together, so that its inner loops use vector instructions
 
 
 @kernel
@@ -72,14 +76,19 @@ def gaussians(X: Floats, means: Floats, whiteners: Floats, offsets: Floats) -> F
 def trees(
     X: Floats, channels: Ints, thresholds: Floats, leaves: Floats, columns: Ints, classes: int
 ) -> Floats:
-    """Return the sum of the leaves reached, by class. All events descend a level together, without branches."""
+    """Return the sum of the leaves that each event reaches, as events by classes.
+
+    Every tree is complete, and is a row of `channels`, `thresholds` and `leaves`. Node n has the children 2n + 1
+    and, for values above its threshold, 2n + 2. Tree t adds to class `columns[t]`. All events descend a level
+    together, which needs no branches.
+    """
     out = np.zeros((len(X), classes))
     nodes = np.empty(len(X), np.uint32)
-    inner = channels.shape[1]
+    inner = channels.shape[1]  # the number of nodes that are not leaves
     for t in range(len(leaves)):
         for i in range(len(X)):
             nodes[i] = 0
-        passed = 0
+        passed = 0  # the number of nodes in the levels so far
         while passed < inner:
             for i in range(len(X)):
                 node = nodes[i]
@@ -92,11 +101,15 @@ def trees(
 
 @kernel
 def least_risk(logs: Floats, calls: Floats) -> Floats:
-    """Return the least over rows r of `log Σ calls[r, c] · exp(logs[c])`, for each event."""
+    """Return the least over rows r of `log Σ calls[r, c] · exp(logs[c])`, for each event.
+
+    With `logs` the classes' log likelihoods, and `calls[r, c]` the prior of class c times the cost of giving it
+    call r, this is the log of the best call's expected cost, up to a term that all calls share.
+    """
     out = np.empty(len(logs))
     for i in range(len(logs)):
         for r in range(len(calls)):
-            top = -math.inf
+            top = -math.inf  # taken out of the sum, so that exp cannot overflow
             for c in range(calls.shape[1]):
                 if calls[r, c] > 0 and logs[i, c] > top:
                     top = logs[i, c]

@@ -1,7 +1,9 @@
 """Arithmetic for use inside kernels, on arrays so small that a call to BLAS or libm would cost more.
 
-Rows go four at a time, so `rows` needs three valid entries past `count`, and the vector indexed like it
-three spare ones. Loops over a `length` that is a multiple of LANES run wholly in vector registers.
+`project` and `combine` take four rows of a matrix at a time, and so may run up to three entries past `count`.
+There `rows` must hold valid indices, and `out` or `weights` must have room.
+
+Loops over a `length` that is a multiple of LANES run wholly in vector registers.
 """
 
 import numpy as np
@@ -10,15 +12,16 @@ from numpy.typing import NDArray
 from cytorule.arrays import Floats
 from cytorule.jit import inner_kernel
 
-Rows = NDArray[np.uint64]  # unsigned, which spares the test for a negative index
-LANES = 16
+Rows = NDArray[np.uint64]  # indices of rows; unsigned, so that numba need not test for negative ones
+LANES = 16  # numbers in one pass of a vectorised loop
+CACHE_LINE = 8  # numbers in the 64 bytes that a processor fetches at once
 
 
 def aligned_zeros(rows: int, length: int) -> Floats:
     """Return a matrix of zeros whose rows are padded to a multiple of LANES and start on a cache line."""
     length += -length % LANES
-    memory = np.zeros(rows * length + 7)
-    start = -memory.ctypes.data % 64 // 8
+    memory = np.zeros(rows * length + CACHE_LINE - 1)
+    start = -(memory.ctypes.data // memory.itemsize) % CACHE_LINE
     return memory[start : start + rows * length].reshape(rows, length)
 
 
@@ -61,6 +64,7 @@ def add_outer(matrix: Floats, count: int, length: int, left: Floats, right: Floa
 
 @inner_kernel
 def dot(left: Floats, right: Floats, length: int) -> float:
+    """Return ``left[:length] @ right[:length]``."""
     total = 0.0
     for i in range(length):
         total += left[i] * right[i]
@@ -69,16 +73,24 @@ def dot(left: Floats, right: Floats, length: int) -> float:
 
 @inner_kernel
 def padded(length: int) -> int:
+    """Return `length` rounded up to a multiple of LANES, which as a power of two can be done with a bit mask."""
     return (length + LANES - 1) & -LANES
 
 
 @inner_kernel
 def decay(x: float) -> float:
-    """Return exp(−|x|) to rounding error, in a form that vectorises. It stops falling at 1e-130."""
+    """Return exp(−|x|) to rounding error, in a form that vectorises, as `math.exp` does not.
+
+    With −|x| = power × ln 2 + r, the result is 2**power × exp(r), and r is small enough for Padé's [6/6]
+    approximant. Beyond |x| = 300 the result stays at 5e-131, so that products of two are still normal numbers.
+    """
     x = -abs(x) if abs(x) < 300.0 else -300.0
-    power = np.int32(x * 1.4426950408889634 - 0.5)
+    power = np.int32(x * 1.4426950408889634 - 0.5)  # x / ln 2, rounded
     r = x - power * 0.6931471805599453
     square = r * r
-    even = 1.0 + square * (5 / 44 + square * (1 / 792 + square * (1 / 665280)))  # Padé's [6/6] approximant
+    even = 1.0 + square * (5 / 44 + square * (1 / 792 + square * (1 / 665280)))
     odd = r * (0.5 + square * (1 / 66 + square * (1 / 15840)))
-    return (even + odd) / (even - odd) * np.int64((power + 1023) << 52).view(np.float64)
+    two_to_the_power = np.int64((power + 1023) << 52).view(
+        np.float64
+    )  # written into a double's exponent bits
+    return (even + odd) / (even - odd) * two_to_the_power

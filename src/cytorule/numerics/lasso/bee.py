@@ -6,12 +6,22 @@ their shares. The priors assume z-scored features. The minimum over a path is a 
 far too low as an estimate of that model's error.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.special import stdtr
 
 from cytorule.arrays import Floats, Mask
 
-SIDES = np.array([[1.0], [-1.0]])  # class 0 is miscalled above zero, class 1 below
+WRONG_SIDE = np.array([[1.0], [-1.0]])  # the sign of a wrong score, for class 0 and for class 1
+PRIOR_WEIGHT = 0.5  # ν in the paper: the prior mean counts as half a sample
+
+
+class _Classes(NamedTuple):
+    members: Floats  # classes by samples, 1 where the sample belongs to the class
+    sizes: Floats  # classes by one
+    means: Floats  # classes by features
+    deviations: Floats  # samples by features: each sample less its class's mean
 
 
 def scaled_identity(X: Floats, y: Mask, coefficients: Floats, intercepts: Floats) -> Floats:
@@ -28,18 +38,19 @@ def scaled_identity(X: Floats, y: Mask, coefficients: Floats, intercepts: Floats
 def general(X: Floats, y: Mask, coefficients: Floats, intercepts: Floats) -> Floats:
     """Return the estimates for any covariance, with the paper's prior: κ = P + 2, ν = ½, S = I, m = 0."""
     members, n, means, deviations = _classes(X, y)
-    centre, shrinkage, length = means @ coefficients.T, n / (n + 0.5), _squared_lengths(coefficients)
-    scatter = length + members @ (deviations @ coefficients.T) ** 2 + 0.5 * shrinkage * centre**2
-    variance = scatter * (n + 1.5) / ((n + 0.5) * (n + 3))
-    return _error(shrinkage * centre + intercepts, variance, n + 3, n, length == 0)
+    centre, length = means @ coefficients.T, _squared_lengths(coefficients)
+    shrinkage = n / (n + PRIOR_WEIGHT)  # of the posterior mean towards the prior's zero
+    scatter = length + members @ (deviations @ coefficients.T) ** 2 + PRIOR_WEIGHT * shrinkage * centre**2
+    freedom = n + 3  # κ + n − P + 1
+    variance = scatter * (n + (PRIOR_WEIGHT + 1)) / ((n + PRIOR_WEIGHT) * freedom)
+    return _error(shrinkage * centre + intercepts, variance, freedom, n, length == 0)
 
 
-def _classes(X: Floats, y: Mask) -> tuple[Floats, Floats, Floats, Floats]:
-    """Return membership, size and mean with a row per class, and each sample less its class's mean."""
+def _classes(X: Floats, y: Mask) -> _Classes:
     members = np.array([~y, y], dtype=np.float64)
     n = members.sum(axis=1, keepdims=True)
     means = members @ X / n
-    return members, n, means, X - means[y.astype(np.intp)]
+    return _Classes(members, n, means, X - means[y.astype(np.intp)])
 
 
 def _squared_lengths(rows: Floats) -> Floats:
@@ -47,8 +58,14 @@ def _squared_lengths(rows: Floats) -> Floats:
 
 
 def _error(centre: Floats, variance: Floats, freedom: Floats, n: Floats, empty: Mask) -> Floats:
-    """Weigh the classes' errors, given the Student t that a new sample's score follows in each."""
+    """Return each model's error: the mean of the classes' errors, weighted by their sizes `n`.
+
+    In each class a new sample's score follows Student's t. `centre`, `variance` (its squared scale) and `freedom`
+    describe that, as classes by models. A model that is `empty` of features gives every sample the same score.
+    """
     known = (variance > 0) & (freedom > 0)
-    t = SIDES * centre / np.sqrt(np.where(known, variance, np.inf))  # otherwise 0, for an error of ½
-    errors = np.where(empty, (centre > 0) == (SIDES > 0), stdtr(np.maximum(freedom, 1), t))
+    t = (
+        WRONG_SIDE * centre / np.sqrt(np.where(known, variance, np.inf))
+    )  # 0 if unknown, which gives an error of ½
+    errors = np.where(empty, (centre > 0) == (WRONG_SIDE > 0), stdtr(np.maximum(freedom, 1), t))
     return n[:, 0] @ errors / n.sum()

@@ -9,7 +9,7 @@ from cytorule.arrays import Floats, Ints, Mask
 from cytorule.errors import CytoruleError
 from cytorule.numerics.lasso.solver import follow_path
 
-LARGEST = 1e100  # squares and their sums must not overflow
+LARGEST = 1e100  # the largest value accepted, so that sums of squares cannot overflow
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,59 +39,89 @@ def lasso_path(X: ArrayLike, y: ArrayLike, lambdas: ArrayLike, *, alpha: float =
 
     Parameters
     ----------
-    X : samples by features. Values are taken as given, so standardise them first if their units differ.
-    y : two classes; the one that sorts last (1, True) is the event.
-    lambdas : positive penalties, in any order.
-    alpha : 1 for the lasso, 0 for ridge, between them for the elastic net.
+    X
+        Samples by features. Values are taken as given, so standardise them first if their units differ.
+    y
+        Each sample's class, of two. The one that sorts last (1, True) is the positive class.
+    lambdas
+        Positive penalties, in any order.
+    alpha
+        1 for the lasso, 0 for ridge, and a value between them for the elastic net.
+
+    Returns
+    -------
+    LassoPath
+        Its `coefficients` have a row per penalty, and its `intercepts` an entry per penalty.
 
     Examples
     --------
     >>> lasso_path([[-2], [-1], [1], [2]], [0, 0, 1, 1], [1, 0.1]).coefficients.round(2).tolist()
     [[0.0], [1.78]]
     """
-    values, events = _numbers(X, "X"), _events(y)
+    values, positive = _numbers(X, "X"), _positives(y)
     penalties = _numbers(lambdas, "lambdas")
-    if values.ndim != 2 or events.shape != values.shape[:1]:
+    if values.ndim != 2 or positive.shape != values.shape[:1]:
         raise CytoruleError(
-            f"X must be samples by features and y one label per sample, not {values.shape} and {events.shape}."
+            f"X must be samples by features and y one label per sample, not {values.shape} and {positive.shape}.",
+            code="shape_mismatch",
+            parameter="y",
         )
     if penalties.ndim != 1 or not (penalties > 0).all():
-        raise CytoruleError("lambdas must be a list of positive numbers.")
-    return solve(values, events, penalties, alpha)
+        raise CytoruleError(
+            "lambdas must be a list of positive numbers.", code="invalid_value", parameter="lambdas"
+        )
+    return solve(values, positive, penalties, alpha)
 
 
 def solve(X: Floats, y: Mask, lambdas: Floats, alpha: float) -> LassoPath:
     """Return the path for finite values, both classes present, and positive penalties."""
     if not 0 <= alpha <= 1:
-        raise CytoruleError(f"alpha is {alpha}; it must lie between 0 (ridge) and 1 (lasso).")
+        raise CytoruleError(
+            f"alpha is {alpha}; it must lie between 0 (ridge) and 1 (lasso).",
+            code="invalid_value",
+            parameter="alpha",
+        )
     order = np.argsort(-lambdas)
     coefficients, intercepts, solved = follow_path(X, y, lambdas, order, float(alpha))
     if solved < len(lambdas):
         raise CytoruleError(
             f"The logistic fit did not converge at λ = {lambdas[order[solved]]:.3g}. "
-            "Standardise the features or use larger penalties."
+            "Standardise the features or use larger penalties.",
+            code="not_converged",
         )
     return LassoPath(lambdas, coefficients, intercepts)
 
 
 def _numbers(values: ArrayLike, name: str) -> Floats:
+    """Return finite values as the one type of array that the solver is compiled for, or refuse them."""
     try:
-        numbers = np.require(values, np.float64, ["C", "W", "E"])
+        numbers = np.require(values, np.float64, ["C_CONTIGUOUS", "WRITEABLE", "ENSUREARRAY"])
     except (TypeError, ValueError) as error:
-        raise CytoruleError(f"{name} must hold numbers only ({error}).") from None
+        raise CytoruleError(
+            f"{name} must hold numbers only ({error}).", code="invalid_value", parameter=name
+        ) from None
     if not -LARGEST < numbers.min(initial=0) <= numbers.max(initial=0) < LARGEST:
         count = np.count_nonzero(~(np.abs(numbers) < LARGEST))
         raise CytoruleError(
-            f"{name} has {count} values that are missing or beyond ±{LARGEST:g}. Leave them out."
+            f"{name} has {count} values that are missing or beyond ±{LARGEST:g}. Leave them out.",
+            code="non_finite_values",
+            parameter=name,
         )
     return numbers
 
 
-def _events(y: ArrayLike) -> Mask:
+def _positives(y: ArrayLike) -> Mask:
+    """Return which samples are of the class that sorts last, or refuse labels that are not of two classes."""
     labels = np.asarray(y)
     classes = set(labels.ravel().tolist())
-    if any(label is None or label != label for label in classes):
-        raise CytoruleError("y has missing labels. Leave those samples out.")
+    if any(label is None or label != label for label in classes):  # only NaN differs from itself
+        raise CytoruleError(
+            "y has missing labels. Leave those samples out.", code="missing_label", parameter="y"
+        )
     if len(classes) != 2:
-        raise CytoruleError(f"y must hold exactly two classes, and holds {len(classes)}.")
+        raise CytoruleError(
+            f"y must hold exactly two classes, and holds {len(classes)}.",
+            code="not_two_classes",
+            parameter="y",
+        )
     return labels == max(classes)

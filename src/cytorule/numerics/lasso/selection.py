@@ -18,6 +18,7 @@ from cytorule.numerics.small_matrix import decay
 CRITERIA = ("bee", "bee-general", "cv", "loo", "bic", "ebic")
 LOG10_LAMBDAS = -np.arange(181) / 20  # the paper's grid: 0, −0.05, ..., −9
 LAMBDAS = 10**LOG10_LAMBDAS
+FACTORS_PER_LOG = 1000  # a product of this many factors of at most 2 cannot overflow
 
 
 def standardise(X: Floats) -> tuple[Floats, Floats, Floats]:
@@ -25,7 +26,7 @@ def standardise(X: Floats) -> tuple[Floats, Floats, Floats]:
     centre = X.mean(axis=0)
     Z = np.subtract(X, centre, order="C")
     scale = np.sqrt(np.einsum("ij,ij->j", Z, Z) / len(X))
-    constant = scale <= 1e-12 * np.abs(centre)  # what varies is rounding error
+    constant = scale <= 1e-12 * np.abs(centre)  # such a column varies by rounding error alone
     Z[:, constant], scale[constant] = 0, 1
     Z /= scale
     return Z, centre, scale
@@ -38,7 +39,7 @@ class Candidates:
     X: Floats
     y: Mask
     alpha: float
-    Z: Floats
+    Z: Floats  # (X − centre) / scale
     centre: Floats
     scale: Floats
     path: LassoPath
@@ -60,22 +61,28 @@ class Candidates:
         ties go to the lower held-out deviance. Other ties go to the largest penalty.
         """
         if criterion in ("cv", "loo"):
-            curve, tiebreak = np.mean([self._cross_validate(fold) for fold in folds], axis=0)
-            return Selection(self, curve, int(np.lexsort((tiebreak, curve.round(12)))[0]))
+            curve, deviance = np.mean([self._cross_validate(fold) for fold in folds], axis=0)
+            ranking = np.lexsort((deviance, curve.round(12)))  # rounded, so that equal errors do tie
+            return Selection(self, curve, int(ranking[0]))
         if criterion in ("bee", "bee-general"):
             estimator = bee.scaled_identity if criterion == "bee" else bee.general
             curve = estimator(self.Z, self.y, self.path.coefficients, self.path.intercepts)
         elif criterion in ("bic", "ebic"):
-            curve = self._information(extended=criterion == "ebic")
+            curve = self._bic(extended=criterion == "ebic")
         else:
-            raise unknown("criterion", criterion, CRITERIA)
+            raise unknown("criterion", criterion, CRITERIA, parameter="select")
         return Selection(self, curve, int(curve.argmin()))
 
-    def _information(self, *, extended: bool) -> Floats:
-        """Deviance + k ln n; the extended form adds 2γ ln C(P, k), with γ = ½."""
+    def _bic(self, *, extended: bool) -> Floats:
+        """Return the BIC, deviance + k ln n, of each model with k features.
+
+        The extended BIC adds 2γ ln C(P, k), with γ = ½ and P the number of features that vary.
+        """
         k, width = self.path.sizes, np.count_nonzero(self.Z.any(axis=0))
         curve = _deviance(self.path.scores(self.Z), self.y) + k * np.log(len(self.y))
-        return curve + gammaln(width + 1) - gammaln(k + 1) - gammaln(width - k + 1) if extended else curve
+        if extended:
+            return curve + gammaln(width + 1) - gammaln(k + 1) - gammaln(width - k + 1)
+        return curve
 
     def _cross_validate(self, fold: Ints) -> tuple[Floats, Floats]:
         """Return the held-out error and deviance at each penalty, with scaling refitted in each fold."""
@@ -85,12 +92,13 @@ class Candidates:
             y = self.y[~held]
             if y.any() and not y.all():
                 scores[:, held] = self.fit(self.X[~held], y, self.alpha).scores(self.X[held])
-            else:  # every penalty calls the only class that is left
+            else:  # only one class is left to learn from, so every model predicts it
                 scores[:, held] = 1.0 if y.any() else -1.0
         return ((scores > 0) != self.y).mean(axis=1), _deviance(scores, self.y)
 
 
 def _deviance(scores: Floats, y: Mask) -> Floats:
+    """Return −2 log-likelihood for each row of log odds."""
     deviance = np.zeros(len(scores))
     _add_deviance(scores, np.where(y, 1.0, -1.0), deviance)
     return deviance
@@ -98,10 +106,15 @@ def _deviance(scores: Floats, y: Mask) -> Floats:
 
 @summing_kernel
 def _add_deviance(scores: Floats, label: Floats, deviance: Floats) -> None:
-    """Add 2 Σ log(1 + exp(−label × score)) for each row, with one logarithm for up to 1,000 terms."""
+    """Add 2 Σ log(1 + exp(−label × score)) to each row's deviance, where a label is ±1.
+
+    Each term is (|score| − label × score) + 2 log(1 + exp(−|score|)). Logarithms are slow, so the second parts
+    are multiplied together and share one.
+    """
     for row in range(len(scores)):
-        for start in range(0, len(label), 1000):
-            some, labels = scores[row, start : start + 1000], label[start : start + 1000]
+        for start in range(0, len(label), FACTORS_PER_LOG):
+            stop = start + FACTORS_PER_LOG
+            some, labels = scores[row, start:stop], label[start:stop]
             wrong, product = 0.0, 1.0
             for i in range(len(some)):
                 wrong += abs(some[i]) - labels[i] * some[i]
@@ -115,7 +128,7 @@ class Selection:
 
     candidates: Candidates
     curve: Floats  # the criterion at each of LAMBDAS
-    index: int
+    index: int  # of the chosen penalty
 
     @property
     def centre(self) -> Floats:

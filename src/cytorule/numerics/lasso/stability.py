@@ -14,7 +14,10 @@ def dice(chosen: Mask) -> float:
     sizes = sets.sum(axis=1)
     together = sizes[:, None] + sizes
     pairs = np.triu(together > 0, 1)
-    return float(np.mean(2 * (sets @ sets.T)[pairs] / together[pairs])) if pairs.any() else np.nan
+    if not pairs.any():
+        return np.nan
+    in_common = sets @ sets.T
+    return float(np.mean(2 * in_common[pairs] / together[pairs]))
 
 
 def empty_pairs(chosen: Mask) -> int:
@@ -31,6 +34,7 @@ def nogueira(chosen: Mask) -> tuple[float, float]:
     frequency, sizes, mean = chosen.mean(axis=0), chosen.mean(axis=1), chosen.mean()
     chance = mean * (1 - mean)
     stability = 1 - runs / (runs - 1) * np.mean(frequency * (1 - frequency)) / chance
+    # The variance is that of each run's influence on the estimate.
     overlap = (chosen * frequency).mean(axis=1) - sizes * mean
     influence = (overlap + stability / 2 * (2 * mean * sizes - sizes - mean + 1)) / chance
     return float(stability), float(2 * influence.std() / np.sqrt(runs))

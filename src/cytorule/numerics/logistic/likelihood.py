@@ -14,6 +14,9 @@ from cytorule.numerics.discriminant import NOT_FINITE, independent, moments
 from cytorule.numerics.gram import BLOCK, TILE, add_products, symmetric, tiles
 from cytorule.numerics.small_matrix import decay
 
+# Each event adds a factor of at most the number of classes, and 15 to the power TILE still fits in a double.
+MOST_CLASSES_IN_PRODUCT = 15
+
 
 @dataclass(frozen=True)
 class Point:
@@ -37,11 +40,11 @@ class Likelihood:
     weights: Floats  # empty if every event counts once
     classes: int
     centre: Floats
-    used: Mask
+    used: Mask  # which of the caller's channels are in X
 
     @classmethod
     def of(cls, X: Floats, y: Ints, weights: Floats) -> "Likelihood":
-        """Leave out channels that are constant or combinations of earlier ones."""
+        """Return the likelihood of these events, without channels that are constant or combinations of earlier ones."""
         whole = moments(X, np.zeros(len(y), np.int64), 1)
         used = independent(whole.scatters[0])
         values = X if used.all() else np.ascontiguousarray(X[:, used])
@@ -49,6 +52,7 @@ class Likelihood:
 
     @property
     def shape(self) -> tuple[int, int]:
+        """The parameters as a matrix: the classes but the first, by the intercept and the channels."""
         return self.classes - 1, len(self.centre) + 1
 
     @cached_property
@@ -84,15 +88,13 @@ class Likelihood:
             work = tiles(2, size)
             gradient, lower = np.zeros(self.shape), np.zeros((others, others, work.shape[1], work.shape[1]))
             data = self.X[rows], self.y[rows], self.weights[rows], self.centre
-            return (
-                _sweep(*data, theta.reshape(self.shape), information, work, gradient, lower),
-                gradient,
-                lower,
-            )
+            value = _sweep(*data, theta.reshape(self.shape), information, work, gradient, lower)
+            return value, gradient, lower
 
         values, gradients, lowers = zip(*parallel.run(of_block, range(0, len(self.y), BLOCK)), strict=True)
         if not np.isfinite(gradients).all():
-            raise CytoruleError(NOT_FINITE)
+            raise CytoruleError(NOT_FINITE, code="non_finite_values")
+        # The information has a block for each pair of classes. Complete each block, and then the whole.
         blocks = symmetric(np.sum(lowers, axis=0), size).transpose(0, 2, 1, 3).reshape(len(theta), -1)
         return Point(theta, sum(values), np.sum(gradients, axis=0).ravel(), symmetric(blocks, len(theta)))
 
@@ -109,6 +111,10 @@ def _sweep(
     gradient: Floats,
     lower: Floats,
 ) -> float:
+    """Return the log likelihood of some events, a tile at a time, and add their derivatives to the last two arrays.
+
+    `lower[a, b]` gets the lower triangle of the information between classes a + 1 and b + 1, for b ≤ a.
+    """
     others, size = theta.shape
     tile, weighted = work[0], work[1]
     shares, weight, factor = np.empty((others + 1, TILE)), np.empty(TILE), np.empty(TILE)
@@ -122,7 +128,7 @@ def _sweep(
             for j in range(len(centre)):
                 tile[j + 1, i] = rows[i, j] - centre[j]
         value += _probabilities(tile, labels, weight, theta, shares, factor, top)
-        value -= _log_sum(factor[:events], given, others < 15)
+        value -= _log_sum(factor[:events], given, others < MOST_CLASSES_IN_PRODUCT)
         for a in range(others):
             for i in range(events):
                 factor[i] = weight[i] * ((labels[i] == a + 1) - shares[a + 1, i])
@@ -131,7 +137,9 @@ def _sweep(
                 for i in range(events):
                     total += factor[i] * tile[j, i]
                 gradient[a, j] += total
-            for b in range(a + 1 if information else 0):
+            if not information:
+                continue
+            for b in range(a + 1):
                 for i in range(events):
                     factor[i] = weight[i] * shares[a + 1, i] * ((a == b) - shares[b + 1, i])
                 for j in range(size):
@@ -145,14 +153,20 @@ def _sweep(
 def _probabilities(
     tile: Floats, labels: Ints, weight: Floats, theta: Floats, shares: Floats, totals: Floats, top: Floats
 ) -> float:
-    """Fill `shares` with the probabilities, exp(score − top score) / total. Return Σ (own score − top score)."""
+    """Fill `shares` with the probabilities, exp(score − top score) / total, as classes by events.
+
+    Return the weighted sum of (own class's score − top score). The log likelihood is that less Σ log(totals).
+    """
     classes, events, size = len(shares), len(labels), theta.shape[1]
     for i in range(events):
         top[i] = 0.0
     for g in range(classes):
         for i in range(events):
             shares[g, i] = totals[i] = 0.0
-        for j in range(0, size if g else 0, 3):  # the tile's spare rows are zero
+        terms = size if g > 0 else 0  # class 0 scores zero
+        for j in range(
+            0, terms, 3
+        ):  # three rows at once; those past `size` hold zeros, so any factor will do
             a, b, c = theta[g - 1, j], theta[g - 1, min(j + 1, size - 1)], theta[g - 1, min(j + 2, size - 1)]
             for i in range(events):
                 shares[g, i] += a * tile[j, i] + b * tile[j + 1, i] + c * tile[j + 2, i]
@@ -174,7 +188,7 @@ def _probabilities(
 
 @inner_kernel
 def _log_sum(totals: Floats, weights: Floats, small: bool) -> float:
-    """Return the weighted sum of logarithms: as one logarithm, if the product is `small` enough to hold."""
+    """Return Σ weight × log(total). If the totals are `small` and unweighted, the log of their product is quicker."""
     product, total = 1.0, 0.0
     if small and not len(weights):
         for i in range(len(totals)):

@@ -14,19 +14,22 @@ from cytorule.numerics.logistic import firth
 from cytorule.numerics.logistic.likelihood import Likelihood
 from cytorule.wording import listing
 
-Z95 = 1.959963984540054
-LARGE = 100_000  # a fit to this many events starts from the fit to 4% of them
+Z95 = 1.959963984540054  # the normal quantile for two-sided 95% limits
+MOST_NEWTON_STEPS = 100
+MOST_HALVINGS = 40  # of one step
+
+# A fit to this many events starts from a pilot fit to one in PILOT_RATIO of them. That changes only the speed.
+LARGE = 100_000
+PILOT_RATIO = 25
 
 
 @dataclass(frozen=True)
 class Logistic:
     """`X @ coefficients.T + intercepts` is each class's log odds against class 0."""
 
-    coefficients: Floats  # classes by channels; the first row is zero
+    coefficients: Floats  # classes by channels; zero for class 0 and for unused channels
     intercepts: Floats
-    used: (
-        Mask  # false for a channel that is constant or a combination of earlier ones; its coefficients are 0
-    )
+    used: Mask  # false for a channel that is constant or a combination of earlier ones
     separated: bool  # the likelihood has no maximum, so these are Firth's estimates
 
 
@@ -72,16 +75,23 @@ def infer(X: ArrayLike, y: ArrayLike) -> Inference:
 
 
 def _checked(X: ArrayLike, y: ArrayLike, weights: ArrayLike | None) -> tuple[Floats, Ints, Floats]:
+    """Return the values, classes and weights of the events that have any weight. No weights give an empty array."""
     values, labels = labelled_rows(X, y)
     counted = np.empty(0) if weights is None else np.ascontiguousarray(weights, dtype=np.float64)
     if weights is not None:
         if counted.shape != labels.shape or not (np.isfinite(counted) & (counted >= 0)).all():
-            raise CytoruleError("Give one finite weight per event, and none below zero.")
+            raise CytoruleError(
+                "Give one finite weight per event, and none below zero.",
+                code="invalid_value",
+                parameter="weights",
+            )
         if not counted.all():
             values, labels, counted = values[counted > 0], labels[counted > 0], counted[counted > 0]
     if not len(labels) or labels.min() < 0 or not np.bincount(labels, minlength=2).all():
         found = listing(np.unique(labels)) or "none"
-        raise CytoruleError(f"Logistic regression needs events in each class 0, 1, ...; found {found}.")
+        raise CytoruleError(
+            f"Logistic regression needs events in each class 0, 1, ...; found {found}.", code="empty_class"
+        )
     return values, labels, counted
 
 
@@ -93,11 +103,15 @@ def _as_fit(data: Likelihood, theta: Floats, separated: bool) -> Logistic:
 
 
 def _estimate(X: Floats, y: Ints, weights: Floats) -> tuple[Likelihood, Floats, bool]:
+    """Return the likelihood, the estimates, and whether the classes are separated."""
     if len(y) >= LARGE and (piloted := _piloted(X, y, weights)):
-        return *piloted, False
+        data, estimates = piloted
+        return data, estimates, False
     data = Likelihood.of(X, y, weights)
     theta = _newton(data, data.null())
-    return (data, firth.maximise(data, data.null()).theta, True) if theta is None else (data, theta, False)
+    if theta is None:
+        return data, firth.maximise(data, data.null()).theta, True
+    return data, theta, False
 
 
 def _piloted(X: Floats, y: Ints, weights: Floats) -> tuple[Likelihood, Floats] | None:
@@ -105,7 +119,7 @@ def _piloted(X: Floats, y: Ints, weights: Floats) -> tuple[Likelihood, Floats] |
 
     If every channel is needed and a maximum exists for the sample, the same is true of the whole.
     """
-    rows = np.sort(np.random.default_rng(0).integers(len(y), size=len(y) // 25))
+    rows = np.sort(np.random.default_rng(0).integers(len(y), size=len(y) // PILOT_RATIO))
     pilot = Likelihood.of(X.take(rows, axis=0), y[rows], weights[rows] if len(weights) else weights)
     if not (pilot.used.all() and np.bincount(pilot.y, minlength=y.max() + 1).all()):
         return None
@@ -113,15 +127,18 @@ def _piloted(X: Floats, y: Ints, weights: Floats) -> tuple[Likelihood, Floats] |
         return None
     data = replace(pilot, X=X, y=y, weights=weights)
     point = data.at(start)
-    inverse, last = np.linalg.inv(point.information), math.nan
-    while True:  # so near the maximum the information hardly changes, and a gradient costs far less
+    # This near the maximum the information hardly changes, so later passes compute only the gradient.
+    inverse = np.linalg.inv(point.information)
+    last_gain = math.nan  # which fails both tests on the first pass
+    while True:
         step = inverse @ point.gradient
         gain = float(point.gradient @ step)
-        if gain * gain <= -1e-10 * point.value * last:  # the next gain would be gain² / last
+        if gain * gain <= -1e-10 * point.value * last_gain:  # the next would be about gain² / last_gain
             return data, point.theta + step
-        if gain > last / 10:
-            return None if (theta := _newton(data, start)) is None else (data, theta)
-        point, last = data.at(point.theta + step, information=False), gain
+        if gain > last_gain / 10:  # too slow, so the information does need updating
+            theta = _newton(data, start)
+            return None if theta is None else (data, theta)
+        point, last_gain = data.at(point.theta + step, information=False), gain
 
 
 def _newton(data: Likelihood, theta: Floats, tolerance: float = 1e-9) -> Floats | None:
@@ -133,18 +150,22 @@ def _newton(data: Likelihood, theta: Floats, tolerance: float = 1e-9) -> Floats 
     """
     lightest = float(data.weights.min()) if len(data.weights) else 1.0
     point, stalled = data.at(theta), 0
-    for _ in range(100):
-        if point.value > -lightest / 2:  # so every event is on its own side
+    for _ in range(MOST_NEWTON_STEPS):
+        # An event on the wrong side would cost at least ln 2 times its weight, so here none is.
+        if point.value > -lightest / 2:
             return None
         try:
             step = np.linalg.solve(point.information, point.gradient).astype(np.float64)
         except np.linalg.LinAlgError:
             return None
         if point.gradient @ step < -tolerance * point.value:
-            if np.ptp(np.append(data.scores(step), 0)) < 0.5:
+            change_in_log_odds = np.ptp(np.append(data.scores(step), 0))  # the 0 is class 0's score
+            if change_in_log_odds < 0.5:
                 return point.theta + step
-            if (stalled := stalled + 1) > 3:
+            stalled += 1
+            if stalled > 3:
                 return None
-        trials = (data.at(point.theta + step / 2**halvings) for halvings in range(40))
+        trials = (data.at(point.theta + step / 2**halvings) for halvings in range(MOST_HALVINGS))
+        # Take the longest step that loses no more than rounding error. The log likelihood is negative.
         point = next((trial for trial in trials if trial.value >= point.value * (1 + 1e-11)), point)
     return None
