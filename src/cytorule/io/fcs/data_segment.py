@@ -19,13 +19,9 @@ from cytorule.errors import CytoruleError
 class Storage(NamedTuple):
     """How one channel is stored."""
 
-    kind: str  # I, F, D or A
+    kind: str  # $DATATYPE: I (integer), F (float), D (double) or A (ASCII text)
     size: int  # bytes
     mask: int = 0  # for integers, the bits that count
-
-    @property
-    def fits_single(self) -> bool:
-        return self.kind == "F" or (self.kind == "I" and self.mask < 2**24)
 
 
 @dataclass(frozen=True)
@@ -55,26 +51,32 @@ class Segment:
         if not len(values):
             return
         width = sum(item.size for item in self.storage)
+        # Where stored values are as wide as the result's, they are read straight into it and converted there.
         in_place = self._alike and width == values[0].nbytes and not any(c.decades for c in self.channels)
         raw = values.view(np.uint8) if in_place else np.empty((len(values), width), np.uint8)
         with self.path.open("rb") as file:
             file.seek(self.start + first * width)
             if file.readinto(raw.data) < raw.nbytes:
-                raise CytoruleError(f"{self.path.name} became shorter while it was being read.")
-        if not (in_place and self.order == "<" and self.storage[0].kind in "FD" and not self._amplified):
+                message = f"{self.path.name} became shorter while it was being read."
+                raise CytoruleError(message, code="file_changed", sample=self.path.name)
+        is_native_float = self.order == "<" and self.storage[0].kind in "FD"
+        if self._amplified or not (in_place and is_native_float):
             with np.errstate(all="ignore"):
                 self._convert(raw, values)
 
     @cached_property
     def _alike(self) -> bool:
+        """Whether every channel has the same data type and width."""
         return len({(item.kind, item.size) for item in self.storage}) == 1
 
     @cached_property
     def _amplified(self) -> list[int]:
+        """The channels whose scale values differ from their stored numbers."""
         return [j for j, channel in enumerate(self.channels) if channel.decades or channel.gain != 1]
 
     def _convert(self, raw: NDArray[np.uint8], values: Values) -> None:
-        columns: dict[int, NDArray[Any]]
+        """Turn the bytes of some events into their scale values."""
+        columns: dict[int, NDArray[Any]]  # the stored numbers of the channels that are not done yet
         if self._alike:
             stored = self._stored(raw, self.storage)
             values.reshape(-1)[...] = stored.reshape(-1)  # flat arrays convert in place, with no copy
@@ -85,13 +87,14 @@ class Segment:
             columns = {j: self._stored(parts[j].copy(), [item])[:, 0] for j, item in enumerate(self.storage)}
         for j, column in columns.items():
             channel, item = self.channels[j], self.storage[j]
-            tabled = channel.decades and item.kind == "I" and item.size <= 4 and item.mask < 2**16
-            values[:, j] = (
-                _log_table(channel, item.mask).take(column) if tabled else channel.scale_values(column)
-            )
+            if channel.decades and item.kind == "I" and item.size <= 4 and item.mask < 2**16:
+                # There are so few possible numbers that looking them up is quicker than taking powers.
+                values[:, j] = _log_table(channel, item.mask).take(column)
+            else:
+                values[:, j] = channel.scale_values(column)
 
     def _stored(self, raw: NDArray[np.uint8], storage: Sequence[Storage]) -> NDArray[Any]:
-        """Return the numbers in the bytes of channels that are all stored in one way. The bytes are used up."""
+        """Return the numbers in the bytes of channels that are all stored in one way. `raw` may be overwritten."""
         kind, size = storage[0].kind, storage[0].size
         if kind == "A":
             return ascii_numbers(raw.view(f"S{size}"), self.path.name)
@@ -110,18 +113,23 @@ def _numbers(raw: NDArray[np.uint8], order: str, letter: str) -> NDArray[Any]:
     size = raw.shape[2]
     if order == "PDP":  # little-endian 16-bit words, the high word first
         raw, order = (np.ascontiguousarray(raw[:, :, [2, 3, 0, 1]]) if size == 4 else raw), "<"
-    if spare := 2 ** math.ceil(math.log2(size)) - size:
+    spare = 2 ** math.ceil(math.log2(size)) - size
+    if spare:  # NumPy has no integer of 3 bytes, say, so zeros are added at the high end
         raw = np.pad(raw, [(0, 0), (0, 0), (0, spare) if order == "<" else (spare, 0)])
     return raw.view(f"{order}{letter}{size + spare}")[:, :, 0]
 
 
 def ascii_numbers(words: NDArray[np.bytes_], name: str) -> NDArray[np.float64]:
+    """Return the numbers that the words of the file called `name` spell."""
     try:
         return words.astype(np.float64)
     except ValueError:
-        raise CytoruleError(f"{name} cannot be read: its ASCII data are not all numbers.") from None
+        raise CytoruleError(
+            f"{name} cannot be read: its ASCII data are not all numbers.", code="damaged_fcs"
+        ) from None
 
 
 @lru_cache(maxsize=64)
 def _log_table(channel: Channel, mask: int) -> NDArray[np.float64]:
+    """Return the scale value of every number that a channel can store."""
     return channel.scale_values(np.arange(mask + 1))

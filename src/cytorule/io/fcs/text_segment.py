@@ -7,12 +7,15 @@ from functools import cache
 from typing import BinaryIO
 
 from cytorule.errors import CytoruleError
+from cytorule.io.fcs.damage import damaged, unsupported
 
 HEADER_BYTES = 58
+# Limits far above any real file's, so that a damaged one cannot use up the memory or the time.
 MAX_TEXT_BYTES = 2**22  # for all the data sets of a file together
 MAX_DATASETS = 1_000
 
-# Keywords that no real value spells, so that meeting one shows where a pair begins.
+# Standard keywords that never occur as a value. Where a writer has misused the delimiter, meeting one of
+# these shows where the next pair of keyword and value begins.
 _LANDMARK = (
     r" *(?:\$P\d+[A-Z]+|SPILL"
     r"|\$(?:TOT|PAR|MODE|CYT|DATATYPE|BYTEORD|NEXTDATA|SPILLOVER|TIMESTEP|(?:BEGIN|END)[A-Z]+))"
@@ -25,8 +28,8 @@ class Header:
 
     base: int
     version: str
-    data: tuple[int, int]  # as the HEADER gives them; 0 where blank
-    text: tuple[int, int]
+    data: tuple[int, int]  # the first and last byte of DATA, as the HEADER gives them; 0 where blank
+    text: tuple[int, int]  # the first and last byte of TEXT
     keywords: dict[str, str]
     text_bytes: int  # with any supplemental TEXT
 
@@ -40,13 +43,14 @@ def whole(text: str | bytes | None) -> int:
 def read_headers(file: BinaryIO, repairs: list[str]) -> list[Header]:
     """Return every data set in the file, following $NEXTDATA."""
     headers = [_read_header(file, 0, MAX_TEXT_BYTES, repairs)]
-    room = MAX_TEXT_BYTES
+    room = MAX_TEXT_BYTES  # what is left of the limit
     while step := whole(headers[-1].keywords.get("$NEXTDATA")):
         if len(headers) == MAX_DATASETS:
-            raise CytoruleError(f"it holds more than {MAX_DATASETS:,} data sets, the limit.")
+            raise unsupported(f"it holds more than {MAX_DATASETS:,} data sets, the limit.")
         room -= headers[-1].text_bytes
         try:
-            headers.append(_read_header(file, min(headers[-1].base + step, 2**40), room, repairs))
+            base = min(headers[-1].base + step, 2**40)  # beyond any file's end, and not too far for `seek`
+            headers.append(_read_header(file, base, room, repairs))
         except CytoruleError as error:
             repairs.append(f"Data set {len(headers) + 1} is announced but cannot be read: {error}")
             break
@@ -57,29 +61,32 @@ def _read_header(file: BinaryIO, base: int, room: int, repairs: list[str]) -> He
     file.seek(base)
     head = file.read(HEADER_BYTES)
     if len(head) < HEADER_BYTES or not re.match(rb"FCS\d\.\d", head):
-        raise CytoruleError("it does not start with an FCS header.")
+        raise damaged("it does not start with an FCS header.")
+    # After the version and four spaces come the offsets, of eight characters each.
     start, end, data_start, data_end = (whole(head[at : at + 8]) for at in range(10, 42, 8))
-    if start < data_start <= end:
+    if start < data_start <= end:  # some writers let TEXT run into DATA
         end = data_start - 1
     if not HEADER_BYTES <= start < end:
-        raise CytoruleError(f"its header puts the keywords at bytes {start:,} to {end:,}, which cannot be.")
+        raise damaged(f"its header puts the keywords at bytes {start:,} to {end:,}, which cannot be.")
     if end - start >= room:
-        raise CytoruleError(f"its keywords take more than the limit of {MAX_TEXT_BYTES:,} bytes.")
+        raise unsupported(f"its keywords take more than the limit of {MAX_TEXT_BYTES:,} bytes.")
     file.seek(base + start)
     text = file.read(end - start + 1)
     if len(text) < end - start:
-        raise CytoruleError(
+        raise damaged(
             f"it is truncated: its keywords need {end - start + 1:,} bytes and {len(text):,} were found."
         )
     keywords = parse_text(text)
+    # A supplemental TEXT segment may hold more keywords. Those of the main one take precedence.
     first, last = whole(keywords.get("$BEGINSTEXT")), whole(keywords.get("$ENDSTEXT"))
     extra = b""
     if HEADER_BYTES <= first < last and first != start:
         with suppress(OSError, OverflowError, ValueError):
             file.seek(base + first)
             extra = file.read(min(last - first + 1, room - len(text)))
-        if re.match(rb"[$\w ]*" + re.escape(text[:1]), extra):  # it need not start with the delimiter
-            keywords = parse_text(text[:1] + extra.removeprefix(text[:1])) | keywords
+        delimiter = text[:1]
+        if re.match(rb"[$\w ]*" + re.escape(delimiter), extra):  # it starts with the delimiter or a keyword
+            keywords = parse_text(delimiter + extra.removeprefix(delimiter)) | keywords
         else:
             repairs.append("The supplemental TEXT segment holds no keywords and was ignored.")
     return Header(
@@ -101,7 +108,10 @@ def parse_text(segment: bytes) -> dict[str, str]:
 
 @cache
 def _pair_pattern(delimiter: str) -> re.Pattern[str]:
+    """Return the pattern of a keyword and its value. `++` and `*+` never backtrack, which keeps it linear."""
     d = re.escape(delimiter)
+    # A doubled delimiter belongs to the value, unless a standard keyword follows it.
     escaped = f"{d}{d}(?!{_LANDMARK}{d})"
-    unescaped = f"{d}(?=[^{d}$]++{d}{_LANDMARK}{d})"  # as in $P1S/530/30/$P1N/
+    # So does a single one, if just one word lies between it and a standard keyword, as in $P1S/530/30/$P1N/.
+    unescaped = f"{d}(?=[^{d}$]++{d}{_LANDMARK}{d})"
     return re.compile(f"([^{d}]++)(?:{d}((?:[^{d}]++|{escaped}|{unescaped})*+))?")

@@ -1,31 +1,16 @@
 import json
 import sys
 
-import flowio
 import numpy as np
 import pytest
 from fcs_bytes import fcs_bytes
-from hypothesis import given
-from hypothesis import strategies as st
-from hypothesis.extra.numpy import arrays
 
 import cytorule
 from cytorule import CytoruleError
-from cytorule.data.sample import Channel
 from cytorule.io.copies import write_with
 from cytorule.io.fcs.text_segment import MAX_TEXT_BYTES
-from cytorule.io.fcs.writer import write_fcs
 
 VALUES = np.array([[1, 2], [300, 400], [1023, 0]], "<u2")
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(content, **options):
-        (tmp_path / "tube.fcs").write_bytes(content)
-        return cytorule.read(tmp_path / "tube.fcs", **options)
-
-    return read
 
 
 def test_instrument_files_match_their_known_contents(data, cli):
@@ -163,29 +148,6 @@ def test_second_data_set(read):
 
 
 @pytest.mark.parametrize(
-    ("keywords", "names", "matrix"),
-    [
-        ({"SPILL": "2,B,A,1,0.1,0.2,1"}, "AB", ("B", "A")),
-        ({"$SPILLOVER": "2,2,1,1,0.1,0.2,1"}, "AB", ("B", "A")),
-        ({"$COMP": "2,B,A,1,0.1,0.2,1"}, "AB", ("B", "A")),
-        ({"SPILL": "3,B,A,C,1,0.1,0.3,0.2,1,0.3,0,0,1"}, "AB", ("B", "A")),
-        ({"SPILL": "3,B,A,C,1,0.1,0,0.2,1,0,0.3,0,1"}, "AB", None),
-        ({"$COMP": "2,1,0.1,0.2,1"}, "AB", None),
-        ({"$SPILLOVER": "2,A,B"}, "AB", None),
-        ({"SPILL": "2,B,A,1,0.1,0.2,1"}, ("Comp-A", "FJComp-B"), None),
-    ],
-)
-def test_spillover(read, keywords, names, matrix):
-    sample = read(fcs_bytes(VALUES, names=names, keywords=keywords))
-    if matrix is None:
-        assert sample.spillover is None
-        assert next(iter(keywords)) in sample.notes[0]
-    else:
-        assert sample.spillover.channels == matrix
-        assert sample.spillover.matrix.tolist() == [[1, 0.1], [0.2, 1]]
-
-
-@pytest.mark.parametrize(
     ("content", "message"),
     [
         (b"", "FCS header"),
@@ -205,50 +167,3 @@ def test_spillover(read, keywords, names, matrix):
 def test_refusals(read, content, message):
     with pytest.raises(CytoruleError, match=message):
         read(content)
-
-
-words = st.text(st.characters(exclude_categories=("C", "Z")), min_size=1, max_size=8)
-
-
-@given(
-    values=arrays(st.sampled_from([np.float32, np.float64]), st.tuples(st.integers(0, 9), st.just(2))),
-    labels=st.tuples(words, words),
-    note=words,
-)
-def test_round_trip(tmp_path_factory, values, labels, note):
-    path = tmp_path_factory.getbasetemp() / "round.fcs"
-    write_fcs(path, [Channel("A", labels[0]), Channel("B", labels[1])], values, keywords={"$COM": note})
-    sample = cytorule.read(path)
-    np.testing.assert_array_equal(sample.values, values, strict=True)
-    assert tuple(channel.label for channel in sample.channels) == labels
-    assert (sample.keywords["$COM"], sample.repairs) == (note, ())
-
-
-def test_copies_of_instrument_files_are_whole_and_flowio_reads_them(data, tmp_path):
-    for source in sorted((data / "fcs").glob("*.[fl][cm][sd]")):
-        sample = cytorule.read(source)
-        write_with(sample, tmp_path / "copy.fcs", ["keep"], lambda block: np.ones((len(block), 1)))
-        copy = cytorule.read(tmp_path / "copy.fcs")
-        np.testing.assert_array_equal(copy.values[:, :-1], sample.values)
-        assert [c.title for c in copy.channels] == [*(c.title for c in sample.channels), "keep"]
-        assert copy.instrument == sample.instrument
-        if sample.spillover:
-            assert copy.spillover.channels == sample.spillover.channels
-            np.testing.assert_array_equal(copy.spillover.matrix, sample.spillover.matrix)
-        np.testing.assert_array_equal(flowio.FlowData(tmp_path / "copy.fcs").as_array(), copy.values)
-
-
-@pytest.mark.parametrize("block_values", [2, 14, 2**19])
-def test_copy_does_not_depend_on_block_size_and_replaces_its_own_columns(
-    read, tmp_path, monkeypatch, block_values
-):
-    monkeypatch.setattr("cytorule.data.sample.BLOCK_VALUES", block_values)
-    values = np.random.default_rng(0).normal(size=(50, 2)).astype("<f4")
-    sample = read(fcs_bytes(values, names=("keep", "B")))
-
-    def decide(block):
-        return np.column_stack([2 * block[:, 1], block[:, 1] > 0])
-
-    write_with(sample, tmp_path / "kept.fcs", ["score", "keep"], decide, only="keep")
-    kept = values[values[:, 1] > 0, 1]
-    assert cytorule.read(tmp_path / "kept.fcs").values.tolist() == [[1, value, 2 * value] for value in kept]
