@@ -7,6 +7,7 @@ from table_forms import FORMS, save
 from cytorule import CytoruleError
 from cytorule.io.side_files import read_labels, read_matrix
 
+DIVA = "Fluorochrome,- % Fluorochrome,Spectral Overlap"
 NAMES = ("FITC-A", "PE-A", "APC-A")
 MATRIX = [[1.0, 0.125, -0.01], [0.02, 1.0, 0.05], [0.0, 0.003, 1.0]]
 
@@ -85,9 +86,20 @@ def test_matrix(file, content):
     ("content", "message"),
     [
         ("1,0.2\n0.05,1", "needs a row of detector names"),
-        ("a,b\n1,0.2", "1 rows for 2 detectors"),
+        ("a,b\n1,0.2", "1 row for 2 detectors"),
         ("a,b\n1.01,-0.2\n-0.05,1.01", "not its inverse"),
-        ("a,b\n1,0.2\n,1", "lacks a number on line 3"),
+        ("a,b\n1,0.2\n,1", "line 3, column a is empty"),
+        (",a,b\na,,0.2\nb,0.05,1", "line 2, column a is empty"),
+        (",a,b\na,1,\nb,0.05,1", "line 2, column b is empty"),
+        (",a,b\na,,\nb,0.05,1", "(?s)line 2, column a is empty.*line 2, column b is empty"),
+        (",a,b\na,,0.2\nb,0.05,", "(?s)line 2, column a is empty.*line 3, column b is empty"),
+        (",a,b\na,,0.2\nb,,1", "(?s)line 2, column a is empty.*line 3, column a is empty"),
+        ("Day 1\na,b,c\n1,,\n0.1,1,\n0,0.1,1", "line 3, column b is empty"),
+        (",a,b\na,NA,0.2\nb,0.05,1", "line 2, column a holds 'NA'"),
+        (",a,b\na,inf,0.2\nb,0.05,1", "line 2, column a holds 'inf'"),
+        (",a,b\na,one,0.2\nb,0.05,1", "line 2, column a holds 'one'"),
+        (f"{DIVA}\nPE,FITC,\nFITC,PE,5", "line 2, column Spectral Overlap is empty"),
+        (f"{DIVA}\nPE,,20\nFITC,PE,5", "line 2, column - % Fluorochrome is empty"),
         ("a,b\n1,0.2\nlow,1", "line 3, column a holds 'low'"),
     ],
 )

@@ -10,6 +10,10 @@ from cytorule.arrays import Floats, Values
 from cytorule.data.sample import Channel, Sample
 from cytorule.io.fcs.writer import write_fcs
 
+# FCS needs a range ($PnR) for each added channel, from which viewers scale its axis.
+KEEP_RANGE = 2  # keep is 0 or 1
+DEFAULT_RANGE = 1024
+
 
 def write_with(
     sample: Sample,
@@ -24,30 +28,39 @@ def write_with(
     `compute` turns a block of events into their new columns, and runs on several threads. With `only`, just the
     events where that new column is 1 are written. In FCS, new columns take the precision of the sample's values.
     """
-    if sample.kind != "fcs":
-        from cytorule.io.tables.writer import write_table
-
-        added = parallel.stream(lambda span: compute(sample.rows(*span)), sample.spans(), label="Writing")
-        write_table(sample, path, names, added, only=only)
+    if sample.kind == "fcs":
+        _copy_fcs(sample, path, names, compute, only)
         return
-    present = [channel.name for channel in sample.channels]
-    channels = [
-        *sample.channels,
-        *(Channel(name, range=2 if name == "keep" else 1024) for name in names if name not in present),
-    ]
-    places = [[channel.name for channel in channels].index(name) for name in names]
+    from cytorule.io.tables.writer import write_table
 
-    def widen(span: tuple[int, int]) -> Values:
+    added = parallel.stream(lambda span: compute(sample.rows(*span)), sample.spans(), label="Writing")
+    write_table(sample, path, names, added, only=only)
+
+
+def _copy_fcs(
+    sample: Sample, path: Path, names: Sequence[str], compute: Callable[[Values], Floats], only: str | None
+) -> None:
+    present = [channel.name for channel in sample.channels]
+    channels = list(sample.channels)
+    for name in names:
+        if name not in present:
+            channels.append(Channel(name, range=KEEP_RANGE if name == "keep" else DEFAULT_RANGE))
+    all_names = [channel.name for channel in channels]
+    places = [all_names.index(name) for name in names]
+
+    def with_new_columns(span: tuple[int, int]) -> Values:
         block = sample.rows(*span)
         added = compute(block)
-        wide = np.empty((len(block), len(channels)), block.dtype)
-        # Seen as one opaque item, a row is copied at once instead of value by value.
-        row = f"V{block[0].nbytes}"
-        wide[:, : len(present)].view(row)[...] = block.view(row)
+        widened = np.empty((len(block), len(channels)), block.dtype)
+        # Viewed as one item of raw bytes, each event is copied at once, which is faster than value by value.
+        whole_event = np.dtype((np.void, len(present) * block.itemsize))
+        widened[:, : len(present)].view(whole_event)[...] = block.view(whole_event)
         for column, place in enumerate(places):
-            wide[:, place] = added[:, column]
-        return wide if only is None else wide.compress(added[:, names.index(only)] == 1, axis=0)
+            widened[:, place] = added[:, column]
+        if only is None:
+            return widened
+        return widened.compress(added[:, names.index(only)] == 1, axis=0)
 
     double = sample.rows(0, 0).dtype == np.float64
-    blocks = parallel.stream(widen, sample.spans(), label="Writing")
+    blocks = parallel.stream(with_new_columns, sample.spans(), label="Writing")
     write_fcs(path, channels, blocks, spillover=sample.spillover, keywords=sample.keywords, double=double)

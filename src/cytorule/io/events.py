@@ -13,9 +13,20 @@ Source = Any  # a path, a Sample, an array, a pandas or Polars frame, or AnnData
 
 
 def read(source: Source, *, dataset: int | None = None) -> Sample:
-    """Return the events of a file (FCS, CSV, TSV, xlsx, Parquet or h5ad), array, frame or AnnData.
+    """Return the events of a file, an array, a frame or AnnData.
 
-    Values are scale values, before compensation. `dataset` counts from 1 in FCS files that hold several.
+    Parameters
+    ----------
+    source
+        The path of an FCS, CSV, TSV, Excel, Parquet or h5ad file; an array with a row per event; a pandas or
+        Polars frame; or AnnData. A Sample is returned as it is.
+    dataset
+        Which data set to read from an FCS file that holds several, counted from 1. The first by default.
+
+    Returns
+    -------
+    Sample
+        Events by channels as scale values, before compensation. Large files are read only as asked.
     """
     if isinstance(source, Sample):
         return source
@@ -32,6 +43,6 @@ def read(source: Source, *, dataset: int | None = None) -> Sample:
 
 
 def _starts_as_fcs(path: Path) -> bool:
-    """CellQuest and others name their files tube.001 and so on."""
+    """Say whether a file is FCS by its content, since CellQuest and others use names such as tube.001."""
     with path.open("rb") as file:
-        return bool(re.match(rb"FCS\d\.\d ", file.read(7)))
+        return bool(re.match(rb"FCS\d\.\d ", file.read(len(b"FCS3.1 "))))

@@ -18,7 +18,7 @@ from cytorule.data import sample as samples
 from cytorule.data.names import coded, merged
 from cytorule.data.sample import Channel
 from cytorule.io.copies import write_with
-from cytorule.io.tables import grid, long_text
+from cytorule.io.tables import csv_events, csv_file
 
 VALUES = np.random.default_rng(0).normal(500, 900, (60, 2)).round(2)
 LABELS = ["normal"] * 50 + ["tumeur é"] * 10  # a long file's start is all ASCII
@@ -29,13 +29,13 @@ FRAME = pd.DataFrame(ROWS[1:], columns=ROWS[0])
 
 @pytest.fixture(params=["short", "long"])
 def length(request, monkeypatch):
-    """Long text files are read by Arrow, and any file in several blocks."""
+    """Make a small file stand for a long one, which is read in several blocks and kept on disk."""
     monkeypatch.setattr(samples, "BLOCK_VALUES", 34)
     if request.param == "long":
-        monkeypatch.setattr(grid, "HEAD_BYTES", 200)
-        monkeypatch.setattr(grid, "HEADING_DEPTH", 8)
-        monkeypatch.setattr(long_text, "HELD_BYTES", 0)
-        monkeypatch.setattr(long_text, "CHUNK", 500)
+        monkeypatch.setattr(csv_events, "TOP_BLOCK_SIZE", 200)
+        monkeypatch.setattr(csv_events, "HEADING_DEPTH", 8)
+        monkeypatch.setattr(csv_events, "LARGEST_IN_MEMORY", 0)
+        monkeypatch.setattr(csv_file, "BLOCK_SIZE", 500)
 
 
 def check(sample, kept=slice(None)):
@@ -115,8 +115,8 @@ def test_single_precision_only_where_it_is_exact(value, precision):
 
 @pytest.mark.parametrize("held", [0, 2**26])
 def test_a_column_that_starts_blank_and_a_line_break_in_a_label(tmp_path, monkeypatch, held):
-    monkeypatch.setattr(long_text, "HELD_BYTES", held)
-    monkeypatch.setattr(long_text, "CHUNK", 5000)
+    monkeypatch.setattr(csv_events, "LARGEST_IN_MEMORY", held)
+    monkeypatch.setattr(csv_file, "BLOCK_SIZE", 5000)
     frame = pd.DataFrame({"CD3": np.arange(3000) / 7, "CD4": [np.nan] * 500 + [1.5] * 2500, "label": "a"})
     for label in ("T cell", "T\n1,2,cell"):
         frame.assign(label=label).to_csv(tmp_path / "events.csv", index=False)
@@ -258,8 +258,13 @@ def test_no_slow_imports(tmp_path):
     FRAME.to_parquet(tmp_path / "t.parquet")
     script = f"""
 import sys, cytorule
-cytorule.read({str(save(ROWS[:9], tmp_path, "clean"))!r}).values
-assert not {{"pyarrow", "chardet", "clevercsv", "numba"}} & set(sys.modules)
+from pathlib import Path
+from cytorule.io.tables.grid import pages
+path = Path({str(save(ROWS[:9], tmp_path, "clean"))!r})
+pages(path)  # as a sample sheet is read
+assert not {{"polars", "pyarrow", "openpyxl", "numba"}} & set(sys.modules)
+cytorule.read(path).text["label"]
+assert not {{"pyarrow", "openpyxl", "numba"}} & set(sys.modules)
 sample = cytorule.read({str(tmp_path / "t.parquet")!r})
 sample.values, sample.text["label"]
 assert "pandas" not in sys.modules

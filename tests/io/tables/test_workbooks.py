@@ -54,7 +54,7 @@ def save(path, **sheets):
 )
 def test_number_formats(tmp_path, suffix, stored, code, shown):
     path = save(tmp_path / f"t{suffix}", table=[[], ["", (stored, code)], [], ["", "", ("", code)]])
-    assert str(worksheets(path)["table"][1][1]) == shown
+    assert str(worksheets(path)["table"][2][1]) == shown
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
@@ -119,7 +119,7 @@ def test_a_copy_keeps_percentages_codes_and_times(tmp_path):
     ]
     source = save(tmp_path / "t.xlsx", events=[list("abcdefgh"), cells])
     write_with(read(source), tmp_path / "copy.xlsx", ["score"], lambda block: np.ones((len(block), 1)))
-    assert worksheets(tmp_path / "copy.xlsx")["Sheet1"][1][:-1] == worksheets(source)["events"][1]
+    assert worksheets(tmp_path / "copy.xlsx")["Sheet1"][2][:-1] == worksheets(source)["events"][2]
     copy = openpyxl.load_workbook(tmp_path / "copy.xlsx").active
     assert [cell.number_format for cell in copy[2][:-1]] == [code for _, code in cells]
     assert (copy["A2"].value, copy["C2"].value) == (0.125, timedelta(hours=30))

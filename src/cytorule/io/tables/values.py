@@ -6,34 +6,32 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from itertools import islice
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cytorule.arrays import Ints
-from cytorule.data.names import (
-    MISSING,
-    Cells,
-    text,
-)
-from cytorule.data.roles import is_identifier
+from cytorule.data.names import MISSING, Cells, text
 from cytorule.errors import CytoruleError
 
-Where = Callable[[int], str]  # a cell's index to its place, such as "line 7"
+Where = Callable[[int], str]  # turns a cell's index into its place, such as "line 7"
 
-SNIFFED = 1000  # values at the top of a column that show what it holds
-JUDGED = 50  # values that decide whether a column holds numbers, and with which decimal mark
+# The first values of a column decide whether it holds numbers, and with which decimal mark. This many outvote
+# a few stray cells at the top, and spare us reading a long file twice.
+JUDGED_VALUES = 50
 
 _UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__|\.\.\.\d+")  # as pandas, Arrow and R fill the gap
-_PLAIN = re.compile(r"-?[0-9]+\.?[0-9]*")
-_NUMBERS = {  # by decimal mark; the other mark, a space or an apostrophe may group the thousands
-    mark: re.compile(
-        rf"[+-]?(([1-9]\d{{0,2}}([{group} '’]\d{{3}})+|\d+)([{mark}]\d*)?|[{mark}]\d+)(e[+-]?\d+)?"
-    )
-    for mark, group in (".,", ",.")
-}
+_PLAIN_NUMBER = re.compile(r"-?[0-9]+\.?[0-9]*")  # most cells, which need no cleaning
+
+
+def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
+    """Match a number whose thousands may be grouped by `thousands`, a space or an apostrophe."""
+    grouped = rf"[1-9]\d{{0,2}}([{thousands} '’]\d{{3}})+"
+    return re.compile(rf"[+-]?(({grouped}|\d+)([{decimal}]\d*)?|[{decimal}]\d+)(e[+-]?\d+)?")
+
+
+_NUMBER_BY_MARK = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 
 
 def heading(cell: Any) -> str:
@@ -49,25 +47,35 @@ def detector_and_marker(name: str) -> tuple[str, str]:
 
 
 def is_missing(cell: Any) -> bool:
+    """Say whether a cell is empty or says that there is no value, as NA and #DIV/0! do."""
     return text(cell).casefold() in MISSING
 
 
-def _digits(cell: str) -> str:
-    """FlowJo writes frequencies with a percent sign, and word processors have their own minus."""
+def _cleaned(cell: str) -> str:
+    """Return a number without FlowJo's percent sign, a word processor's minus or full-width digits."""
     return unicodedata.normalize("NFKC", cell).lower().replace("−", "-").strip().removesuffix("%").strip()
 
 
-def _marks(cell: str) -> list[str]:
+def _possible_marks(cell: str) -> list[str]:
     """Return the decimal marks with which a cell is a number."""
-    digits = _digits(cell)
-    return [mark for mark, pattern in _NUMBERS.items() if pattern.fullmatch(digits)]
+    cleaned = _cleaned(cell)
+    return [mark for mark, pattern in _NUMBER_BY_MARK.items() if pattern.fullmatch(cleaned)]
 
 
 def is_number(cell: Any) -> bool:
-    return bool((isinstance(cell, str) and _PLAIN.fullmatch(cell)) or _marks(text(cell)))
+    """Say whether a cell is a number, with either decimal mark."""
+    if isinstance(cell, str) and _PLAIN_NUMBER.fullmatch(cell):
+        return True
+    return bool(_possible_marks(text(cell)))
+
+
+def is_name(cell: Any) -> bool:
+    """Say whether a cell holds something other than a number, and so could be a heading."""
+    return not (is_number(cell) or is_missing(cell))
 
 
 def is_numeric(cells: Cells) -> bool:
+    """Say whether cells are stored as numbers, and so need no parsing."""
     return isinstance(cells, np.ndarray) and cells.dtype.kind in "fiu"
 
 
@@ -76,71 +84,90 @@ def is_count(cells: Cells) -> bool:
     return any(all(text(cell) == str(number) for number, cell in enumerate(cells, first)) for first in (0, 1))
 
 
+def first_values(cells: Iterable[Any]) -> list[str]:
+    """Return the first JUDGED_VALUES distinct values of a column, as text, without the missing ones."""
+    found: list[str] = []
+    for value in map(text, dict.fromkeys(cells)):
+        if value.casefold() not in MISSING and value not in found:
+            found.append(value)
+            if len(found) == JUDGED_VALUES:
+                break
+    return found
+
+
 def holds_numbers(cells: Cells) -> bool:
-    """Say whether at least half of a column's distinct values are numbers, and not codes such as 007."""
+    """Say whether at least half of a column's first distinct values are numbers, and not codes such as 007."""
     if is_numeric(cells):
         return True
-    cleaned = map(text, dict.fromkeys(cells))
-    distinct = list(islice((cell for cell in cleaned if cell.casefold() not in MISSING), JUDGED))
-    padded = all(map(str.isdecimal, distinct)) and len(set(map(len, distinct))) == 1
-    if not distinct or (padded and any(re.match(r"0\d", cell) for cell in distinct)):
+    values = first_values(cells)
+    if not values or _are_padded_codes(values):
         return False
-    return any(islice(filter(is_number, distinct), (len(distinct) - 1) // 2, None))
+    return sum(map(is_number, values)) >= len(values) / 2
 
 
-def measured(columns: Mapping[str, Cells]) -> dict[str, Cells]:
-    """Return the columns of numbers that are not identifiers."""
-    return {
-        name: cells for name, cells in columns.items() if not is_identifier(name) and holds_numbers(cells)
-    }
+def _are_padded_codes(values: list[str]) -> bool:
+    """Say whether values are whole numbers of one width, which some reach only by a leading zero."""
+    one_width = all(value.isdecimal() and len(value) == len(values[0]) for value in values)
+    return one_width and any(re.match(r"0\d", value) for value in values)
 
 
 def decimal_mark(parts: Iterable[tuple[Mapping[str, Cells], Where]], *, owner: str, delimiter: str) -> str:
     """Return the decimal mark of numeric columns, from the first part of their rows that shows it.
 
-    1,234 alone does not tell, and is refused.
+    A cell such as 12,5 shows it. A cell such as 1,234 could have either mark, and is refused if no other tells.
     """
     votes: Counter[str] = Counter()
-    doubt = ""
+    first_ambiguous = ""
     for columns, where in parts:
         for name, cells in columns.items():
-            for index, cell in enumerate(() if is_numeric(cells) else cells):
-                marks = _marks(cell) if isinstance(cell, str) and ("." in cell or "," in cell) else []
+            if is_numeric(cells):
+                continue
+            for index, cell in enumerate(cells):
+                if not (isinstance(cell, str) and ("." in cell or "," in cell)):
+                    continue
+                marks = _possible_marks(cell)
                 if len(marks) == 1:
-                    votes[marks[0]] += 1
-                    if votes[marks[0]] == JUDGED:
-                        return marks[0]
-                elif marks and ("," in cell or delimiter == ";"):
-                    doubt = doubt or f"{where(index)}, column {name} holds '{cell}'"
+                    [mark] = marks
+                    votes[mark] += 1
+                    if votes[mark] == JUDGED_VALUES:
+                        return mark
+                # A point is decimal by default, except between semicolons, which go with decimal commas.
+                elif marks and not first_ambiguous and ("," in cell or delimiter == ";"):
+                    first_ambiguous = f"{where(index)}, column {name} holds '{cell}'"
         if votes:
-            return votes.most_common(1)[0][0]
-    if doubt:
+            return max(votes, key=lambda mark: votes[mark])
+    if first_ambiguous:
         raise CytoruleError(
-            f"{owner}: {doubt}, and nothing in the table shows whether that mark is for decimals or for "
-            "thousands. Save it as xlsx, or with commas between the columns and points for decimals."
+            f"{owner}: {first_ambiguous}, and nothing in the table shows whether that mark is for decimals or "
+            "for thousands. Save it as xlsx, or with commas between the columns and points for decimals.",
+            code="ambiguous_number",
         )
     return "," if delimiter == ";" else "."
 
 
 def _number(cell: Any, mark: str) -> float | None:
-    if type(cell) is float or (mark == "." and isinstance(cell, str) and _PLAIN.fullmatch(cell)):
+    """Return a cell's number, NaN if it has no value, or None if it holds something else."""
+    if type(cell) is float or (mark == "." and isinstance(cell, str) and _PLAIN_NUMBER.fullmatch(cell)):
         return float(cell)
     if is_missing(cell):
         return math.nan
     if not isinstance(cell, str):
-        mark = "."
-    digits = _digits(text(cell))
-    if _NUMBERS[mark].fullmatch(digits):
-        return float(re.sub(rf"[^\de+{mark}-]", "", digits).replace(",", "."))
-    return float(digits.replace("∞", "inf")) if digits.lstrip("+-") in ("inf", "infinity", "∞") else None
+        mark = "."  # it is stored as a number, and `text` writes it with a point
+    cleaned = _cleaned(text(cell))
+    if _NUMBER_BY_MARK[mark].fullmatch(cleaned):
+        ungrouped = re.sub(rf"[^\de+{mark}-]", "", cleaned)
+        return float(ungrouped.replace(",", "."))
+    if cleaned.lstrip("+-") in ("inf", "infinity", "∞"):
+        return -math.inf if cleaned.startswith("-") else math.inf
+    return None
 
 
 def numbers(name: str, cells: Cells, mark: str, where: Where) -> tuple[NDArray[Any], list[str]]:
     """Return a column's numbers, NaN where there is none, and a problem for each stray word."""
     if is_numeric(cells):
         return np.asarray(cells), []
-    with suppress(ValueError, TypeError):
-        if mark == "." and "_" not in "".join(cells):  # Python would read 1_2 as twelve
+    with suppress(ValueError, TypeError):  # NumPy converts a column at once if every cell is plain text
+        if mark == "." and "_" not in "".join(cells):  # it would read 1_2 as twelve
             return np.array(cells, dtype=np.float64), []
     values = [_number(cell, mark) for cell in cells]
     problems = [
@@ -153,7 +180,9 @@ def numbers(name: str, cells: Cells, mark: str, where: Where) -> tuple[NDArray[A
 
 
 def unsigned_shares(cells: Iterable[Any], values: NDArray[Any]) -> Ints:
-    """Return where bare numbers stand among percentages, if all are at most 1 and so might be fractions."""
-    signed = np.array([text(cell).endswith("%") for cell in cells], dtype=bool)
-    bare = np.flatnonzero(~signed & (np.abs(values) > 0))
-    return bare if signed.any() and np.all(np.abs(values[bare]) <= 1) else bare[:0]
+    """Return where numbers lack a percent sign among others that have one, if they could all be fractions."""
+    has_sign = np.array([text(cell).endswith("%") for cell in cells], dtype=bool)
+    without_sign = np.flatnonzero(~has_sign & (np.abs(values) > 0))
+    if has_sign.any() and np.all(np.abs(values[without_sign]) <= 1):
+        return without_sign
+    return np.array([], dtype=np.int64)

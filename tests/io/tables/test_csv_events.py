@@ -1,4 +1,4 @@
-"""A text file means the same whether it is short enough to be read whole or not."""
+"""A text file means the same however long it is."""
 
 import codecs
 import random
@@ -9,7 +9,7 @@ import pytest
 from cytorule import CytoruleError, read
 from cytorule.data.names import text
 from cytorule.io.copies import write_with
-from cytorule.io.tables import grid, long_text
+from cytorule.io.tables import csv_events, csv_file
 
 LABELS = [
     '"T cell"',
@@ -98,19 +98,21 @@ def table(rng):
 
 
 @pytest.mark.parametrize("seed", range(150))
-def test_a_table_reads_the_same_short_and_long(tmp_path, monkeypatch, seed):
+def test_a_table_reads_the_same_cell_by_cell_and_in_blocks(tmp_path, monkeypatch, seed):
     rng, path = random.Random(seed), tmp_path / "t.csv"
     path.write_bytes(table(rng))
-    short = outcome(path)
-    monkeypatch.setattr(grid, "HEAD_BYTES", 100)
-    monkeypatch.setattr(grid, "HEADING_DEPTH", 8)
-    monkeypatch.setattr(long_text, "CHUNK", rng.choice([60, 300, 5000]))
-    assert grid.is_long_text(path)
+    with monkeypatch.context() as without_polars:
+        without_polars.setattr(csv_events, "_plain_frame", lambda *_: None)
+        short = outcome(path)
+    monkeypatch.setattr(csv_events, "TOP_BLOCK_SIZE", 100)
+    monkeypatch.setattr(csv_events, "HEADING_DEPTH", 8)
+    monkeypatch.setattr(csv_file, "BLOCK_SIZE", rng.choice([150, 400, 5000]))
     assert outcome(path) == short
 
 
 @pytest.fixture(params=[5, 9000])
-def events(request):
+def events(request, monkeypatch):
+    monkeypatch.setattr(csv_file, "BLOCK_SIZE", 20_000)
     return request.param
 
 
@@ -136,6 +138,13 @@ def test_a_last_row_that_is_no_event(saved, events, last):
 @pytest.mark.parametrize("label", ["T\0", "T\0\0\0\0\0\0\0", "bébé\0"])
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16", "utf-16-le", "utf-16-be"])
 def test_labels_padded_with_nul(saved, label, encoding):
+    if (label, encoding) == (
+        "bébé\0",
+        "cp1252",
+    ):  # these bytes are not told from UTF-16, and must not be misread
+        with pytest.raises(CytoruleError):
+            saved("A,B,label", f"0.5,1,{label}", "", encoding)
+        return
     assert set(saved("A,B,label", f"0.5,1,{label}", "", encoding).text["label"]) == {label.strip("\0")}
 
 
@@ -170,3 +179,15 @@ def test_words_after_a_number_make_a_column_of_text(saved):
     sample = saved("A,kind", "0.5,0", "1,blast\n2,=debris")
     assert sample.text["kind"][-3:].tolist() == ["0", "blast", "=debris"]
     assert scored(sample).read_text().endswith("2,'=debris,0.5\n")
+
+
+@pytest.mark.parametrize("before", ["", "NA", "100"])
+def test_codes_that_first_appear_late_stay_codes(saved, before):
+    sample = saved("A,tag", f"0.5,{before}", "1,007\n2,012")
+    assert [channel.name for channel in sample.channels] == ["A"]
+    assert sample.text["tag"][-3:].tolist() == [before, "007", "012"]
+    assert scored(sample).read_text().endswith("1,007,0.5\n2,012,0.5\n")
+
+
+def test_numbers_that_only_start_like_codes_are_numbers(saved):
+    assert saved("A,B", "0.5,07", "1,1234").values[-2:].tolist() == [[0.5, 7], [1, 1234]]

@@ -1,11 +1,10 @@
-"""Arrow's columns as NumPy arrays, and Parquet files a row group at a time.
+"""Parquet files, read a row group at a time.
 
-Values cross to and from NumPy by buffer, since Arrow's usual conversions import pandas if it is installed.
+Values cross between Arrow and NumPy by buffer, since Arrow's usual conversions import pandas if it is installed.
 """
 
-import csv
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
@@ -18,48 +17,30 @@ from numpy.typing import NDArray
 
 from cytorule.arrays import Values
 from cytorule.errors import CytoruleError
-from cytorule.io.tables.values import SNIFFED
 
-
-@contextmanager
-def refusing(path: Path) -> Iterator[None]:
-    """Turn Arrow's complaint about a file into a refusal."""
-    try:
-        yield
-    except (pa.ArrowException, csv.Error, OSError, UnicodeError) as error:
-        raise CytoruleError(
-            f"{path.name} cannot be read: {str(error).strip()}. Save or export it again."
-        ) from None
+TOP_ROWS = 1000  # rows that show whether a column of text holds numbers, without decoding the whole column
 
 
 def to_arrow(values: NDArray[Any]) -> Any:
+    """Return a column of numbers as an Arrow array."""
     buffer = pa.py_buffer(np.ascontiguousarray(values))
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, buffer])
 
 
-def to_strings(cells: Iterable[str]) -> Any:
-    encoded = [cell.encode() for cell in cells]
-    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
-    return pa.StringArray.from_buffers(len(encoded), pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded)))
-
-
-def matrix(columns: Sequence[Any]) -> Values:
+def _to_matrix(columns: Sequence[Any]) -> Values:
+    """Return Arrow arrays of numbers as the columns of a matrix, with NaN for a missing value."""
     columns = [column.cast(pa.float32()) if column.type == pa.float16() else column for column in columns]
     batch = pa.RecordBatch.from_arrays(columns, names=[""] * len(columns))
     return np.asarray(batch.to_tensor(null_to_nan=True))
 
 
-def distinct(column: Any) -> tuple[NDArray[np.object_], NDArray[Any]]:
-    """Return a column's distinct values, and each cell's index among them."""
+def _to_objects(column: Any) -> NDArray[np.object_]:
+    """Return an Arrow array as Python objects, of which equal cells share one."""
     if pa.types.is_dictionary(column.type):
         column = column.dictionary_decode()
     encoded = column.dictionary_encode(null_encoding="encode")
-    return np.fromiter(encoded.dictionary.to_pylist(), dtype=object), np.from_dlpack(encoded.indices)
-
-
-def cells(column: Any) -> NDArray[np.object_]:
-    values, codes = distinct(column)
-    return values[codes]
+    distinct = np.fromiter(encoded.dictionary.to_pylist(), dtype=object)
+    return distinct[np.from_dlpack(encoded.indices)]
 
 
 def open_parquet(path: Path) -> Any:
@@ -71,12 +52,27 @@ class Parquet:
 
     def __init__(self, path: Path):
         self.path = path
-        with refusing(path), open_parquet(path) as file:
+        with self._opened() as file:
             self.schema = file.schema_arrow
             sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
-        self.starts = np.cumsum([0, *sizes])
+        self.events: int = sum(sizes)
+        self._group_edges = np.cumsum([0, *sizes])
         self._lock = threading.Lock()
-        self._group = lru_cache(maxsize=2)(self._decode)  # threads work on neighbouring blocks
+        # Threads ask for neighbouring blocks, which lie in the same row group or the next.
+        self._group = lru_cache(maxsize=2)(self._decode_group)
+
+    @contextmanager
+    def _opened(self) -> Iterator[Any]:
+        """Open the file, and turn Arrow's complaints about it into a refusal."""
+        try:
+            with open_parquet(self.path) as file:
+                yield file
+        except (pa.ArrowException, OSError, UnicodeError) as error:
+            raise CytoruleError(
+                f"{self.path.name} cannot be read: {str(error).strip()}. Save or export it again.",
+                code="unreadable_file",
+                sample=self.path.name,
+            ) from None
 
     def is_numeric(self, name: str) -> bool:
         kind = self.schema.field(name).type
@@ -86,28 +82,30 @@ class Parquet:
         return bool(pa.types.is_nested(self.schema.field(name).type))
 
     def column(self, name: str) -> NDArray[Any]:
-        with refusing(self.path), open_parquet(self.path) as file:
+        with self._opened() as file:
             column = file.read([name]).column(0).combine_chunks()
-            return matrix([column])[:, 0] if self.is_numeric(name) else cells(column)
+            return _to_matrix([column]).ravel() if self.is_numeric(name) else _to_objects(column)
 
-    def head(self, name: str) -> NDArray[np.object_]:
-        with refusing(self.path), open_parquet(self.path) as file:
-            batch = next(file.iter_batches(SNIFFED, columns=[name]), None)
-            return cells(batch.column(0)) if batch else np.array([], dtype=object)
+    def top_of(self, name: str) -> NDArray[np.object_]:
+        """Return the first cells of a column."""
+        with self._opened() as file:
+            batch = next(file.iter_batches(TOP_ROWS, columns=[name]), None)
+            return _to_objects(batch.column(0)) if batch else np.array([], dtype=object)
 
-    def _decode(self, names: tuple[str, ...], group: int) -> Any:
-        with refusing(self.path), open_parquet(self.path) as file:
+    def _decode_group(self, names: tuple[str, ...], group: int) -> Any:
+        with self._opened() as file:
             return file.read_row_group(group, list(names))
 
     def rows(self, names: tuple[str, ...], start: int, stop: int) -> Values:
         """Return events `start` to `stop` of numeric columns."""
-        groups = np.flatnonzero((self.starts[1:] > start) & (self.starts[:-1] < stop))
+        group_starts, group_stops = self._group_edges[:-1], self._group_edges[1:]
+        groups = np.flatnonzero((group_stops > start) & (group_starts < stop))
         if start >= stop or not len(groups):
             return np.empty((0, len(names)), dtype=np.float32)
         with self._lock:
             table = pa.concat_tables([self._group(names, int(group)) for group in groups])
-        block = table.slice(start - self.starts[groups[0]], stop - start)
-        parts = [matrix(batch.columns) for batch in block.to_batches()]
+        block = table.slice(start - group_starts[groups[0]], stop - start)
+        parts = [_to_matrix(batch.columns) for batch in block.to_batches()]
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
@@ -115,7 +113,8 @@ class TextColumns(Mapping[str, NDArray[Any]]):
     """Columns of a Parquet file by heading, which cost nothing unless they are used."""
 
     def __init__(self, file: Parquet, fields: Mapping[str, str]):
-        self._file, self._fields = file, fields
+        self._file = file
+        self._fields = fields  # each heading's spelling in the file
 
     def __getitem__(self, name: str) -> NDArray[Any]:
         return self._file.column(self._fields[name])

@@ -1,0 +1,150 @@
+"""A CSV or TSV file as blocks of whole rows, whatever its encoding and separator."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import BinaryIO
+
+from cytorule.errors import CytoruleError
+from cytorule.io.tables.rows import HEADING_DEPTH, Row, is_filler
+
+# What spreadsheets and statistics programs write.
+ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
+SEPARATORS = [",", ";", "\t"]
+SAMPLE_SIZE = 2**15  # bytes or characters from which the encoding and the separator are found
+BLOCK_SIZE = 2**22  # characters in memory at a time
+
+
+@dataclass(frozen=True)
+class CsvFile:
+    """A text file and how it was saved."""
+
+    path: Path
+    encoding: str
+    delimiter: str
+
+    def blocks(self, first_line: int = 1, *, size: int | None = None) -> Iterator["Block"]:
+        """Yield the file from `first_line` on, in blocks of about `size` characters that end with a row."""
+        size = size or BLOCK_SIZE
+        line = first_line
+        with self.path.open(encoding=self.encoding) as stream:
+
+            def read_lines() -> str:
+                try:
+                    lines = stream.read(size) + stream.readline()
+                except UnicodeError:
+                    raise _unreadable(self.path, "it is not text in one encoding") from None
+                return lines.replace("\0", "")  # the padding of fixed-width exports
+
+            for _ in range(first_line - 1):
+                stream.readline()
+            while text := read_lines():
+                block = Block(self, line, text)
+                while block.ends_inside_quotes() and (more := read_lines()):
+                    block = Block(self, line, block.text + more)
+                yield block
+                line += block.text.count("\n")
+
+
+@dataclass(frozen=True)
+class Block:
+    """Consecutive lines of a file."""
+
+    file: CsvFile
+    first_line: int
+    text: str
+
+    @cached_property
+    def has_standard_quotes(self) -> bool:
+        """Whether quotes only enclose whole cells, so that every CSV parser would find the same cells."""
+        if '"' not in self.text:
+            return True
+        not_an_edge = rf"[^{self.file.delimiter}\n]"
+        quoted_cell = rf'(?<!{not_an_edge})(?:"[^"]*+")++(?!{not_an_edge})'
+        return bool(re.fullmatch(rf'[^"]*+(?:{quoted_cell}[^"]*+)*+', self.text))
+
+    def ends_inside_quotes(self) -> bool:
+        """Say whether the last line break is part of a cell, whose row goes on after this block."""
+        if self.has_standard_quotes:
+            return False
+        *_, last_row = self._all_rows()
+        return bool(last_row.cells)
+
+    def rows(self) -> list[Row]:
+        """Return the rows that are neither blank nor comments."""
+        *rows, last_row = self._all_rows()
+        if last_row.cells:
+            raise self._unclosed_quote(last_row.line)
+        return [row for row in rows if not is_filler(row.cells)]
+
+    def _all_rows(self) -> Iterator[Row]:
+        """Yield every row and then an empty one, unless an open quote swallows that."""
+        lines = io.StringIO(self.text + "\n\n")
+        reader = csv.reader(lines, delimiter=self.file.delimiter, skipinitialspace=True)
+        line = self.first_line
+        try:
+            for cells in reader:
+                yield Row(line, cells)
+                line = self.first_line + reader.line_num
+        except csv.Error:  # one cell has grown past the csv module's limit of 128 KiB
+            raise self._unclosed_quote(line) from None
+
+    def _unclosed_quote(self, line: int) -> CytoruleError:
+        return _unreadable(self.file.path, f"line {line} opens a quote that is never closed")
+
+
+def open_csv(path: Path) -> CsvFile:
+    """Return a text file with its encoding and its separator."""
+    import chardet
+    import clevercsv
+
+    sample = _bytes_to_detect_from(path)
+    detected = chardet.detect(sample, max_bytes=len(sample) + 1, include_encodings=ENCODINGS)
+    encoding = detected["encoding"] or "utf-8"  # chardet names none for text with many control characters
+    lines = _lines_to_detect_from(sample.decode(encoding, "replace"))
+    dialect = clevercsv.Detector().detect(lines, delimiters=SEPARATORS)
+    if dialect is None or not dialect.delimiter:  # a single column
+        return CsvFile(path, encoding, ",")
+    return CsvFile(path, encoding, dialect.delimiter)
+
+
+def _lines_to_detect_from(content: str) -> str:
+    """Return one line of each layout at the top of a file, so that the headings weigh as much as the rows.
+
+    Otherwise a list such as CD3,CD4,CD8 in every row would outvote the semicolons between the columns.
+    """
+    separators = "".join(SEPARATORS)
+    lines = content[:SAMPLE_SIZE].replace("\0", "").splitlines()
+    filled = (line for line in lines if not is_filler([line.strip(separators)]))
+    by_layout: dict[str, str] = {}
+    for line in islice(filled, HEADING_DEPTH):
+        by_layout.setdefault(re.sub(f"[^{separators}]+", "", line), line)
+    return "\n".join(by_layout.values())
+
+
+def _bytes_to_detect_from(path: Path) -> bytes:
+    """Return the start of a file, and the first later piece with an accent or a symbol, if there is one."""
+    with path.open("rb") as stream:
+        pieces = _pieces(stream)
+        start = next(pieces, b"")
+        accented = (piece for piece in pieces if not piece.isascii())
+        return b"".join([start, *islice(accented, 1)])
+
+
+def _pieces(stream: BinaryIO) -> Iterator[bytes]:
+    """Yield a file in pieces that end between characters, in any of the ENCODINGS."""
+    while piece := stream.read(SAMPLE_SIZE):
+        while not piece[-2:].isascii() and (pair := stream.read(2)):
+            piece += pair
+        yield piece
+
+
+def _unreadable(path: Path, cause: str) -> CytoruleError:
+    return CytoruleError(
+        f"{path.name} cannot be read as a table: {cause}. Save it as CSV or xlsx.", code="unreadable_file"
+    )
