@@ -14,6 +14,7 @@ from cytorule.errors import CytoruleError
 
 COMPENSATED = re.compile(r"^(?:FJ)?Comp[-_.]", re.IGNORECASE)  # how FlowJo names compensated channels
 
+MAX_ENTRY = 1e6  # far above any share or percentage: a larger number is damage, and could overflow
 # Unmixing multiplies rounding errors by up to the matrix's condition number. Beyond this one, double
 # precision would leave fewer digits than the six that a cytometer records.
 MAX_CONDITION = 1e10
@@ -47,7 +48,10 @@ class Spillover(Struct, frozen=True):
     def __post_init__(self) -> None:
         if not self.dyes:
             force_setattr(self, "dyes", self.channels)
-        if self.matrix.shape != (len(self.dyes), len(self.channels)) or not np.isfinite(self.matrix).all():
+        if (
+            self.matrix.shape != (len(self.dyes), len(self.channels))
+            or not (np.abs(self.matrix) < MAX_ENTRY).all()
+        ):
             raise _invalid("a spillover matrix needs a number for each dye in each detector")
         if not self.channels or any(len(set(names)) < len(names) for names in (self.channels, self.dyes)):
             raise _invalid("a spillover matrix must name each of its channels once")
