@@ -1,5 +1,6 @@
 """The parser, and the one place where a result is printed or a refusal becomes exit status 2."""
 
+import errno
 import gc
 import logging
 import os
@@ -11,12 +12,12 @@ from collections.abc import Sequence
 from cytorule import __version__, face, watching
 from cytorule.cli import cells, demo, gates, inspect, patients
 from cytorule.cli.face import CommandLine, ProgressBars
+from cytorule.cli.memory_limit import address_space_limit, run_watched
 from cytorule.errors import CytoruleError
 from cytorule.result import Result
 
-OUT_OF_MEMORY = (
-    "cytorule: memory ran out, and nothing was written. Allow it more, or use fewer files at once."
-)
+DONE, REFUSED, NOT_PRINTED, INTERRUPTED = 0, 2, 74, 130  # exit statuses
+OUT_OF_MEMORY = "cytorule: memory ran out, and nothing was written. Allow it more, or set CYTORULE_THREADS=1."
 
 
 def parser() -> ArgumentParser:
@@ -45,17 +46,19 @@ def _run_and_print(arguments: Namespace) -> int:
         result = arguments.run(arguments)
     except CytoruleError as error:
         print(f"cytorule: {error}", file=sys.stderr)
-        return 2
+        return REFUSED
     except OSError as error:
+        if error.errno in (None, errno.ENOMEM) and address_space_limit():
+            raise  # a library could not be loaded or mapped, which is no fault of the user's files
         where = f"{error.filename}: " if error.filename else ""
         print(f"cytorule: {where}{error.strerror or error}. Nothing was written.", file=sys.stderr)
-        return 2
+        return REFUSED
     except MemoryError:
         print(OUT_OF_MEMORY, file=sys.stderr)
-        return 2
+        return REFUSED
     except KeyboardInterrupt:
         print("cytorule: interrupted. Earlier results are unchanged.", file=sys.stderr)
-        return 130
+        return INTERRUPTED
     try:
         print(_as_json(result) if arguments.json else result, flush=True)
     except OSError as error:
@@ -63,8 +66,8 @@ def _run_and_print(arguments: Namespace) -> int:
             print(f"cytorule: the result could not be printed: {error.strerror}.", file=sys.stderr)
         # Python flushes standard output on exit, which would fail again with a traceback.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 1
-    return 0
+        return NOT_PRINTED
+    return DONE
 
 
 def _as_json(result: Result) -> str:
@@ -74,12 +77,28 @@ def _as_json(result: Result) -> str:
 
 
 def main() -> None:
-    """Set up this process as the `cytorule` program, and run its command."""
-    # We share work among threads by file, fold and block. BLAS threads would only compete with ours.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    """The `cytorule` program."""
+    limit = address_space_limit()
+    if limit is None:
+        run_in_this_process()
+    else:
+        _end_tidily_when_killed()
+        program = [sys.executable, "-P", "-c", f"import {__name__} as main; main.run_in_this_process()"]
+        sys.exit(run_watched([*program, *sys.argv[1:]], limit, (DONE, REFUSED, NOT_PRINTED, INTERRUPTED)))
+
+
+def _end_tidily_when_killed() -> None:
+    """Treat a request to end like Ctrl-C, which deletes unfinished files."""
     for number in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
         if signal.getsignal(number) == signal.SIG_DFL:  # nohup ignores SIGHUP, and that must stay so
-            signal.signal(number, signal.default_int_handler)  # like Ctrl-C, which deletes unfinished files
+            signal.signal(number, signal.default_int_handler)
+
+
+def run_in_this_process() -> None:
+    """Set this process up for one command, run it and exit."""
+    # We share work among threads by file, fold and block. BLAS threads would only compete with ours.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    _end_tidily_when_killed()
     sys.stdout.reconfigure(encoding="utf-8", errors="replace")  # type: ignore[union-attr]
     log = logging.getLogger("cytorule")
     log.addHandler(logging.StreamHandler())
