@@ -1,58 +1,17 @@
-"""The criteria that choose from the path, and the stability of what they choose."""
-
-import json
+"""The criteria that choose from the path."""
 
 import numpy as np
 import pytest
-from scipy import stats
 from scipy.special import comb
 
-from cytorule.numerics.lasso import bee
 from cytorule.numerics.lasso.selection import LAMBDAS, Candidates, standardise
-from cytorule.numerics.lasso.stability import dice, empty_pairs, nogueira
 
-LINE, SIDE = np.array([[-2.0], [-1], [0], [1], [2], [3]]), np.arange(6) > 2
-
-
-def one(estimator, X, y, coefficients, intercept):
-    arrays = np.array(X, float), np.array(y, bool), np.array([coefficients], float), np.array([intercept])
-    return estimator(*arrays)[0]
+LINE = np.arange(-2.0, 4)[:, None]
 
 
 def cohort(n=40, width=8, seed=0):
     y = np.arange(n) % 3 == 0
     return np.random.default_rng(seed).normal(size=(n, width)) + np.outer(y, np.arange(width) < 3), y
-
-
-def test_general_bee_worked_example():
-    assert one(bee.general, LINE, SIDE, [1], -0.5) == pytest.approx(0.1092204, abs=1e-7)
-
-
-def test_general_bee_equals_the_reference_cases(data):
-    for case in json.loads((data / "patients" / "bee_general_cases.json").read_text())["cases"]:
-        estimate = one(bee.general, case["X"], case["y"], case["coefficients"], case["intercept"])
-        assert estimate == pytest.approx(case["closed_form"], abs=1e-10)
-
-
-def test_scaled_identity_bee_is_the_posterior_mean_error():
-    (X, y), b, rng, expected = cohort(12, 4), np.array([1, 0.5, -0.3]), np.random.default_rng(1), 0
-    for members, side in ((~y, 1), (y, -1)):
-        own, n = X[members, :3], members.sum()
-        sd = np.sqrt(((own - own.mean(axis=0)) ** 2).sum() / rng.chisquare((n - 1) * 3 - 2, 200_000))
-        means = own.mean(axis=0) + rng.normal(size=(len(sd), 3)) * sd[:, None] / np.sqrt(n)
-        expected += n / 12 * stats.norm.cdf(side * (means @ b - 0.6) / (sd * np.linalg.norm(b))).mean()
-    assert one(bee.scaled_identity, X, y, [*b, 0], -0.6) == pytest.approx(expected, abs=1e-3)
-
-
-@pytest.mark.parametrize("estimator", [bee.general, bee.scaled_identity])
-def test_an_empty_model_miscalls_one_whole_class(estimator):
-    y = np.arange(6) > 3
-    assert [one(estimator, LINE, y, [0], b0) for b0 in (1, 0, -1)] == pytest.approx([4 / 6, 2 / 6, 2 / 6])
-
-
-def test_scaled_identity_bee_is_a_half_without_freedom_or_scatter():
-    assert one(bee.scaled_identity, LINE, SIDE, [1], -0.5) == 0.5
-    assert one(bee.scaled_identity, [[0.1]] * 7 + [[0.7]] * 7, np.arange(14) > 6, [1], -0.4) == 0.5
 
 
 def test_constant_columns_are_left_alone():
@@ -96,22 +55,3 @@ def test_units_do_not_change_the_choice():
     first, second = (Candidates.fit(values, y).choose("bee") for values in (X, other))
     assert first.index == second.index
     assert first.scores(X) == pytest.approx(second.scores(other), abs=1e-3)
-
-
-def test_stability_worked_example():
-    chosen = np.array([[1, 1, 0, 0, 0], [1, 0, 1, 0, 0], [1, 1, 0, 1, 0]], bool)
-    assert nogueira(chosen)[0] == pytest.approx(11 / 56)
-    assert dice(chosen) == pytest.approx((1 / 2 + 4 / 5 + 2 / 5) / 3)
-
-
-def test_empty_sets():
-    chosen = np.array([[0, 0], [0, 0], [1, 0], [1, 0]], bool)
-    assert (dice(chosen), empty_pairs(chosen)) == (1 / 5, 1)
-    assert np.isnan([dice(chosen[:2]), *nogueira(chosen[:2]), *nogueira(~chosen[:2])]).all()
-
-
-def test_nogueira_interval_covers():
-    rng, rates = np.random.default_rng(0), np.r_[np.full(5, 0.9), np.full(25, 0.1)]
-    truth = 1 - np.mean(rates * (1 - rates)) / (rates.mean() * (1 - rates.mean()))
-    estimates, errors = np.transpose([nogueira(rng.random((100, 30)) < rates) for _ in range(1000)])
-    assert 0.93 < np.mean(np.abs(estimates - truth) < 1.96 * errors) < 0.97
