@@ -1,4 +1,4 @@
-"""The figures in docs/methods-cells.md. Arguments choose among the functions that print them."""
+"""The figures in docs/methods/cell-rules.md. Arguments choose among the functions that print them."""
 
 import sys
 import time

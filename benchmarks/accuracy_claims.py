@@ -1,4 +1,4 @@
-"""Check the claims of Hassan et al. (2015) on its own data: the figures of docs/methods-2015.md."""
+"""Check the claims of Hassan et al. (2015) on its own data: the figures of docs/methods/paper-2015.md."""
 
 import json
 

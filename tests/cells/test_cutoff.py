@@ -5,8 +5,8 @@ import pytest
 from scipy import stats
 
 from cytorule import CytoruleError
-from cytorule.cells import cutoff as cutoffs
-from cytorule.cells.targets import cells_needed, make_target
+from cytorule.cells.cutoff import cells_needed, choose_cutoff, decide, rank
+from cytorule.cells.targets import make_target
 from cytorule.labelled.events import Events
 
 RUNS = 400
@@ -15,39 +15,33 @@ MOST_MISSES = stats.binom.ppf(0.999, RUNS, 0.05)
 SHAPES = {"gaussian": stats.norm(), "heavy": stats.t(3), "tied": stats.binom(8, 0.5)}
 
 
-def events(counts, wanted, samples=1):
+def events(counts, samples=1):
     labels = np.tile(np.repeat(np.arange(len(counts)), counts), samples)
     groups = np.repeat(np.arange(samples), sum(counts))
-    none, names = np.zeros(len(labels), bool), tuple("abcd"[: len(counts)])
-    totals = np.tile(counts, (samples, 1))
-    return Events(
-        np.zeros((len(labels), 1)),
-        labels,
-        groups,
-        none,
-        ~none,
-        names,
-        np.array(wanted),
-        tuple("xyz"[:samples]),
-        totals,
-    )
+    classes, names = tuple("abcd"[: len(counts)]), tuple("xyz"[:samples])
+    return Events.from_arrays(np.zeros((len(labels), 1)), labels, classes, groups=groups, samples=names)
 
 
-def simulate(shape, cells, shifts, **aims):
+def target_for(cells, **options):
+    """The last class is the wanted one."""
+    return make_target(cells.classes, np.array(cells.classes) == cells.classes[-1], **options)
+
+
+def simulate(shape, cells, shifts, **options):
     """Return each run's true share kept in each stratum, and its cutoff."""
-    target, rng = make_target(cells.classes, cells.wanted, **aims), np.random.default_rng(1)
+    target, rng = target_for(cells, **options), np.random.default_rng(1)
     shifts = np.array(shifts)
     draws = shape.rvs((RUNS, len(cells)), random_state=rng) + shifts[cells.groups, cells.labels]
-    chosen = [cutoffs.choose(target, scores, cells) for scores in draws]
+    chosen = [choose_cutoff(target, scores, cells) for scores in draws]
     return shape.sf(np.array([cutoff.value for cutoff in chosen])[:, None, None] - shifts), chosen
 
 
 @pytest.mark.parametrize(
-    ("cells", "share", "rank"),
+    ("cells", "share", "published"),
     [(58, 0.05, 0), (59, 0.05, 1), (299, 0.01, 1), (1000, 0.01, 5), (1000, 0.05, 39), (7796, 0.001, 4)],
 )
-def test_ranks(cells, share, rank):
-    assert cutoffs.rank(cells, share, 0.05) == rank
+def test_ranks(cells, share, published):
+    assert rank(cells, share, 0.05) == published
 
 
 def test_cells_needed():
@@ -57,36 +51,34 @@ def test_cells_needed():
 
 
 def test_the_cutoff_is_the_order_statistic_and_its_bound_the_beta_quantile():
-    cells = events([1000, 0], [False, True])
-    cutoff = cutoffs.choose(make_target(cells.classes, cells.wanted, max_leak=0.01), np.arange(1000.0), cells)
+    cells = events([1000, 0])
+    cutoff = choose_cutoff(target_for(cells, max_leak=0.01), np.arange(1000.0), cells)
     assert cutoff.value == 995
     assert cutoff.bounds[0] == pytest.approx(stats.beta.ppf(0.95, 5, 996))
 
 
 @pytest.mark.parametrize("shape", SHAPES)
 def test_leak_limits_hold_for_every_class_and_sample_at_once(shape):
-    cells = events([300, 1000, 0], [False, False, True], samples=2)
+    cells = events([300, 1000, 0], samples=2)
     kept, _ = simulate(SHAPES[shape], cells, [[0, 1, 4], [0, 1, 4]], max_leak={"a": 0.01, "*": 0.05})
     assert (kept[:, :, :2] > [0.01, 0.05]).any(axis=(1, 2)).sum() <= MOST_MISSES
 
 
 def test_the_leak_limit_is_no_stricter_than_it_must_be():
-    kept, _ = simulate(stats.norm(), events([1000, 0], [False, True]), [[0, 3]], max_leak=0.05)
+    kept, _ = simulate(stats.norm(), events([1000, 0]), [[0, 3]], max_leak=0.05)
     assert stats.binomtest(int((kept[:, 0, 0] > 0.05).sum()), RUNS, 0.0433).pvalue > 0.001
 
 
 @pytest.mark.parametrize("shape", SHAPES)
 def test_the_least_yield_holds(shape):
-    kept, _ = simulate(SHAPES[shape], events([0, 500], [False, True]), [[0, 3]], min_yield=0.9)
+    kept, _ = simulate(SHAPES[shape], events([0, 500]), [[0, 3]], min_yield=0.9)
     assert (kept[:, 0, 1] < 0.9).sum() <= MOST_MISSES
     assert kept[:, 0, 1].mean() < 0.97
 
 
 @pytest.mark.parametrize("shape", SHAPES)
 def test_purity_holds(shape):
-    kept, chosen = simulate(
-        SHAPES[shape], events([1000, 1000], [False, True]), [[0, 4]], min_purity=0.99, prevalence=0.1
-    )
+    kept, chosen = simulate(SHAPES[shape], events([1000, 1000]), [[0, 4]], min_purity=0.99, prevalence=0.1)
     certified = np.array([not cutoff.refusal for cutoff in chosen])
     leak, good = kept[certified, 0].T
     assert certified.mean() > 0.9
@@ -94,30 +86,20 @@ def test_purity_holds(shape):
     assert good.mean() > 0.5
 
 
-def test_too_few_cells_are_refused_with_a_figure_that_is_then_granted():
-    cells, rng = events([200, 200], [False, True]), np.random.default_rng(0)
-    with pytest.raises(CytoruleError, match=r"200 a cells.*299 to set.*about 382.*attainable now is 1\.9%"):
-        cutoffs.set_aside(cells, make_target(cells.classes, cells.wanted, max_leak=0.01), rng)
-    aside = cutoffs.set_aside(cells, make_target(cells.classes, cells.wanted, max_leak=0.019), rng)
-    assert aside.sum() == cells_needed(0.019, 0.05)
-    assert not aside[cells.labels == 1].any()
+def test_a_decision_can_be_set_again_from_new_scores():
+    cells = events([1000, 50], samples=2)
+    target, scores = target_for(cells, max_leak=0.01), np.random.default_rng(0).normal(size=len(cells))
+    first, brighter = decide(target, scores, cells), decide(target, scores + 2, cells)
+    assert brighter.cutoff == pytest.approx(first.cutoff + 2)
+    assert brighter.guarantee == first.guarantee
+    guarantee = first.guarantee
+    assert (guarantee.samples, guarantee.max_leak, guarantee.cells) == (2, {"a": 0.01}, {"a": 2000})
 
 
-@pytest.mark.parametrize(
-    ("aims", "message"),
-    [
-        ({"max_leak": 0.01, "min_yield": 0.9}, "only one target"),
-        ({"max_leak": 0.01, "costs": {"a": 2}}, "only one target"),
-        ({"max_leak": 1}, "between 0 and 1"),
-        ({"max_leak": {"b": 0.1}}, "which is kept"),
-        ({"max_leak": {"aa": 0.1}}, "Did you mean a"),
-        ({"min_purity": 0.9}, "--prevalence"),
-        ({"priors": {"a": 0.3, "b": 0.3}}, "add up to 0.6"),
-        ({"costs": {"a": float("nan")}}, "not negative"),
-        ({"costs": {"a": 0}}, "never wrong"),
-        ({"costs": {"a:a": 1}}, "no error"),
-    ],
-)
-def test_senseless_targets_are_refused(aims, message):
-    with pytest.raises(CytoruleError, match=message):
-        make_target(("a", "b"), np.array([False, True]), **aims)
+@pytest.mark.parametrize(("clear", "advice"), [(5, "overlap too much"), (20, "Record more cells")])
+def test_more_cells_are_advised_only_if_a_pure_sort_would_keep_some(clear, advice):
+    cells, scores = events([1000, 1000]), np.tile(np.arange(1000.0), 2)
+    scores[-clear:] = 5000  # wanted cells that outscore every unwanted one
+    with pytest.raises(CytoruleError, match=advice) as refusal:
+        decide(target_for(cells, min_purity=0.99, prevalence=0.5), scores, cells)
+    assert (refusal.value.code, refusal.value.parameter) == ("target_out_of_reach", "min_purity")

@@ -7,9 +7,15 @@ import pyarrow as pa
 import pytest
 
 from cytorule import CytoruleError
+from cytorule.cells.loading import load_cells
 from cytorule.labelled.loading import load
+from cytorule.labelled.source import Source
 
 ROWS = [f"{kind}{donor}.csv,D{donor}" for kind in ("stim", "ref") for donor in (1, 2)]
+
+
+def loaded_from(**options):
+    return load(Source(**options))
 
 
 def events(seed=0, **columns):
@@ -34,9 +40,9 @@ def test_a_sheet_keeps_the_tubes_of_a_donor_together(classes, tmp_path, headings
     path = sheet(tmp_path, headings, *ROWS)
     frame = pd.DataFrame({"file": classes["stim"] + classes["ref"], "patient": ["D1", "D2"] * 2})
     for group in (frame, str(path), path):
-        loaded = load(classes=classes, keep="stim", group=group)
+        loaded = loaded_from(classes=classes, group=group)
         assert loaded.events.samples == ("D1", "D2") and (loaded.events.totals == 120).all()
-        assert not loaded.notes
+        assert not loaded.findings
     assert path in loaded.inputs
 
 
@@ -51,12 +57,12 @@ def test_a_sheet_keeps_the_tubes_of_a_donor_together(classes, tmp_path, headings
 )
 def test_a_sheet_must_give_each_file_one_donor(classes, tmp_path, lines, message):
     with pytest.raises(CytoruleError, match=message):
-        load(classes=classes, keep="stim", group=sheet(tmp_path, *lines))
+        loaded_from(classes=classes, group=sheet(tmp_path, *lines))
 
 
 def test_files_that_are_taken_as_donors_are_said_to_be(classes):
-    assert "taken as 4 separate donors" in load(classes=classes, keep="stim").notes[0]
-    assert not load(classes=classes, keep="stim", group="none").notes
+    assert "taken as 4 separate donors" in loaded_from(classes=classes).findings[0].message
+    assert not loaded_from(classes=classes, group="none").findings
 
 
 @pytest.mark.parametrize(
@@ -71,7 +77,7 @@ def test_files_that_are_taken_as_donors_are_said_to_be(classes):
 )
 def test_an_unused_column_of_donors_is_named(columns, group, named):
     data = events(label=["a", "b"] * 60, **dict.fromkeys(columns, np.repeat(["x", "y"], 60)))
-    assert [note.split()[2] for note in load(data=data, label="label", keep="a", group=group).notes] == named
+    assert [found.channel for found in loaded_from(data=data, label="label", group=group).findings] == named
 
 
 @pytest.mark.parametrize(
@@ -79,14 +85,13 @@ def test_an_unused_column_of_donors_is_named(columns, group, named):
 )
 def test_names_may_come_in_any_collection(kind):
     data = events(label=["a", "b", "c"] * 40)
-    loaded = load(data=data, label="label", keep=kind(["a", "c"]), channels=kind(["CD4", "CD8"]))
-    assert loaded.events.wanted.tolist() == [True, False, True] and loaded.preprocessing.names == (
-        "CD4",
-        "CD8",
-    )
+    source = Source(data=data, label="label", channels=kind(["CD4", "CD8"]))
+    loaded, wanted = load_cells(source, keep=kind(["a", "c"]), purge=(), seed=0)
+    assert wanted.tolist() == [True, False, True]
+    assert loaded.preprocessing.names == ("CD4", "CD8")
 
 
 @pytest.mark.parametrize("kind", [pl.LazyFrame, pa.table])
 def test_lazy_and_arrow_frames_are_read(kind):
     data = kind(events(label=["a", "b"] * 60).to_dict("list"))
-    assert load(data=data, label="label", keep="a", channels="CD4").events.values.shape == (120, 1)
+    assert loaded_from(data=data, label="label", channels="CD4").events.values.shape == (120, 1)

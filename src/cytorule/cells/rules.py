@@ -7,15 +7,15 @@ import numpy as np
 from msgspec import Struct
 
 from cytorule.arrays import Floats, require
-from cytorule.classifiers.scores import Blend, Gaussians, LinearScores
+from cytorule.classifiers.scores import ClassScores
 from cytorule.numerics import scoring
 
-CHUNK = 1024  # events whose hidden layers stay in the processor's cache
+CHUNK = 1024  # events scored at a time: few enough for a network's hidden layers to stay in the CPU's cache
 
 
-def _checked(X: Floats, width: int) -> Floats:
-    require(X.ndim == 2 and X.shape[1] == width, f"the rule needs {width} channels")
-    return np.ascontiguousarray(X, dtype=np.float64)
+def _checked(values: Floats, width: int) -> Floats:
+    require(values.ndim == 2 and values.shape[1] == width, f"the rule needs {width} channels")
+    return np.ascontiguousarray(values, dtype=np.float64)
 
 
 class LinearRule(Struct, frozen=True, tag="linear"):
@@ -31,19 +31,20 @@ class LinearRule(Struct, frozen=True, tag="linear"):
     def width(self) -> int:
         return len(self.weights)
 
-    def score(self, X: Floats) -> Floats:
-        return scoring.linear(_checked(X, self.width), self.weights, self.intercept)
+    def score(self, values: Floats) -> Floats:
+        return scoring.linear(_checked(values, self.width), self.weights, self.intercept)
 
 
 class RiskRule(Struct, frozen=True, tag="risk"):
     """For any number of classes: the log of the least risk of discarding over the least risk of keeping.
 
-    Each row of `keeping` and `discarding` is a call that keeps or discards the cell, and holds what that call
-    costs for each true class, times the class's prior. Its risk is that row times the classes' likelihoods.
+    A call is one verdict on a cell: "keep" or "discard", or with a cost matrix the name of a class. `keeping`
+    has a row for each call that keeps the cell, and `discarding` for each other call. A row holds what the call
+    costs for each true class, times that class's prior. The call's risk is the row times the likelihoods.
     With two classes the score is their log likelihood ratio.
     """
 
-    likelihoods: LinearScores | Gaussians | Blend
+    likelihoods: ClassScores
     keeping: Floats
     discarding: Floats
 
@@ -58,11 +59,12 @@ class RiskRule(Struct, frozen=True, tag="risk"):
     def width(self) -> int:
         return self.likelihoods.shape[0]
 
-    def log_likelihoods(self, X: Floats) -> Floats:
+    def log_likelihoods(self, values: Floats) -> Floats:
         """Return events by classes, up to a constant for each event."""
-        X = _checked(X, self.width)
-        return np.concatenate([self.likelihoods(X[i : i + CHUNK]) for i in range(0, max(len(X), 1), CHUNK)])
+        values = _checked(values, self.width)
+        chunks = np.split(values, range(CHUNK, len(values), CHUNK))
+        return np.concatenate([self.likelihoods(chunk) for chunk in chunks])
 
-    def score(self, X: Floats) -> Floats:
-        logs = self.log_likelihoods(X)
+    def score(self, values: Floats) -> Floats:
+        logs = self.log_likelihoods(values)
         return scoring.least_risk(logs, self.discarding) - scoring.least_risk(logs, self.keeping)

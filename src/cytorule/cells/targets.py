@@ -2,29 +2,33 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from cytorule.arrays import Floats, Ints, Mask
+from cytorule.arrays import Floats, Mask
 from cytorule.data.names import index_of
 from cytorule.errors import CytoruleError
-from cytorule.wording import listing, percent
+from cytorule.face import option
+from cytorule.wording import listing
 
-USUAL_LEAK = 0.01  # at which methods are compared when there is no target
-NEARBY = (0.25, 0.5, 1, 2, 4)  # times the odds of the leak limit, so that no limit stays no limit
-EVERY = "*"  # in `max_leak`, stands for each unwanted class that is not named
+EVERY_OTHER = "*"  # as a key of `max_leak`, stands for each unwanted class that is not named
+NO_LIMIT = 1.0  # as a leak limit: no share can exceed it
+PRIOR_ROUNDING = 0.011  # how far priors may sum from 1, so that thirds can be typed as 0.33
 
 Costs = Mapping[Any, float]  # by class, or by a pair of the true and the called class
 
 
 @dataclass(frozen=True)
 class Target:
-    """At most one of `max_leak`, `min_yield`, `min_purity` and the pair of `priors` and `costs` is set."""
+    """A checked target. Arrays have an entry for each class.
 
-    wanted: Mask  # by class, like every array here
-    max_leak: Floats | None = None  # 1 where there is no limit
+    At most one of `max_leak`, `min_yield`, `min_purity` and the pair of `priors` and `costs` is set.
+    """
+
+    wanted: Mask
+    max_leak: Floats | None = None  # NO_LIMIT for wanted classes, and for unwanted ones without a limit
     min_yield: float | None = None
     min_purity: float | None = None
     prevalence: float | None = None  # the share of unwanted cells before the sort
@@ -35,87 +39,77 @@ class Target:
 
     @property
     def bounded(self) -> Mask:
-        """The classes whose share kept must be bounded, which takes cells that the rule has not seen."""
+        """The classes whose share kept is to be guaranteed, and which so need a calibration set."""
         if self.max_leak is not None:
-            return self.max_leak < 1
-        return (self.wanted & (self.min_yield is not None)) | (self.min_purity is not None)
+            return self.max_leak < NO_LIMIT
+        if self.min_yield is not None:
+            return self.wanted
+        return np.full(len(self.wanted), self.min_purity is not None)
+
+    @property
+    def is_guaranteed(self) -> bool:
+        """Whether a guarantee was asked for."""
+        return bool(self.bounded.any())
+
+    @property
+    def risk(self) -> float:
+        """The probability with which the guarantee may fail."""
+        return 1 - self.confidence
 
     @property
     def leak_per_yield(self) -> float | None:
-        """The largest ratio of leak to yield that gives the purity."""
+        """The largest ratio of leak to yield that gives the purity; None for other targets."""
         if self.min_purity is None or self.prevalence is None:
             return None
         return (1 - self.min_purity) / self.min_purity * (1 - self.prevalence) / self.prevalence
 
-    def calls(self) -> tuple[Floats, Floats]:
-        """Return prior times cost, by true class, for each call that keeps a cell and each that discards it."""
+    def allowed_error(self, label: int) -> float:
+        """Return the share of a bounded class that a leak or yield target lets fall on the wrong side."""
+        if self.max_leak is not None:
+            return float(self.max_leak[label])
+        assert self.min_yield is not None
+        return 1 - self.min_yield
+
+    @property
+    def cost_matrix(self) -> Floats:
+        """The cost of each call of a class, as called by true classes. Without costs, every error costs 1."""
+        errors = 1 - np.eye(len(self.wanted))
+        return errors if self.costs is None else self.costs * errors
+
+    def call_losses(self) -> tuple[Floats, Floats]:
+        """Return prior times cost, as calls by true classes: for the calls that keep a cell, and the others.
+
+        With a cost matrix each class is a call. Otherwise the only calls are to keep and to discard.
+        """
         priors = np.ones(len(self.wanted)) if self.priors is None else self.priors
         losses = priors if self.costs is None else priors * self.costs
         if losses.ndim == 2:
             return losses[self.wanted], losses[~self.wanted]
-        return (losses * ~self.wanted)[None], (losses * self.wanted)[None]
+        return np.where(self.wanted, 0.0, losses)[None], np.where(self.wanted, losses, 0.0)[None]
 
     @property
     def losses(self) -> Floats:
         """Prior times the cost of putting a cell of each class on the wrong side."""
-        keeping, discarding = self.calls()
+        keeping, discarding = self.call_losses()
         return np.where(self.wanted, discarding.min(axis=0), keeping.min(axis=0))
 
     @property
-    def cheapest_cutoff(self) -> float:
+    def least_cost_cutoff(self) -> float:
         """The cutoff on a log likelihood ratio that gives the least expected cost."""
-        keeping, discarding = self.calls()
+        keeping, discarding = self.call_losses()
         return math.log(keeping.sum(axis=1).max() / discarding.sum(axis=1).max())
 
-    @property
-    def measure(self) -> str:
-        """What `merit` returns."""
-        if self.min_yield is not None:
-            return f"unwanted cells removed at {percent(self.min_yield)} yield"
-        if self.min_purity is not None:
-            return f"yield at {percent(self.min_purity)} purity"
-        if self.priors is not None:
-            return "cells called rightly, weighted by prior and cost"
-        return f"yield at {percent(USUAL_LEAK)} leak" if self.max_leak is None else "yield at the leak limit"
 
-    def merit(self, scores: Floats, labels: Ints) -> float:
-        """Return how well scores serve the target, from 0 to 1, read off their ROC curve with no guarantee."""
-        by_class = {label: np.sort(scores[labels == label]) for label in np.flatnonzero(np.bincount(labels))}
-        good = [own for label, own in by_class.items() if self.wanted[label]]
-        bad = {label: own for label, own in by_class.items() if not self.wanted[label]}
-        if not (good and bad):
-            return 0.0
-        if self.min_yield is not None:
-            edge = min(own[int((1 - self.min_yield) * len(own))] for own in good)
-            return float(min(np.mean(own < edge) for own in bad.values()))
-        if self.priors is not None:
-            right = [np.mean((own > self.cheapest_cutoff) == self.wanted[k]) for k, own in by_class.items()]
-            return float(np.average(right, weights=self.losses[list(by_class)] + 1e-300))
-        if self.leak_per_yield is not None:
-            cutoffs = np.concatenate([[-np.inf], *bad.values()])
-            yields = np.min([_above(own, cutoffs) for own in good], axis=0)
-            leaks = np.max([_above(own, cutoffs) for own in bad.values()], axis=0)
-            return float(yields[leaks <= self.leak_per_yield * yields].max())
-        limits = np.full(len(self.wanted), USUAL_LEAK) if self.max_leak is None else self.max_leak
-        cutoff = max(own[max(0, len(own) - 1 - int(limits[k] * len(own)))] for k, own in bad.items())
-        return float(np.mean([np.mean(own > cutoff) for own in good]))
-
-    def steady_merit(self, scores: Floats, labels: Ints) -> float:
-        """The yield at one leak rests on a few unwanted cells, so rules are compared at the leaks around it too."""
-        if not (self.min_yield is None and self.min_purity is None and self.priors is None):
-            return self.merit(scores, labels)
-        limits = np.full(len(self.wanted), USUAL_LEAK) if self.max_leak is None else self.max_leak
-        around = (replace(self, max_leak=k * limits / (k * limits + (1 - limits))) for k in NEARBY)
-        return sum(near.merit(scores, labels) for near in around) / len(NEARBY)
-
-
-def _above(ordered: Floats, cutoffs: Floats) -> Floats:
-    return 1 - np.searchsorted(ordered, cutoffs, "right") / len(ordered)
-
-
-def cells_needed(share: float, risk: float) -> int:
-    """Return the fewest cells that, with no error among them, bound the error rate by `share`."""
-    return math.ceil(math.log(risk) / math.log1p(-share))
+def wanted_classes(classes: Sequence[str], keep: Sequence[Any]) -> Mask:
+    """Return whether `keep` names each class, or refuse if it names none or all of them."""
+    wanted = np.isin(range(len(classes)), [index_of(name, classes, parameter="keep") for name in keep])
+    if wanted.all() or not wanted.any():
+        raise CytoruleError(
+            f"{option('keep')} must name some of the classes ({listing(classes)}), but not all.",
+            code="invalid_option",
+            parameter="keep",
+        )
+    return wanted
 
 
 def make_target(
@@ -131,86 +125,125 @@ def make_target(
     costs: Costs | None = None,
     allow_small: bool = False,
 ) -> Target:
-    """Return the target for a user's options, or refuse them."""
-    kinds = {"--max-leak": max_leak, "--min-yield": min_yield, "--min-purity": min_purity}
-    given = [
-        name
-        for name, value in {**kinds, "--prior or --cost": priors or costs or None}.items()
-        if value is not None
-    ]
+    """Return the target for the options of `cells.fit`, or refuse them."""
+    limits = {"max_leak": max_leak, "min_yield": min_yield, "min_purity": min_purity}
+    given = [parameter for parameter, value in limits.items() if value is not None]
+    if priors or costs:
+        given.append("priors" if priors else "costs")
     if len(given) > 1:
         raise CytoruleError(
-            f"One cutoff can serve only one target, and there are {listing(given)}. Choose one."
+            f"One cutoff can serve only one target, and there are {listing(map(option, given))}. Choose one.",
+            code="conflicting_options",
+            parameter=given[-1],
         )
     if min_purity is not None and prevalence is None:
-        raise CytoruleError("Purity depends on the sample. Give --prevalence, its share of unwanted cells.")
+        raise CytoruleError(
+            f"Purity depends on the sample. Give {option('prevalence')}, its share of unwanted cells.",
+            code="missing_option",
+            parameter="prevalence",
+        )
     if allow_small and max_leak is None and min_yield is None:
-        raise CytoruleError("--allow-small goes with --max-leak or --min-yield. Give one, or leave it out.")
-    shares = {"--min-yield": min_yield, "--min-purity": min_purity, "--prevalence": prevalence}
-    for option, share in {**shares, "--confidence": confidence}.items():
+        raise CytoruleError(
+            f"{option('allow_small')} goes with {option('max_leak')} or {option('min_yield')}. "
+            "Give one, or leave it out.",
+            code="conflicting_options",
+            parameter="allow_small",
+        )
+    shares = {"min_yield": min_yield, "min_purity": min_purity, "prevalence": prevalence}
+    for parameter, share in shares.items():
         if share is not None:
-            require_share(share, option)
+            require_share(share, parameter)
+    require_share(confidence, "confidence")
+
     if priors or costs:
-        chances, losses = _priors(classes, priors or {}), _costs(classes, costs or {})
-        target = Target(wanted, prevalence=prevalence, confidence=confidence, priors=chances, costs=losses)
-        if not all(np.all(calls.sum(axis=1) > 0) for calls in target.calls()):
-            raise CytoruleError(
-                "With these costs one call is never wrong, so no rule is needed. Check --cost."
+        target = Target(
+            wanted,
+            prevalence=prevalence,
+            confidence=confidence,
+            priors=_priors(classes, priors or {}),
+            costs=_costs(classes, costs or {}),
+        )
+        if any(np.any(calls.sum(axis=1) == 0) for calls in target.call_losses()):
+            raise _invalid(
+                f"With these costs one call is never wrong, so no rule is needed. Check {option('costs')}.",
+                "costs",
             )
         return target
-    limits = None if max_leak is None else _limits(classes, wanted, max_leak)
-    return Target(wanted, limits, min_yield, min_purity, prevalence, confidence, allow_small=allow_small)
+    leaks = None if max_leak is None else _leak_limits(classes, wanted, max_leak)
+    return Target(wanted, leaks, min_yield, min_purity, prevalence, confidence, allow_small=allow_small)
 
 
-def require_share(share: float, option: str) -> float:
+def require_share(share: float, parameter: str) -> float:
     """Return a share, or refuse one that is not strictly between 0 and 1."""
     if isinstance(share, str) or not 0 < share < 1:
-        raise CytoruleError(f"{option} is {share}, and must lie between 0 and 1. Write 1% as 0.01.")
+        raise _invalid(
+            f"{option(parameter)} is {share}, and must lie between 0 and 1. Write 1% as 0.01.", parameter
+        )
     return share
 
 
-def _limits(classes: Sequence[str], wanted: Mask, max_leak: float | Mapping[str, float]) -> Floats:
-    named = dict(max_leak) if isinstance(max_leak, Mapping) else {EVERY: max_leak}
-    limits = np.where(wanted, 1.0, require_share(named.pop(EVERY), "--max-leak") if EVERY in named else 1.0)
+def _invalid(message: str, parameter: str) -> CytoruleError:
+    return CytoruleError(message, code="invalid_option", parameter=parameter)
+
+
+def _leak_limits(classes: Sequence[str], wanted: Mask, max_leak: float | Mapping[str, float]) -> Floats:
+    named = dict(max_leak) if isinstance(max_leak, Mapping) else {EVERY_OTHER: max_leak}
+    limits = np.full(len(classes), NO_LIMIT)
+    if EVERY_OTHER in named:
+        limits[~wanted] = require_share(named.pop(EVERY_OTHER), "max_leak")
     for name, limit in named.items():
-        if wanted[index_of(name, classes)]:
-            raise CytoruleError(
-                f"--max-leak names {name}, which is kept. For a wanted class use --min-yield."
+        label = index_of(name, classes, parameter="max_leak")
+        if wanted[label]:
+            raise _invalid(
+                f"{option('max_leak')} names {name}, which is kept. "
+                f"For a wanted class use {option('min_yield')}.",
+                "max_leak",
             )
-        limits[index_of(name, classes)] = require_share(limit, "--max-leak")
-    if limits.min() == 1:
-        raise CytoruleError("--max-leak holds no limit. Give a share, such as 0.01.")
+        limits[label] = require_share(limit, "max_leak")
+    if limits.min() == NO_LIMIT:
+        raise _invalid(f"{option('max_leak')} holds no limit. Give a share, such as 0.01.", "max_leak")
     return limits
 
 
 def _priors(classes: Sequence[str], named: Mapping[str, float]) -> Floats:
-    """Classes that are not named share what is left."""
+    """Return a prior for each class. Those that are not named share what is left equally."""
     priors = np.zeros(len(classes))
     for name, prior in named.items():
-        priors[index_of(name, classes)] = require_share(prior, "--prior")
-    left, others = 1 - priors.sum(), priors == 0
-    if left < 1e-9 if others.any() else abs(left) > 0.011:
-        raise CytoruleError(
-            f"The priors add up to {1 - left:.4g}, and those of all classes ({listing(classes)}) must add up to 1."
+        priors[index_of(name, classes, parameter="priors")] = require_share(prior, "priors")
+    left, unnamed = 1 - priors.sum(), priors == 0
+    if unnamed.any() and left >= 1e-9:  # more is left than a rounding error
+        priors[unnamed] = left / unnamed.sum()
+    elif unnamed.any() or abs(left) > PRIOR_ROUNDING:
+        raise _invalid(
+            f"The priors add up to {1 - left:.4g}, and those of all classes ({listing(classes)}) "
+            "must add up to 1.",
+            "priors",
         )
-    priors[others] = left / max(1, others.sum())
     return priors
 
 
 def _costs(classes: Sequence[str], named: Costs) -> Floats:
-    """A pair of classes, the true and the called one, makes it a matrix in which every other error costs 1."""
-    by_class, entries = np.ones(len(classes)), {}
+    """Return a cost for each class or, if any key is a pair of classes, a matrix of called by true classes.
+
+    An error that is not named costs 1.
+    """
+    by_class = np.ones(len(classes))
+    entries = {}
     for key, cost in named.items():
         if not 0 <= cost < math.inf:
-            raise CytoruleError(f"The cost of {key} is {cost}, and must be a number that is not negative.")
-        names = key if isinstance(key, tuple) else _pair(key, classes)
-        true, *called = (index_of(name, classes) for name in names)
-        if called == [true]:
-            raise CytoruleError(f"Calling {classes[true]} by its own name is no error, and can have no cost.")
-        if called:
-            entries[called[0], true] = cost
-        else:
-            by_class[true] = cost
+            raise _invalid(
+                f"The cost of {key} is {cost}, and must be a number that is not negative.", "costs"
+            )
+        labels = [index_of(name, classes, parameter="costs") for name in _names_in(key, classes)]
+        if len(labels) == 1:
+            by_class[labels[0]] = cost
+            continue
+        true, called = labels[0], labels[1]
+        if called == true:
+            raise _invalid(
+                f"Calling {classes[true]} by its own name is no error, and can have no cost.", "costs"
+            )
+        entries[called, true] = cost
     if not entries:
         return by_class
     matrix = by_class * (1 - np.eye(len(classes)))
@@ -219,5 +252,8 @@ def _costs(classes: Sequence[str], named: Costs) -> Floats:
     return matrix
 
 
-def _pair(key: str, classes: Sequence[str]) -> Sequence[str]:
+def _names_in(key: Any, classes: Sequence[str]) -> Sequence[Any]:
+    """A key of `costs` is a class, a tuple of the true and the called class, or the text "true:called"."""
+    if isinstance(key, tuple):
+        return key
     return [key] if key in classes else str(key).split(":", 1)

@@ -1,1 +1,1 @@
-"""Classifiers of single events, which give a score per class and no decision."""
+"""Classifiers of single events. They are fitted on plain arrays, and give a score per class and no decision."""

@@ -1,7 +1,7 @@
 """The flexible method: a blend of boosted trees, a small neural network and the linear discriminant.
 
 LightGBM fits the trees, which are copied into plain arrays, so that a saved rule does not need it. The trees
-and the network see one weighted draw of the events, which bounds the time at any size.
+and the network see one weighted subsample of the events, which bounds the time at any size.
 """
 
 from dataclasses import dataclass
@@ -11,26 +11,34 @@ import lightgbm
 import numpy as np
 
 from cytorule.arrays import Floats, Ints
-from cytorule.classifiers.scores import Blend, Gaussians, LinearScores, Network, Trees
-from cytorule.labelled.events import Events
-from cytorule.numerics import network
+from cytorule.classifiers.discriminants import fit_lda, fit_qda
+from cytorule.classifiers.scores import Blend, LinearScores, Network, Trees
+from cytorule.numerics import discriminant, network
 
-MOST_CELLS = 16_000  # in the draw, shared among the classes
-TREES, NETWORK, LINE = 0.5, 0.45, 0.05  # shares of the blend; the line steadies it on other samples
-ROUNDS, DEPTH = 150, 5
-HIDDEN = (48, 24)
-STEPS, PASSES = 700, 60  # the network stops at whichever comes first
+SUBSAMPLE_SIZE = 16_000  # shared equally among the classes
+LEAST_PER_CLASS = 1000  # the subsample has room for this many of each class, however many classes there are
+
+# The weights of the three parts. A little of the discriminant steadies the blend on other samples.
+TREES_WEIGHT, NETWORK_WEIGHT, LDA_WEIGHT = 0.5, 0.45, 0.05
+
+BOOSTING_ROUNDS = 150
+TREE_DEPTH = 5
+HIDDEN_LAYERS = (48, 24)
+MOST_STEPS, MOST_EPOCHS = 700, 60  # the network's training stops at whichever comes first
 
 
 @dataclass(frozen=True)
-class _Draw:
+class _Subsample:
     values: Floats
     labels: Ints
     weights: Floats
-    classes: int
+    class_count: int
 
-    def standardiser(self, ridge: float) -> LinearScores:
-        """Return the map to uncorrelated channels of unit variance, damped by `ridge` where they are alike."""
+    def whitening(self, ridge: float) -> LinearScores:
+        """Return the linear map to uncorrelated channels of unit variance (ZCA whitening).
+
+        `ridge` is added to each variance, so that the noise between two near copies is not blown up.
+        """
         centre, spread = self.values.mean(axis=0), self.values.std(axis=0)
         spread[np.ptp(self.values, axis=0) == 0] = 1
         standard = (self.values - centre) / spread
@@ -39,47 +47,57 @@ class _Draw:
         return LinearScores(weights, -centre @ weights)
 
 
-def fit_blend(events: Events, line: LinearScores, pilot: Gaussians, seed: int) -> Blend:
-    """Return each class's log likelihood, up to a constant for each event, given both discriminants."""
+def fit_flexible(values: Floats, labels: Ints, superclasses: Ints, seed: int) -> Blend:
+    """Return each class's log likelihood, up to a constant for each event. See `fit_classifier`."""
     rng = np.random.default_rng(seed)
-    draw = _draw(events, pilot(events.values), rng)
-    priors = np.log(np.bincount(draw.labels, draw.weights))  # which the trees and the network have learnt
-    plain = LinearScores(LINE * line.weights, LINE * line.intercepts - (TREES + NETWORK) * priors)
-    return Blend((_trees(draw, line.weights[:, 1:], rng), _network(draw, rng), plain))
+    moments = discriminant.moments(values, labels, len(superclasses))
+    lda = fit_lda(moments)
+    subsample = _subsample(values, labels, superclasses, fit_qda(moments)(values), rng)
+    trees = _fit_trees(subsample, lda.weights[:, 1:], rng)
+    layers = _fit_network(subsample, rng)
+    # The trees and the network learn the subsample's class frequencies, which a likelihood must not hold.
+    log_priors = np.log(np.bincount(subsample.labels, subsample.weights))
+    intercepts = LDA_WEIGHT * lda.intercepts - (TREES_WEIGHT + NETWORK_WEIGHT) * log_priors
+    return Blend((trees, layers, LinearScores(LDA_WEIGHT * lda.weights, intercepts)))
 
 
-def _draw(events: Events, logs: Floats, rng: np.random.Generator) -> _Draw:
-    """Of a large class, take the cells that look most like the other side, and a weighted few of the rest.
+def _subsample(
+    values: Floats, labels: Ints, superclasses: Ints, qda_scores: Floats, rng: np.random.Generator
+) -> _Subsample:
+    """Return each class's hardest events, and a random draw of the others that is weighted to stand for them.
 
-    Classes then weigh as the square root of their size, so that a rare one counts without its few cells
-    drowning out everything else.
+    The hardest events are those that look most like another superclass. Each class weighs as the square root
+    of its size, so that a rare one counts without its few events drowning out everything else.
     """
-    odds = logs[:, events.wanted].max(axis=1) - logs[:, ~events.wanted].max(axis=1)
-    half = max(500, MOST_CELLS // len(events.classes) // 2)
-    weights = np.zeros(len(events))
-    for label, wanted in enumerate(events.wanted):
-        rows = np.flatnonzero(events.labels == label)
-        hard, easy = np.split(rows[np.argsort(odds[rows] if wanted else -odds[rows], kind="stable")], [half])
+    class_count = len(superclasses)
+    half = max(LEAST_PER_CLASS, SUBSAMPLE_SIZE // class_count) // 2
+    weights = np.zeros(len(labels))
+    for label in range(class_count):
+        rows = np.flatnonzero(labels == label)
+        scores, same = qda_scores[rows], superclasses == superclasses[label]
+        margins = scores[:, same].max(axis=1) - scores[:, ~same].max(axis=1)
+        hardest_first = rows[np.argsort(margins, kind="stable")]
+        hard, easy = hardest_first[:half], hardest_first[half:]
         drawn = rng.choice(easy, min(half, len(easy)), replace=False)
-        weights[hard] = len(rows) ** -0.5
-        weights[drawn] = len(rows) ** -0.5 * len(easy) / max(1, len(drawn))
+        weight = len(rows) ** -0.5
+        weights[hard] = weight
+        weights[drawn] = weight * len(easy) / max(1, len(drawn))
     rows = np.flatnonzero(weights)
-    return _Draw(
-        events.values[rows], events.labels[rows], weights[rows] / weights[rows].mean(), len(events.classes)
-    )
+    return _Subsample(values[rows], labels[rows], weights[rows] / weights[rows].mean(), class_count)
 
 
-def _trees(draw: _Draw, discriminants: Floats, rng: np.random.Generator) -> Trees:
-    """Trees cut along axes, so they are also given decorrelated channels and the linear discriminants."""
-    width = draw.values.shape[1]
-    weights = np.hstack([np.eye(width), draw.standardiser(0.001).weights, discriminants])
+def _fit_trees(subsample: _Subsample, discriminants: Floats, rng: np.random.Generator) -> Trees:
+    """Trees cut only along axes, so they are also given whitened channels and the linear discriminants."""
+    width = subsample.values.shape[1]
+    weights = np.hstack([np.eye(width), subsample.whitening(ridge=0.001).weights, discriminants])
     projection = LinearScores(np.ascontiguousarray(weights), np.zeros(weights.shape[1]))
-    many = draw.classes > 2  # each class then has its own trees, so there are fewer and bolder rounds
+    # With over two classes a round adds a tree for each, so there are fewer rounds with larger steps.
+    multiclass = subsample.class_count > 2
     settings = {
-        "objective": "multiclass" if many else "binary",
-        "num_class": draw.classes if many else 1,
-        "learning_rate": 0.2 if many else 0.1,
-        "max_depth": DEPTH,
+        "objective": "multiclass" if multiclass else "binary",
+        "num_class": subsample.class_count if multiclass else 1,
+        "learning_rate": 0.2 if multiclass else 0.1,
+        "max_depth": TREE_DEPTH,
         "num_leaves": 24,
         "min_data_in_leaf": 20,
         "lambda_l2": 0.1,
@@ -92,41 +110,47 @@ def _trees(draw: _Draw, discriminants: Floats, rng: np.random.Generator) -> Tree
         "seed": int(rng.integers(2**31)),
         "verbosity": -1,
     }
-    table = lightgbm.Dataset(projection(draw.values), draw.labels, weight=draw.weights)
-    booster = lightgbm.train(settings, table, ROUNDS // 3 if many else ROUNDS)
+    table = lightgbm.Dataset(projection(subsample.values), subsample.labels, weight=subsample.weights)
+    booster = lightgbm.train(settings, table, BOOSTING_ROUNDS // 3 if multiclass else BOOSTING_ROUNDS)
+    return _copy_trees(booster, projection, subsample.class_count)
+
+
+def _copy_trees(booster: lightgbm.Booster, projection: LinearScores, class_count: int) -> Trees:
+    """Return LightGBM's trees as full binary trees in plain arrays, with their weight in the blend."""
     roots = [tree["tree_structure"] for tree in booster.dump_model()["tree_info"]]
-    inner = 2**DEPTH - 1
-    channels, values = np.zeros((len(roots), inner), np.int64), np.zeros((len(roots), 2 * inner + 1))
-    for root, *rows in zip(roots, channels, values, strict=True):
-        _fill(root, 0, *rows)
-    columns = np.arange(len(roots)) % draw.classes if many else np.ones(len(roots), np.int64)
-    return Trees(
-        projection,
-        draw.classes,
-        channels,
-        values[:, :inner].copy(),
-        (TREES * values[:, inner:]).round(6),
-        columns,
+    splits = 2**TREE_DEPTH - 1
+    channels = np.zeros((len(roots), splits), np.int64)
+    thresholds = np.zeros((len(roots), splits))
+    leaves = np.zeros((len(roots), splits + 1))
+
+    def copy(node: dict[str, Any], tree: int, place: int) -> None:
+        """A leaf above the last level becomes a split with that same leaf on both sides."""
+        if place >= splits:
+            leaves[tree, place - splits] = node["leaf_value"]
+            return
+        channels[tree, place] = node.get("split_feature", 0)
+        thresholds[tree, place] = node.get("threshold", 0)
+        copy(node.get("left_child", node), tree, 2 * place + 1)
+        copy(node.get("right_child", node), tree, 2 * place + 2)
+
+    for tree, root in enumerate(roots):
+        copy(root, tree, 0)
+    # LightGBM's trees take the classes in turn, but with two classes they all score the second.
+    columns = np.arange(len(roots)) % class_count if class_count > 2 else np.ones(len(roots), np.int64)
+    return Trees(projection, class_count, channels, thresholds, (TREES_WEIGHT * leaves).round(6), columns)
+
+
+def _fit_network(subsample: _Subsample, rng: np.random.Generator) -> Network:
+    """The network learns on whitened values. The whitening is then multiplied into its first layer."""
+    whitening = subsample.whitening(ridge=0.1)
+    steps = max(10, min(MOST_STEPS, MOST_EPOCHS * len(subsample.labels) // network.BATCH))
+    sizes = (*HIDDEN_LAYERS, subsample.class_count)
+    layers = network.train(
+        whitening(subsample.values), subsample.labels, subsample.weights, sizes, steps, rng
     )
-
-
-def _fill(node: dict[str, Any], place: int, channels: Ints, values: Floats) -> None:
-    """Write thresholds, then leaves, into a full tree. An early leaf is repeated all the way down."""
-    if place >= len(channels):
-        values[place] = node["leaf_value"]
-        return
-    channels[place], values[place] = node.get("split_feature", 0), node.get("threshold", 0)
-    _fill(node.get("left_child", node), 2 * place + 1, channels, values)
-    _fill(node.get("right_child", node), 2 * place + 2, channels, values)
-
-
-def _network(draw: _Draw, rng: np.random.Generator) -> Network:
-    standardiser = draw.standardiser(0.1)
-    steps = max(10, min(STEPS, PASSES * len(draw.labels) // network.BATCH))
-    sizes = (*HIDDEN, draw.classes)
-    layers = network.train(standardiser(draw.values), draw.labels, draw.weights, sizes, steps, rng)
     first, *middle, last = (LinearScores(*layer) for layer in layers)
     first = LinearScores(
-        standardiser.weights @ first.weights, standardiser.intercepts @ first.weights + first.intercepts
+        whitening.weights @ first.weights, whitening.intercepts @ first.weights + first.intercepts
     )
-    return Network((first, *middle, LinearScores(NETWORK * last.weights, NETWORK * last.intercepts)))
+    last = LinearScores(NETWORK_WEIGHT * last.weights, NETWORK_WEIGHT * last.intercepts)
+    return Network((first, *middle, last))

@@ -1,4 +1,8 @@
-"""The saved forms of a classifier: scaled events in, a log likelihood per class out."""
+"""The saved forms of a classifier.
+
+Each is called with scaled values, events by channels, and returns log likelihoods, events by classes, up to a
+constant for each event. Its `shape` is the number of channels and the number of classes.
+"""
 
 from itertools import pairwise
 
@@ -23,8 +27,8 @@ class LinearScores(Struct, frozen=True, tag="linear"):
     def shape(self) -> tuple[int, ...]:
         return self.weights.shape
 
-    def __call__(self, X: Floats) -> Floats:
-        return scoring.layer(X, self.weights, self.intercepts, False)
+    def __call__(self, values: Floats) -> Floats:
+        return scoring.layer(values, self.weights, self.intercepts, False)  # False: keep negative values
 
 
 class Gaussians(Struct, frozen=True, tag="gaussians"):
@@ -44,8 +48,8 @@ class Gaussians(Struct, frozen=True, tag="gaussians"):
     def shape(self) -> tuple[int, ...]:
         return self.means.shape[::-1]
 
-    def __call__(self, X: Floats) -> Floats:
-        return scoring.gaussians(X, self.means, self.whiteners, self.offsets)
+    def __call__(self, values: Floats) -> Floats:
+        return scoring.gaussians(values, self.means, self.whiteners, self.offsets)
 
 
 class Blend(Struct, frozen=True, tag="blend"):
@@ -60,8 +64,8 @@ class Blend(Struct, frozen=True, tag="blend"):
     def shape(self) -> tuple[int, ...]:
         return self.parts[0].shape
 
-    def __call__(self, X: Floats) -> Floats:
-        return np.add.reduce([part(X) for part in self.parts])
+    def __call__(self, values: Floats) -> Floats:
+        return np.add.reduce([part(values) for part in self.parts])
 
 
 class Trees(Struct, frozen=True, tag="trees"):
@@ -95,26 +99,29 @@ class Trees(Struct, frozen=True, tag="trees"):
     def shape(self) -> tuple[int, ...]:
         return self.projection.shape[0], self.classes
 
-    def __call__(self, X: Floats) -> Floats:
+    def __call__(self, values: Floats) -> Floats:
         return scoring.trees(
-            self.projection(X), self.channels, self.thresholds, self.leaves, self.columns, self.classes
+            self.projection(values), self.channels, self.thresholds, self.leaves, self.columns, self.classes
         )
 
 
 class Network(Struct, frozen=True, tag="network"):
-    """Log likelihoods from layers, with negative values set to zero between them."""
+    """Log likelihoods from a neural network: linear layers, with negative values set to zero between them."""
 
     layers: tuple[LinearScores, ...]
 
     def __post_init__(self) -> None:
-        joined = all(a.shape[1] == b.shape[0] for a, b in pairwise(self.layers))
-        require(self.layers and joined, "the layers of a network must fit each other")
+        connected = all(layer.shape[1] == following.shape[0] for layer, following in pairwise(self.layers))
+        require(self.layers and connected, "the layers of a network must fit each other")
 
     @property
     def shape(self) -> tuple[int, ...]:
         return self.layers[0].shape[0], self.layers[-1].shape[1]
 
-    def __call__(self, X: Floats) -> Floats:
+    def __call__(self, values: Floats) -> Floats:
         for layer in self.layers[:-1]:
-            X = scoring.layer(X, layer.weights, layer.intercepts, True)
-        return self.layers[-1](X)
+            values = scoring.layer(values, layer.weights, layer.intercepts, True)
+        return self.layers[-1](values)
+
+
+ClassScores = LinearScores | Gaussians | Blend

@@ -1,141 +1,192 @@
-"""Read labelled tubes block by block, holding a bounded draw of their events and the moments of the rest."""
+"""Read labelled tubes block by block, holding a bounded draw of their events and the moments of the rest.
 
-from dataclasses import replace
-from typing import Any
+A stratum is one class in one sample. Here it goes by one number: sample × the number of classes + class.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from cytorule import parallel
 from cytorule.arrays import Floats, Ints, Mask, Values
-from cytorule.errors import CytoruleError
 from cytorule.gating import Population
 from cytorule.labelled.events import Events
-from cytorule.labelled.tubes import Tube, distinct
+from cytorule.labelled.tubes import UNNAMED, Tube, distinct_labels
 from cytorule.numerics.discriminant import Moments, moments
 from cytorule.preprocessing.pipeline import Preprocessing
-from cytorule.wording import listing
 
-MOST_VALUES = 6_000_000  # held in memory
-SCALING_SHARE = 0.2  # of the events, chosen by position, are all that the scales are learnt from
+MOST_VALUES = 6_000_000  # held in memory, at 8 bytes each
+VALUES_BESIDE_CHANNELS = 6  # an event also comes to have a class, a sample, a fold and scores
+
+# The scales are chosen from at most this share of the events. The others are then wholly new to the model,
+# as a calibration set must be.
+SHARE_FOR_SCALES = 0.2
+PREVIEW_BLOCKS = 4  # of each file, spread over its acquisition
+PREVIEW_EVENTS = 20_000  # of each file, at most
+LEAST_PREVIEW_EVENTS = 100  # of each file, however many files there are
+
+# In place of a stratum, for events that are not used.
+OUTSIDE_PARENT, UNLABELLED = -1, -2
 
 
-def _for_scaling(start: int, stop: int) -> Mask:
-    """Multiples of the golden ratio spread evenly, and follow no pattern that labels could."""
-    turns = np.arange(start, stop) * 0.6180339887498949
-    return turns - np.floor(turns) < SCALING_SHARE
+class _Block(NamedTuple):
+    tube: int
+    start: int
+    stop: int
 
 
-class Study:
-    """Tubes with shared numbers for their classes and samples, read block by block."""
+@dataclass(frozen=True)
+class _ReadBlock:
+    """The events held from one block, and what is kept of the others."""
 
-    def __init__(self, tubes: list[Tube], parent: Population | None):
-        self.parent = parent
-        self.classes = distinct(tube.labels for tube in tubes)
-        self.samples = distinct(tube.groups for tube in tubes)
-        self.tubes = [Tube(t.sample, t.labels.into(self.classes), t.groups.into(self.samples)) for t in tubes]
-        self.inside = [parent.bind(tube.sample) if parent else None for tube in tubes]
-        self.spans = [(index, *span) for index, tube in enumerate(tubes) for span in tube.sample.spans()]
-        self.strata = len(self.samples) * len(self.classes)
+    values: Floats
+    strata: Ints
+    saturated: Mask
+    chose_scales: Mask
+    totals: Ints  # by stratum: the usable events, whether held or not
+    unlabelled: int
+    not_finite: int
+    streamed: Moments | None
 
-    def block(self, span: tuple[int, int, int]) -> tuple[Values, Ints]:
-        """Return raw events and their strata, sample × classes + class; −1 outside the parent, −2 unlabelled."""
-        index, start, stop = span
-        tube, inside = self.tubes[index], self.inside[index]
+
+@dataclass(frozen=True)
+class Subsample:
+    """The events that are held, the moments of the other usable ones, and the numbers that were unusable."""
+
+    events: Events
+    streamed: Moments | None
+    unlabelled: int
+    not_finite: int
+
+
+class TubeReader:
+    """Tubes whose classes and samples are numbered alike, read block by block."""
+
+    def __init__(self, tubes: Sequence[Tube], parent: Population | None):
+        self.classes = distinct_labels(tube.labels for tube in tubes)
+        self.samples = distinct_labels(tube.groups for tube in tubes)
+        self._tubes = [
+            Tube(tube.sample, tube.labels.recoded(self.classes), tube.groups.recoded(self.samples))
+            for tube in tubes
+        ]
+        self._parent_tests = [parent.bind(tube.sample) if parent else None for tube in tubes]
+        self._blocks = [
+            _Block(index, start, stop)
+            for index, tube in enumerate(tubes)
+            for start, stop in tube.sample.spans()
+        ]
+
+    def read_block(self, index: int, start: int, stop: int) -> tuple[Values, Ints]:
+        """Return raw events of one tube, and each one's stratum, OUTSIDE_PARENT or UNLABELLED."""
+        tube, in_parent = self._tubes[index], self._parent_tests[index]
         raw = tube.sample.rows(start, stop)
         labels, groups = tube.labels.codes(start, raw), tube.groups.codes(start, raw)
-        strata = np.where((labels < 0) | (groups < 0), -2, groups * len(self.classes) + labels)
-        return raw, strata if inside is None else np.where(inside(raw), strata, -1)
+        strata = groups * len(self.classes) + labels
+        strata[(labels == UNNAMED) | (groups == UNNAMED)] = UNLABELLED
+        if in_parent is not None:
+            strata[~in_parent(raw)] = OUTSIDE_PARENT
+        return raw, strata
 
     def previews(self) -> list[Values]:
-        """Return the raw events of each tube that the scales may be learnt from."""
-        previews = []
-        for index, tube in enumerate(self.tubes):
-            spans, parts = tube.sample.spans(), []
-            for start, stop in spans[:: -(-len(spans) // 4)]:
-                raw, strata = self.block((index, start, stop))
-                parts.append(raw[_for_scaling(start, stop) & (strata != -1)])
-            rows = np.concatenate(parts)
-            most = min(20_000, MOST_VALUES // (rows.shape[1] * len(self.tubes)) + 100)
-            previews.append(rows[:: len(rows) // most + 1].copy() if len(rows) else tube.sample.preview(100))
-        return previews
+        """Return the raw events of each tube that the scales may be chosen from."""
+        return [self._preview(index) for index in range(len(self._tubes))]
 
-    def shares(self, width: int, at_least: int) -> Floats:
-        """Return the share of each stratum to hold: all of the small ones, and equal numbers of the rest."""
-        room = MOST_VALUES // (width + 6)  # an event also has a class, a sample, a fold and scores
-        if sum(tube.sample.events for tube in self.tubes) <= room:
-            return np.ones(self.strata)
-        counts = sum(parallel.stream(lambda span: self.tally(self.block(span)[1])[2:], self.spans))
-        ordered = np.sort(counts)
-        most = np.max((room - np.cumsum(ordered) + ordered) / np.arange(len(ordered), 0, -1))
-        return np.minimum(1, max(most, at_least) / np.maximum(counts, 1))
+    def _preview(self, index: int) -> Values:
+        sample = self._tubes[index].sample
+        spans = sample.spans()
+        parts = []
+        for start, stop in spans[:: math.ceil(len(spans) / PREVIEW_BLOCKS)]:
+            raw, strata = self.read_block(index, start, stop)
+            parts.append(raw[_chooses_scales(start, stop) & (strata != OUTSIDE_PARENT)])
+        events = np.concatenate(parts)
+        if not len(events):
+            return sample.preview(LEAST_PREVIEW_EVENTS)
+        room = MOST_VALUES // (events.shape[1] * len(self._tubes)) + LEAST_PREVIEW_EVENTS
+        step = len(events) // min(PREVIEW_EVENTS, room) + 1
+        return events[::step].copy()  # a copy, so that the whole array can be freed
 
-    def tally(self, strata: Ints) -> Ints:
-        """Count the unlabelled events, those outside the parent, and those of each stratum."""
-        return np.bincount(strata + 2, minlength=self.strata + 2)
+    def subsample(self, preprocessing: Preprocessing, *, seed: int, at_least: int) -> Subsample:
+        """Read every event, and hold as many as memory allows, but `at_least` so many of each stratum."""
+        class_count = len(self.classes)
+        bindings = [preprocessing.bind(tube.sample) for tube in self._tubes]
+        shares = self._shares_to_hold(len(preprocessing.channels), at_least)
 
-    def draw(
-        self, scaling: Preprocessing, wanted: Mask, seed: int, at_least: int, notes: list[str]
-    ) -> tuple[Events, Moments | None]:
-        """Return the events to hold and the moments of the others, and note what was left out."""
-        count = len(self.classes)
-        bindings = [scaling.bind(tube.sample) for tube in self.tubes]
-        shares = self.shares(len(scaling.channels), at_least)
-
-        def split(span: tuple[int, int, int]) -> tuple[tuple[Any, ...], Ints, Moments | None]:
-            raw, strata = self.block(span)
-            binding = bindings[span[0]]
-            values, saturated = binding.scaled(raw), np.zeros(len(raw), np.bool_)
+        def read(block: _Block) -> _ReadBlock:
+            raw, strata = self.read_block(*block)
+            binding = bindings[block.tube]
+            values = binding.scaled(raw)
+            # Saturated values are rare, so finding their rows is far quicker than `any` along each row.
+            saturated = np.zeros(len(raw), np.bool_)
             saturated[np.flatnonzero(binding.saturated(raw)) // values.shape[1]] = True
-            tally = self.tally(strata)
+            labelled = usable = strata >= 0
             if not np.isfinite(values).all():
-                strata = np.where(np.isfinite(values).all(axis=1), strata, -1)
-            held, rest = strata >= 0, None
+                usable = labelled & np.isfinite(values).all(axis=1)
+            held, streamed = usable, None
             if shares.min() < 1:
-                held &= np.random.default_rng([seed, *span]).random(len(raw)) < shares[strata]
-                others = np.where(held | (strata < 0), -1, strata % count + count * saturated)
-                rest = moments(values, others, 2 * count)
-            columns = values, strata, saturated, ~_for_scaling(*span[1:])
+                chances = np.random.default_rng([seed, *block]).random(len(raw))
+                held = usable & (chances < shares[np.where(usable, strata, 0)])
+                groups = strata % class_count + class_count * saturated
+                groups[held | ~usable] = -1  # `moments` skips a negative group
+                streamed = moments(values, groups, 2 * class_count)
             rows = np.flatnonzero(held)
-            return tuple(column[rows] for column in columns), np.stack([tally, self.tally(strata)]), rest
+            return _ReadBlock(
+                values=values[rows],
+                strata=strata[rows],
+                saturated=saturated[rows],
+                chose_scales=_chooses_scales(block.start, block.stop)[rows],
+                totals=np.bincount(strata[usable], minlength=len(shares)),
+                unlabelled=np.count_nonzero(strata == UNLABELLED),
+                not_finite=np.count_nonzero(labelled & ~usable),
+                streamed=streamed,
+            )
 
-        parts, tally, rest = [], np.zeros((2, self.strata + 2), np.int64), None
-        for columns, counts, sums in parallel.stream(split, self.spans):
-            parts.append(columns)
-            tally += counts
-            rest = rest + sums if rest and sums else sums
-        values, strata, saturated, spare = map(np.concatenate, zip(*parts, strict=True))
-        totals = tally[1, 2:].reshape(-1, count)
+        parts, streamed = [], None
+        for part in parallel.stream(read, self._blocks, label="Reading events"):
+            # The moments are added up as they come, since those of every block together could be large.
+            if part.streamed is not None:
+                streamed = part.streamed if streamed is None else streamed + part.streamed
+            parts.append(replace(part, streamed=None))
+        groups, labels = np.divmod(np.concatenate([part.strata for part in parts]), class_count)
         events = Events(
-            values,
-            strata % count,
-            strata // count,
-            saturated,
-            spare,
-            self.classes,
-            wanted,
-            self.samples,
-            totals,
+            values=np.concatenate([part.values for part in parts]),
+            labels=labels,
+            groups=groups,
+            saturated=np.concatenate([part.saturated for part in parts]),
+            chose_scales=np.concatenate([part.chose_scales for part in parts]),
+            classes=self.classes,
+            samples=self.samples,
+            totals=np.sum([part.totals for part in parts], axis=0).reshape(-1, class_count),
         )
-        if unlabelled := tally[0, 0]:
-            notes.append(f"{unlabelled:,} events have no label or no sample, and were left out.")
-        if broken := tally[0, 2:].sum() - totals.sum():
-            notes.append(f"{broken:,} events hold a value that is not a finite number, and were left out.")
-        return _without_empty(events, rest)
+        unlabelled = sum(part.unlabelled for part in parts)
+        return Subsample(events, streamed, unlabelled, sum(part.not_finite for part in parts))
+
+    def _shares_to_hold(self, channel_count: int, at_least: int) -> Floats:
+        """Return the share of each stratum to hold: all of the small ones, and equal numbers of the others."""
+        stratum_count = len(self.samples) * len(self.classes)
+        room = MOST_VALUES // (channel_count + VALUES_BESIDE_CHANNELS)
+        if sum(tube.sample.events for tube in self._tubes) <= room:
+            return np.ones(stratum_count)
+
+        def count(block: _Block) -> Ints:
+            _, strata = self.read_block(*block)
+            return np.bincount(strata[strata >= 0], minlength=stratum_count)
+
+        counts = sum(parallel.stream(count, self._blocks, label="Counting events"))
+        # If the k smallest strata are held whole, the others share what room is left. The best k leaves each most.
+        ascending = np.sort(counts)
+        room_left = room - (np.cumsum(ascending) - ascending)
+        each = np.max(room_left / np.arange(stratum_count, 0, -1))
+        return np.minimum(1, max(each, at_least) / np.maximum(counts, 1))
 
 
-def _without_empty(events: Events, rest: Moments | None) -> tuple[Events, Moments | None]:
-    """Drop the unwanted classes and the samples that have no usable event, as when outside the parent gate."""
-    present, sampled = events.totals.sum(axis=0) > 0, events.totals.sum(axis=1) > 0
-    if not (present[events.wanted].all() and present[~events.wanted].any()):
-        empty = listing(np.array(events.classes)[~present])
-        raise CytoruleError(f"No usable event is of class {empty}. Check the labels, and any parent gate.")
-    events = replace(
-        events,
-        labels=(np.cumsum(present) - 1)[events.labels],
-        groups=(np.cumsum(sampled) - 1)[events.groups],
-        classes=tuple(np.array(events.classes)[present].tolist()),
-        samples=tuple(np.array(events.samples)[sampled].tolist()),
-        wanted=events.wanted[present],
-        totals=events.totals[sampled][:, present],
-    )
-    return events, rest and rest[np.flatnonzero(np.tile(present, 2)).tolist()]
+def _chooses_scales(start: int, stop: int) -> Mask:
+    """Return whether each event of a block is one that the scales may be chosen from.
+
+    That depends only on its position, times the golden ratio. The fractional parts of those products spread
+    evenly, and never fall into step with labels that repeat, as taking every fifth event could.
+    """
+    products = np.arange(start, stop) * 0.6180339887498949
+    return products - np.floor(products) < SHARE_FOR_SCALES

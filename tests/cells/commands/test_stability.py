@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,6 +7,7 @@ from scipy.special import ndtr
 
 import cytorule
 from cytorule import CytoruleError
+from cytorule.findings import messages
 
 SHIFT = np.array([2.0, 1.5, 0.0])  # D = 2.5
 
@@ -49,7 +52,7 @@ def test_rare_wanted_cells_are_the_rare_side_and_bear_the_cost():
     errors = result.summary()["errors"]
     assert list(result.sizes) == [1000, 5000]
     assert errors["frequency priors, 10:1 cost"]["lost"]["mean"] < errors["equal priors"]["lost"]["mean"]
-    assert any("from only 210" in line for line in result.attention())
+    assert any("from only 210" in line for line in messages(result.findings()))
 
 
 def test_the_command_is_repeatable_and_reports_each_class(cli, tmp_path, monkeypatch):
@@ -81,7 +84,7 @@ def test_the_command_is_repeatable_and_reports_each_class(cli, tmp_path, monkeyp
 @pytest.mark.parametrize(
     ("tumour", "options", "message"),
     [
-        (5, {}, "has 5 cells"),
+        (5, {}, "only 5 tumour cells"),
         (50, {"replicates": 1}, "at least 2"),
         (50, {"cells": {"tumor": 10}}, "Did you mean tumour"),
         (50, {"rare_cells": [0]}, "cannot be drawn"),
@@ -108,5 +111,29 @@ def test_more_rare_cells_than_there_are_stay_out_of_the_verdict():
     classes = {name: 100 * (name == "normal") + cells for name, cells in tubes(5000, 300).items()}
     result = study(classes, replicates=3, rare_cells=[1000])
     assert result.fewest_stable is None and "stable" not in result.headline()
-    assert any("1,000 tumour cells cannot be judged: there are only 210" in n for n in result.attention())
+    assert any(
+        "1,000 tumour cells cannot be judged: there are only 210" in n for n in messages(result.findings())
+    )
     assert study(classes, replicates=3, rare_cells=[200, 1000]).fewest_stable == 200
+
+
+@pytest.mark.parametrize(("normal", "sizes"), [(170, [1000, 5000]), (350, [5000, 1000])])
+def test_wanted_cells_are_the_rare_side_only_when_clearly_fewer(normal, sizes):
+    assert study(tubes(normal, 1000 - normal), replicates=2, rare_cells=[]).sizes.tolist() == sizes
+
+
+@pytest.mark.parametrize(("drawn", "warned"), [(100, False), (200, True)])
+def test_a_draw_that_exhausts_its_pool_is_warned_of(drawn, warned):
+    result = study(tubes(200, 100), cells={"normal": 100, "tumour": drawn}, replicates=2, rare_cells=[])
+    assert ("small_pool" in [found.code for found in result.findings()]) == warned
+
+
+@pytest.mark.parametrize(
+    ("gap", "replicates_off", "stable"), [(0.015, 20, True), (0.03, 1, True), (0.03, 4, False)]
+)
+def test_stable_means_within_two_points_in_nine_replicates_of_ten(gap, replicates_off, stable):
+    result = study(tubes(200, 200), cells={"normal": 50, "tumour": 50}, replicates=20, rare_cells=[])
+    errors = result.main.errors.copy()
+    errors[:replicates_off] += gap
+    result = replace(result, scarce={10: replace(result.main, errors=errors)})
+    assert (result.fewest_stable == 10) == stable

@@ -1,35 +1,35 @@
-"""Fit one method's rule to events."""
+"""Fit one method to labelled events, and turn it into a rule whose high scores mean keep."""
 
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from cytorule.arrays import Floats
-from cytorule.cells.methods.gates import fit_gates
+from cytorule.cells.methods.gates import GateRule, fit_gates
+from cytorule.cells.metrics import smoothed_metric
 from cytorule.cells.model import Rule
 from cytorule.cells.rules import LinearRule, RiskRule
 from cytorule.cells.targets import Target
-from cytorule.classifiers.scores import Blend, Gaussians, LinearScores
+from cytorule.classifiers.fitting import CLASSIFIERS, fit_classifier
+from cytorule.classifiers.scores import ClassScores, LinearScores
 from cytorule.labelled.events import Events
-from cytorule.numerics import discriminant
 from cytorule.numerics.discriminant import Moments
 from cytorule.numerics.gate_search.aims import CAUTION
-from cytorule.numerics.logistic import regression as logistic
 
-SIMPLE = ("lda", "logistic", "qda")
-UNCONSTRAINED = (*SIMPLE, "flexible")  # what `auto` tries, the simplest first
-METHODS = ("auto", *UNCONSTRAINED, "gates")
-CAUTIONS = (CAUTION, CAUTION / 4, CAUTION)  # one for each search for gates
-MOST_SATURATED = 0.1  # of any class, for saturated events to be left out of a discriminant
+METHODS = ("auto", *CLASSIFIERS, "gates")
+
+# Under a guarantee, gates are searched for once with each of these values of `fit_gates`'s `caution`.
+GATE_SEARCHES = (CAUTION, CAUTION / 4, CAUTION)
 
 
 @dataclass(frozen=True)
 class Fitted:
+    """A rule as its method leaves it. `saturated` and `separated` are as in `Classifier`."""
+
     rule: Rule
-    cutoff: float  # the method's own, which guarantees nothing
-    saturated: int = 0  # events left out of the fit
-    separated: bool = False  # so the logistic estimates are Firth's
+    default_cutoff: float  # used when no guarantee is asked for
+    saturated: int = 0
+    separated: bool = False
 
 
 @dataclass(frozen=True)
@@ -40,43 +40,39 @@ class Fitter:
     max_gates: int = 5
     seed: int = 0
 
-    def fit(self, method: str, events: Events, rest: Moments | None = None) -> Fitted:
-        """Fit a method other than auto. The discriminants also use `rest`, as in `labels.Labelled`."""
+    def fit(self, method: str, events: Events, streamed: Moments | None = None) -> Fitted:
+        """Return the fit of any method but "auto". `streamed` is as in `Labelled`."""
         if method == "gates":
-            return Fitted(self._gates(events), 0.0)
-        saturated, separated = 0, False
-        likelihoods: LinearScores | Gaussians | Blend
-        if method == "flexible":
-            from cytorule.classifiers.flexible import fit_blend
+            return Fitted(self._fit_gates(events), default_cutoff=0.0)
+        classifier = fit_classifier(
+            method,
+            events.values,
+            events.labels,
+            superclasses=self.target.wanted.astype(np.int64),
+            saturated=events.saturated,
+            streamed=streamed,
+            seed=self.seed,
+        )
+        rule = self._rule_from(classifier.scores)
+        return Fitted(rule, self.target.least_cost_cutoff, classifier.saturated, classifier.separated)
 
-            moments = discriminant.moments(events.values, events.labels, len(events.classes))
-            likelihoods = fit_blend(events, _fisher(moments), _gaussians(moments), self.seed)
-        elif method == "logistic":
-            fit = logistic.fit(events.values, events.labels)
-            likelihoods, separated = (
-                _linear(fit.coefficients, fit.intercepts - np.log(events.counts())),
-                fit.separated,
-            )
-        else:
-            moments, saturated = class_moments(events, rest)
-            likelihoods = _gaussians(moments) if method == "qda" else _fisher(moments)
-        return Fitted(self._rule(likelihoods), self.target.cheapest_cutoff, saturated, separated)
-
-    def _rule(self, likelihoods: LinearScores | Gaussians | Blend) -> Rule:
-        if isinstance(likelihoods, LinearScores) and len(self.target.wanted) == 2:
+    def _rule_from(self, scores: ClassScores) -> Rule:
+        """Reduce a score for each class to one score, of wanted against unwanted."""
+        if isinstance(scores, LinearScores) and len(self.target.wanted) == 2:
             signs = np.where(self.target.wanted, 1.0, -1.0)
-            return LinearRule(likelihoods.weights @ signs, float(likelihoods.intercepts @ signs))
-        keeping, discarding = (calls / calls.sum(axis=1).max() for calls in self.target.calls())
-        return RiskRule(likelihoods, keeping, discarding)
+            return LinearRule(scores.weights @ signs, float(scores.intercepts @ signs))
+        # The overall weight of each side is divided out here, and goes into `least_cost_cutoff`.
+        keeping, discarding = (calls / calls.sum(axis=1).max() for calls in self.target.call_losses())
+        return RiskRule(scores, keeping, discarding)
 
-    def _gates(self, events: Events) -> Rule:
+    def _fit_gates(self, events: Events) -> GateRule:
         """The search is local, and at a strict target its outcomes differ widely, so the best of a few is taken."""
         target = self.target
         search = partial(
             fit_gates,
             events.values,
             events.labels,
-            events.wanted,
+            target.wanted,
             max_gates=self.max_gates,
             sizes=events.totals.sum(axis=0).astype(np.float64),
             max_leak=target.max_leak,
@@ -84,33 +80,10 @@ class Fitter:
             leak_per_yield=target.leak_per_yield,
             costs=None if target.priors is None else target.losses,
         )
-        if not target.bounded.any():
+        if not target.is_guaranteed:
             return search(seed=self.seed)
-        rules = (search(caution=caution, seed=self.seed + 1000 * n) for n, caution in enumerate(CAUTIONS))
-        return max(rules, key=lambda rule: target.steady_merit(rule.score(events.values), events.labels))
-
-
-def _gaussians(moments: Moments) -> Gaussians:
-    fit = discriminant.quadratic(moments)
-    return Gaussians(fit.means, np.ascontiguousarray(fit.whiteners.swapaxes(1, 2)), fit.constants)
-
-
-def _fisher(moments: Moments) -> LinearScores:
-    fit = discriminant.linear(moments)
-    return _linear(fit.coefficients, fit.intercepts)
-
-
-def _linear(coefficients: Floats, intercepts: Floats) -> LinearScores:
-    return LinearScores(np.ascontiguousarray(coefficients.T), intercepts)
-
-
-def class_moments(events: Events, rest: Moments | None) -> tuple[Moments, int]:
-    """Return the classes' moments, without saturated events if they are few, and how many were left out."""
-    count = len(events.classes)
-    labels = events.labels + count * events.saturated if events.saturated.any() else events.labels
-    both = discriminant.moments(events.values, labels, 2 * count)
-    both = both if rest is None else both + rest
-    sound, saturated = both[:count], both[count:]
-    if np.any(saturated.counts > MOST_SATURATED * (sound.counts + saturated.counts)):
-        return sound + saturated, 0
-    return sound, int(saturated.counts.sum())
+        rules = [
+            search(caution=caution, seed=self.seed + 1000 * number)
+            for number, caution in enumerate(GATE_SEARCHES)
+        ]
+        return max(rules, key=lambda rule: smoothed_metric(target, rule.score(events.values), events.labels))

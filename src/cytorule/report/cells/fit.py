@@ -6,23 +6,32 @@ import numpy as np
 
 from cytorule.cells.commands.fit.panel import Panel
 from cytorule.cells.commands.fit.result import CellFit
+from cytorule.cells.commands.fit.wording import panel_verdict
 from cytorule.cells.methods.gates import GateRule
+from cytorule.cells.metrics import metric_name
 from cytorule.numerics.binomial import interval
 from cytorule.report import charts as kit
+from cytorule.report.cells.explorer import explorer
+from cytorule.report.cells.purity import purity
 from cytorule.report.cells.regions import boundaries, gate_sequence
-from cytorule.report.cells.tradeoff import Tradeoff, explorer, purity
+from cytorule.report.cells.tradeoff import Tradeoff
 from cytorule.report.charts import BLUE, DASHED, DOTTED, RINGED, Chart
 from cytorule.report.dots import class_key
-from cytorule.report.wording import PROGRAM, census, counted, excerpt, preparation, the_classes
-from cytorule.wording import percent
+from cytorule.report.wording import PROGRAM, census, excerpt, preparation, the_classes
+from cytorule.wording import counted, percent
 
-MOST_SAMPLES = 30
+MOST_SAMPLES = 30  # rows that fit on a page
+ROW_HEIGHT = 0.6  # the classes of one sample are spread over this much of its row
 
 
 def charts(fit: CellFit) -> Iterator[Chart]:
+    """Yield the figures of the report, in order."""
     tradeoff, rule = Tradeoff(fit), fit.model.rule
     yield explorer(tradeoff)
-    yield gate_sequence(fit, rule) if isinstance(rule, GateRule) else boundaries(fit, tradeoff.by_leak())
+    if isinstance(rule, GateRule):
+        yield gate_sequence(fit, rule)
+    else:
+        yield boundaries(fit, tradeoff.cutoffs_by_leak())
     yield purity(tradeoff)
     if len(fit.samples) > 1:
         yield _samples(fit)
@@ -31,23 +40,31 @@ def charts(fit: CellFit) -> Iterator[Chart]:
 
 
 def _samples(fit: CellFit) -> Chart:
-    model, target, (kept, tested) = fit.model, fit.target, fit.counts
+    model, target, kept, tested = fit.model, fit.target, fit.kept, fit.tested
     shares = kept / np.maximum(tested, 1)
-    rows = np.sort(np.argsort(-shares[:, ~model.wanted].max(axis=1), kind="stable")[:MOST_SAMPLES])
-    key = class_key(model.classes, model.wanted)
-    aimed = [("Target", DASHED)] * bool(target.min_yield or target.max_leak is not None)
-    figure, (yields, leaks) = kit.panels(2, key=key + aimed, names=[fit.samples[s] for s in rows], height=2.8)
-    for k, (_, style) in enumerate(key):
-        panel, present = yields if model.wanted[k] else leaks, np.flatnonzero(tested[rows, k])
-        side = np.flatnonzero(model.wanted == model.wanted[k])
-        y, own = present + 0.6 * (k > side).sum() / len(side) - 0.3 * (1 - 1 / len(side)), rows[present]
-        limits = np.reshape([interval(kept[s, k], tested[s, k]) for s in own], (-1, 2))
-        panel.hlines(y, *limits.T, color=style["color"])
-        panel.plot(shares[own, k], y, **style, clip_on=False)
-    if target.min_yield:
+    leakiest_first = np.argsort(-shares[:, ~model.wanted].max(axis=1), kind="stable")
+    shown = np.sort(leakiest_first[:MOST_SAMPLES])
+    classes = class_key(model.classes, model.wanted)
+    key = list(classes)
+    if target.min_yield is not None or target.max_leak is not None:
+        key.append(("Target", DASHED))
+    figure, (yields, leaks) = kit.panels(
+        2, key=key, names=[fit.samples[group] for group in shown], height=2.8
+    )
+    for label, (_, style) in enumerate(classes):
+        panel = yields if model.wanted[label] else leaks
+        in_panel = np.flatnonzero(model.wanted == model.wanted[label]).tolist()
+        offset = ROW_HEIGHT * ((in_panel.index(label) + 0.5) / len(in_panel) - 0.5)
+        rows = np.flatnonzero(tested[shown, label])
+        groups = shown[rows]
+        limits = np.reshape([interval(kept[group, label], tested[group, label]) for group in groups], (-1, 2))
+        panel.hlines(rows + offset, *limits.T, color=style["color"])
+        panel.plot(shares[groups, label], rows + offset, **style, clip_on=False)
+    if target.min_yield is not None:
         yields.axvline(target.min_yield, **DASHED)
-    for limit in () if target.max_leak is None else np.unique(target.max_leak[target.bounded]):
-        leaks.axvline(limit, **DASHED)
+    if target.max_leak is not None:
+        for limit in np.unique(target.max_leak[target.bounded]):
+            leaks.axvline(limit, **DASHED)
     yields.set(title="Yield", xlabel="Wanted cells kept", xlim=(0, 1))
     leaks.set(title="Leak", xlabel="Unwanted cells kept")
     kit.as_percent(yields.xaxis)
@@ -55,7 +72,7 @@ def _samples(fit: CellFit) -> Chart:
     caption = "Held-out cells, with 95% intervals from their counts."
     if fit.held_out.by_sample:
         caption += " The spread between samples is the best guide to what a new one will give."
-    caption += excerpt(len(rows), len(fit.samples), "samples, those that leak most")
+    caption += excerpt(len(shown), len(fit.samples), "samples, those that leak most")
     return Chart("samples", "Sample by sample", caption, figure)
 
 
@@ -71,18 +88,19 @@ def _channels(fit: CellFit, panel: Panel) -> Chart:
     axis.axvline(panel.yields[0], **DOTTED)
     axis.plot(panel.yields, range(len(names)), "o-", color=BLUE)
     axis.plot(panel.yields[step], step, **RINGED)
-    axis.set_xlabel(fit.target.measure.capitalize())
+    axis.set_xlabel(metric_name(fit.target).capitalize())
     kit.as_percent(axis.xaxis)
     caption = (
         "Row by row, the least useful channel is dropped and the rule is refitted. Values are read off held-out "
-        f"ROC curves, without a guarantee's margin. {fit.panel_verdict(panel)}"
+        f"ROC curves, without a guarantee's margin. {panel_verdict(fit, panel)}"
     )
     return Chart("channels", "Which channels matter", caption, figure)
 
 
 def methods(fit: CellFit) -> str:
+    """Return the report's paragraph of methods."""
     model, area, totals = fit.model, fit.held_out.area, fit.totals.sum(axis=0)
-    samples = f" in {counted(len(fit.samples), 'sample')}" * (len(fit.samples) > 1)
+    samples = f" in {counted(len(fit.samples), 'sample')}" if len(fit.samples) > 1 else ""
     parent = f" within the gate {model.parent.describe()}" if model.parent else ""
     limits = f" (95% interval {area.lower:.5f} to {area.upper:.5f}; DeLong)" if area.lower else ""
     return (

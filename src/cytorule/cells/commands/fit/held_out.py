@@ -1,72 +1,117 @@
-"""How a rule does on cells that did not fit it: those set aside, or each fold in turn."""
+"""How a rule does on cells that did not fit it: each fold in turn, or the reserved test cells."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from cytorule.arrays import Floats, Ints
+from cytorule.cells.cutoff import choose_cutoff
+from cytorule.cells.methods.comparison import best_method
+from cytorule.cells.methods.fitter import Fitted
 from cytorule.cells.targets import Target
-from cytorule.cells.training import Learnt, cutoff_of, pick
+from cytorule.cells.training import Learnt
 from cytorule.numerics import roc
 
 
 @dataclass(frozen=True)
 class HeldOut:
-    """Events with a verdict from a rule that was fitted without them."""
+    """Events, each with a verdict from a rule that was fitted without it.
 
-    scores: Floats  # an event was kept if this exceeds the saved cutoff; each fold's are shifted to suit
+    Attributes
+    ----------
+    scores
+        An event was kept if its score exceeds the saved cutoff. Each fold has a cutoff of its own, so its
+        scores are shifted to bring that onto the saved one.
+    unshifted
+        The scores as the folds' rules gave them.
+    labels, groups
+        Each event's class and sample.
+    folds, by_sample
+        The number of folds, and whether they left out whole samples of any class.
+    area
+        The AUC of the unshifted scores of all folds.
+    tested_directly
+        The classes whose events here are test cells, scored by the saved rule itself.
+    """
+
+    scores: Floats
     unshifted: Floats
     labels: Ints
     groups: Ints
     folds: int
     by_sample: bool
     area: roc.Area
-    direct: tuple[int, ...] = ()  # the classes on which the saved rule itself was measured
+    tested_directly: tuple[int, ...] = ()
 
 
-def of_folds(learnt: Learnt, target: Target) -> HeldOut:
+def from_folds(learnt: Learnt, target: Target) -> HeldOut:
     """Return how the whole procedure does on each training event when that event's fold is left out of it.
 
-    For each fold the other folds pick the method, and cells set aside from the other samples set the cutoff.
+    For each fold, the other folds choose the method, and the other samples' calibration set gives the cutoff.
     """
-    events, aside, folds = learnt.training, learnt.aside, learnt.folds
-    assert folds is not None
-    unshifted, margins = np.empty((2, len(events)))
+    events, folds = learnt.training, learnt.folds
+    unshifted, margins = np.empty(len(events)), np.empty(len(events))
     for fold in range(folds.count):
         left_out = folds.of_event == fold
-        trial = learnt.trials[pick(target, learnt.trials, events, ~left_out)]
-        others = aside.take((folds.of_sample[aside.groups] != fold) | ~folds.by_sample[aside.labels])
+        other_scores = {method: trial.scores[~left_out] for method, trial in learnt.trials.items()}
+        trial = learnt.trials[best_method(target, other_scores, events.labels[~left_out])]
         unshifted[left_out] = trial.scores[left_out]
-        margins[left_out] = trial.scores[left_out] - cutoff_of(trial.fits[fold], target, others).value
-    area = roc.delong(unshifted, events.wanted[events.labels])
-    scores = margins + learnt.cutoff.value
+        margins[left_out] = trial.scores[left_out] - _cutoff_without(fold, trial.fits[fold], learnt, target)
     return HeldOut(
-        scores, unshifted, events.labels, events.groups, folds.count, bool(folds.by_sample.any()), area
+        scores=margins + learnt.decision.cutoff,
+        unshifted=unshifted,
+        labels=events.labels,
+        groups=events.groups,
+        folds=folds.count,
+        by_sample=bool(folds.by_sample.any()),
+        area=roc.delong(unshifted, target.wanted[events.labels]),
     )
 
 
-def with_saved_rule(crossed: HeldOut, learnt: Learnt, target: Target) -> HeldOut:
-    """Measure the saved rule itself on the classes whose cells set aside chose no cutoff, if all have some.
+def _cutoff_without(fold: int, fitted: Fitted, learnt: Learnt, target: Target) -> float:
+    """Return the cutoff for a fold's rule, set without the samples that the fold left out."""
+    if not target.is_guaranteed:
+        return fitted.default_cutoff
+    reserved, folds = learnt.reserved, learnt.folds
+    left_out = (folds.of_sample[reserved.groups] == fold) & folds.by_sample[reserved.labels]
+    calibration = reserved.take(~left_out)
+    return choose_cutoff(target, fitted.rule.score(calibration.values), calibration).value
+
+
+def with_test_cells(cross_validated: HeldOut, learnt: Learnt, target: Target) -> HeldOut:
+    """Return the held-out events with the saved rule's verdicts on test cells in place of the folds' verdicts.
 
     A strict cutoff rests on a few cells, so the folds' rules can keep far more or fewer than the saved one.
-    The bounded classes keep the folds' verdicts, and their scores are carried by rank to the saved rule's scale.
+    The bounded classes have no test cells, and keep the folds' verdicts. Nothing is replaced unless every other
+    class has test cells, nor when folds left out whole samples, which tell more about a new sample.
     """
-    aside, cutoff, free = learnt.aside, learnt.cutoff.value, ~target.bounded
-    if crossed.by_sample or free.all() or not (free.any() and aside.counts().all()):
-        return crossed
-    own, scores = learnt.fitted.rule.score(aside.values), crossed.scores.copy()
-    for label in np.flatnonzero(target.bounded):
-        rows, scale = np.flatnonzero(crossed.labels == label), np.sort(own[aside.labels == label])
-        rows = rows[np.argsort(scores[rows], kind="stable")]
-        carried = scale[((np.arange(len(rows)) + 0.5) * len(scale) / len(rows)).astype(int)]
-        kept = scores[rows] > cutoff
-        scores[rows] = np.where(kept, carried.clip(np.nextafter(cutoff, np.inf)), carried.clip(max=cutoff))
-    folded, direct = ~free[crossed.labels], free[aside.labels]
+    reserved, bounded = learnt.reserved, target.bounded
+    if cross_validated.by_sample or not bounded.any() or bounded.all() or not reserved.counts().all():
+        return cross_validated
+    saved_scores = learnt.fitted.rule.score(reserved.values)
+    fold_scores = cross_validated.scores.copy()
+    for label in np.flatnonzero(bounded):
+        rows = cross_validated.labels == label
+        scale = saved_scores[reserved.labels == label]
+        fold_scores[rows] = _quantile_mapped(fold_scores[rows], scale, learnt.decision.cutoff)
+    from_fold, is_test_cell = bounded[cross_validated.labels], ~bounded[reserved.labels]
     return replace(
-        crossed,
-        scores=np.concatenate([scores[folded], own[direct]]),
-        unshifted=np.concatenate([crossed.unshifted[folded], own[direct]]),
-        labels=np.concatenate([crossed.labels[folded], aside.labels[direct]]),
-        groups=np.concatenate([crossed.groups[folded], aside.groups[direct]]),
-        direct=tuple(np.flatnonzero(free).tolist()),
+        cross_validated,
+        scores=np.concatenate([fold_scores[from_fold], saved_scores[is_test_cell]]),
+        unshifted=np.concatenate([cross_validated.unshifted[from_fold], saved_scores[is_test_cell]]),
+        labels=np.concatenate([cross_validated.labels[from_fold], reserved.labels[is_test_cell]]),
+        groups=np.concatenate([cross_validated.groups[from_fold], reserved.groups[is_test_cell]]),
+        tested_directly=tuple(np.flatnonzero(~bounded).tolist()),
     )
+
+
+def _quantile_mapped(scores: Floats, scale: Floats, cutoff: float) -> Floats:
+    """Replace each score by the same quantile of `scale`, without letting any cross the cutoff.
+
+    This puts the folds' scores on the saved rule's scale, so that all classes can share one plot.
+    """
+    ranks = np.empty(len(scores))
+    ranks[np.argsort(scores, kind="stable")] = np.arange(len(scores))
+    mapped = np.sort(scale)[((ranks + 0.5) * len(scale) / len(scores)).astype(int)]
+    just_above = np.nextafter(cutoff, np.inf)
+    return np.where(scores > cutoff, mapped.clip(min=just_above), mapped.clip(max=cutoff))

@@ -7,86 +7,121 @@ from itertools import pairwise
 import numpy as np
 
 from cytorule import parallel
-from cytorule.arrays import Floats
+from cytorule.arrays import Floats, Mask
 from cytorule.cells.methods.fitter import Fitter
+from cytorule.cells.metrics import metric
 from cytorule.cells.model import Rule
-from cytorule.cells.training import deal
 from cytorule.errors import CytoruleError
 from cytorule.labelled.events import Events
+from cytorule.labelled.folds import assign_folds
 from cytorule.numerics import roc
 
-MOST_CELLS = 10_000  # of each class
-TOLERANCE = 0.01  # the yield that a smaller panel may lose
+# A smaller panel may lose this much of the metric. It is the "one percentage point" of the report.
+TOLERANCE = 0.01
+
+# These three bound the time taken.
+CELLS_PER_CLASS = 10_000  # for the refits
+CELLS_FOR_RANKING = 4000  # of all classes together
+DROP_ONE_IN = 7  # a step drops one channel for every seven that are left, and at least one
 
 
 @dataclass(frozen=True)
 class Panel:
-    """Step 0 has every channel. Each later step lacks those in `dropped`, as well as the earlier ones."""
+    """The steps of a backward elimination of channels. The first step has every channel.
+
+    Attributes
+    ----------
+    sizes, dropped
+        For each step, the number of channels left, and the names of those that it dropped.
+    yields
+        For each step, the target's held-out metric. Under `min_yield` that is the share of unwanted cells removed.
+    smallest
+        The channels of the last step whose metric is within `TOLERANCE` of the first step's.
+    """
 
     method: str
     sizes: Sequence[int]
     dropped: Sequence[str]
-    yields: Sequence[
-        float
-    ]  # the target's merit, which for --min-yield is the share of unwanted cells removed
+    yields: Sequence[float]
     smallest: Sequence[str]
 
 
+@dataclass(frozen=True)
+class _Step:
+    channels: list[int]
+    scores: Floats  # of the events that were left out
+
+
 def reduce_panel(events: Events, names: Sequence[str], method: str, fitter: Fitter) -> Panel:
-    """Refit without the least useful channel, again and again.
+    """Refit without the least useful channels, again and again.
 
     Each fold finds its own order, so the yields owe nothing to the cells they are measured on. The channels
     that are named come from the order for all cells.
     """
     rng = np.random.default_rng(fitter.seed)
-    events = events.thinned(MOST_CELLS, rng)
-    folds = deal(events, rng)
+    events = events.subsample(CELLS_PER_CLASS, rng)
+    folds = assign_folds(events, rng)
     sizes = [len(names)]
     while sizes[-1] > 1:
-        sizes.append(sizes[-1] - max(1, sizes[-1] // 7))
+        sizes.append(sizes[-1] - max(1, sizes[-1] // DROP_ONE_IN))
 
-    def run(fold: int) -> tuple[list[list[int]], list[Floats]]:
-        left_out = folds.of_event == fold
+    def run(left_out: Mask) -> list[_Step]:
         return _eliminate(events.take(~left_out), events.values[left_out], sizes, method, fitter)
 
-    *tried, (panels, _) = parallel.run(run, range(folds.count + 1), label="Dropping channels")
-    labels = events.labels[np.argsort(folds.of_event, kind="stable")]
-    steps = zip(*(scores for _, scores in tried), strict=True)
-    yields = [fitter.target.merit(np.concatenate(scores), labels) for scores in steps]
-    last = max(step for step, value in enumerate(yields) if value >= yields[0] - TOLERANCE)
-    dropped = [", ".join(names[j] for j in a if j not in b) for a, b in pairwise(panels)]
-    return Panel(method, sizes, ["", *dropped], yields, [names[j] for j in panels[last]])
+    in_fold = [folds.of_event == fold for fold in range(folds.count)]
+    no_event = np.zeros(len(events), np.bool_)
+    *by_fold, on_all_cells = parallel.run(run, [*in_fold, no_event], label="Dropping channels")
+
+    labels = np.concatenate([events.labels[rows] for rows in in_fold])
+    yields = []
+    for step in range(len(sizes)):
+        scores = np.concatenate([steps[step].scores for steps in by_fold])
+        yields.append(metric(fitter.target, scores, labels))
+    last_good = max(step for step, value in enumerate(yields) if value >= yields[0] - TOLERANCE)
+    dropped = [""]
+    for before, after in pairwise(on_all_cells):
+        dropped.append(", ".join(names[j] for j in before.channels if j not in after.channels))
+    return Panel(method, sizes, dropped, yields, [names[j] for j in on_all_cells[last_good].channels])
 
 
 def _eliminate(
-    events: Events, unseen: Floats, sizes: list[int], method: str, fitter: Fitter
-) -> tuple[list[list[int]], list[Floats]]:
-    """Return the channels at each size, and the scores of the unseen events."""
+    events: Events, left_out: Floats, sizes: list[int], method: str, fitter: Fitter
+) -> list[_Step]:
+    """Return a step for each size, which keeps the channels that mattered most in the step before."""
     rng = np.random.default_rng(fitter.seed)
-    probe = events.thinned(4000 // len(events.classes), rng)
-    ranked, panels, scores = list(range(sizes[0])), [], []
+    ranking_cells = events.subsample(CELLS_FOR_RANKING // len(events.classes), rng)
+    wanted = fitter.target.wanted[ranking_cells.labels]
+    most_useful_first = list(range(sizes[0]))
+    steps = []
     for size in sizes:
-        panel = sorted(ranked[:size])
-        panels.append(panel)
+        channels = sorted(most_useful_first[:size])
         try:
-            rule = fitter.fit(method, replace(events, values=events.values.take(panel, axis=1))).rule
+            rule = fitter.fit(method, replace(events, values=events.values.take(channels, axis=1))).rule
         except CytoruleError:  # the channels that are left do not vary
-            scores.append(np.zeros(len(unseen)))
+            steps.append(_Step(channels, np.zeros(len(left_out))))
             continue
-        scores.append(rule.score(unseen[:, panel]))
-        areas = _shuffled_areas(rule, probe.values.take(panel, axis=1), probe, rng)
-        ranked = [panel[j] for j in np.argsort(areas, kind="stable")]
-    return panels, scores
+        steps.append(_Step(channels, rule.score(left_out[:, channels])))
+        areas = _auc_when_shuffled(rule, ranking_cells.values.take(channels, axis=1), wanted, rng)
+        most_useful_first = [channels[j] for j in np.argsort(areas, kind="stable")]
+    return steps
 
 
-def _shuffled_areas(rule: Rule, X: Floats, events: Events, rng: np.random.Generator) -> list[float]:
-    """Return the AUC that is left when what each channel adds to the others is shuffled among the cells.
+def _auc_when_shuffled(rule: Rule, values: Floats, wanted: Mask, rng: np.random.Generator) -> list[float]:
+    """Return, for each channel, the AUC that is left when its residuals are shuffled among the cells.
 
-    Shuffling a whole channel would overrate near copies, such as a pulse's area and height.
+    The residuals are what a linear regression on the other channels does not explain. Shuffling a whole
+    channel would overrate near copies, such as a pulse's area and height.
     """
-    centred = X - X.mean(axis=0)
-    centred /= np.where(centred.any(axis=0), centred.std(axis=0), 1)
-    precision = np.linalg.inv(centred.T @ centred / len(X) + 1e-6 * np.eye(X.shape[1]))
-    own = centred @ precision / precision.diagonal() * X.std(axis=0)
-    change, positive = own[rng.permutation(len(X))] - own, events.wanted[events.labels]
-    return [roc.auc(rule.score(X + change * unit), positive) for unit in np.eye(X.shape[1])]
+    width = values.shape[1]
+    standard = values - values.mean(axis=0)
+    standard /= np.where(standard.any(axis=0), standard.std(axis=0), 1)
+    # Column j of the inverse correlation matrix, over its diagonal entry, gives channel j's residual.
+    precision = np.linalg.inv(standard.T @ standard / len(values) + 1e-6 * np.eye(width))
+    residuals = standard @ precision / precision.diagonal() * values.std(axis=0)
+    changes = residuals[rng.permutation(len(values))] - residuals
+    areas = []
+    for channel in range(width):
+        shuffled = values.copy()
+        shuffled[:, channel] += changes[:, channel]
+        areas.append(roc.auc(rule.score(shuffled), wanted))
+    return areas

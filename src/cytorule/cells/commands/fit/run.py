@@ -1,31 +1,47 @@
 """`cells fit`: from labelled files to a model and an honest account of it."""
 
-from collections.abc import Mapping
+import os
+from collections.abc import Mapping, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
-from cytorule.cells import reference as mixture
-from cytorule.cells.commands.fit import held_out
+from cytorule.cells.commands.fit.held_out import HeldOut, from_folds, with_test_cells
 from cytorule.cells.commands.fit.result import CellFit
-from cytorule.cells.decision import Decision, Guarantee
+from cytorule.cells.cutoff import cells_needed
+from cytorule.cells.loading import load_cells
 from cytorule.cells.methods.fitter import Fitter
 from cytorule.cells.model import CellModel
-from cytorule.cells.targets import Costs, Target, cells_needed, make_target, require_share
+from cytorule.cells.reference import Reference, reference
+from cytorule.cells.targets import Costs, Target, make_target, require_share
 from cytorule.cells.training import Learnt, learn
 from cytorule.errors import CytoruleError
-from cytorule.labelled import loading as labels
-from cytorule.labelled.events import Events, cells_of
+from cytorule.face import option
+from cytorule.labelled.source import Source
+from cytorule.qc.channel_health import Limits
 from cytorule.result import Provenance
 from cytorule.wording import percent
 
-FEWEST_CELLS = 10  # of a class
-# The folds' rules can differ from the saved one for these methods, so a class this large spares it controls.
-CONTROLS_FROM = {"auto": 10_000, "flexible": 10_000, "gates": 500}
+# With these methods the folds' rules can differ from the saved one, so it is tested on cells of its own.
+# A class with at least this many cells can spare some for that. Gates vary most, and need fewest to fit.
+TEST_CELLS_FROM = {"auto": 10_000, "flexible": 10_000, "gates": 500}
 
 
 def fit(
     *,
+    keep: Any,
+    classes: Mapping[str, Any] | None = None,
+    data: Any = None,
+    label: Any = None,
+    gates: str | os.PathLike[str] | None = None,
+    purge: Any = (),
+    parent: str | None = None,
+    group: Any = None,
+    channels: str | Sequence[str] | None = None,
+    compensation: Any = "auto",
+    transform: str = "auto",
+    dataset: int | None = None,
     method: str = "auto",
     max_leak: float | Mapping[str, float] | None = None,
     min_yield: float | None = None,
@@ -38,15 +54,40 @@ def fit(
     max_gates: int = 5,
     panel: bool = False,
     seed: int = 0,
-    **cells: Any,
 ) -> CellFit:
     """Return a rule that keeps the wanted cells, with its held-out yield and leak.
 
+    Give the labelled cells in one way: `classes`, `data` with `label`, or `data` with `gates`. Give at most
+    one target: `max_leak`, `min_yield`, `min_purity`, or `priors` and `costs`.
+
     Parameters
     ----------
-    **cells
-        `keep`, and either `classes={"marrow": "marrow.fcs", ...}` or `data` with `label` or `gates`; also
-        `group`, `parent`, `channels` and the other options of `cytorule.cells.labels.load`.
+    keep
+        The wanted class, or a list of them.
+    classes
+        Pure tubes: each class's file or files. A file may also be a Sample, array, data frame or AnnData.
+    data
+        A file or files that hold several classes.
+    label
+        The column, the file or the array that holds a label for each event of `data`.
+    gates
+        A FlowJo workspace or Gating-ML file. With `data` and no `label`, the classes are the gates named in
+        `keep` and `purge`, and "other" for the remaining events.
+    purge
+        Unwanted gates to tell apart from "other", so that each has its own leak.
+    parent
+        A gate in `gates`. Events outside it are not used, and never kept.
+    group
+        The column or array that names each event's donor or, for several files, a sheet with the columns
+        `file` and `subject`. By default each file is a donor if any class has several; "none" pools them.
+    channels
+        The channels that the rule may use. By default, every measurement.
+    compensation
+        "auto" for each file's own spillover matrix, "none", or one matrix for all files, such as a CSV file.
+    transform
+        "auto" to choose a scale for each channel, "none", or the name of one scale.
+    dataset
+        Which data set to read from FCS files that hold several, counting from 1.
     method
         "lda", "qda", "logistic", "flexible", "gates", or "auto" for the best of the first four.
     max_leak
@@ -56,16 +97,32 @@ def fit(
     min_purity, prevalence
         The smallest share of kept cells that are wanted, when `prevalence` of all cells are unwanted.
     confidence
-        That the target holds for further cells from the same samples.
+        The probability that the target holds for further cells from the same samples.
     priors, costs
-        In place of a target: each class's share, and the cost of getting it wrong. A cost keyed by
-        (true, called) is one entry of a cost matrix.
+        By class: its share of the cells, and the cost of getting it wrong. A cost keyed by (true, called)
+        is one entry of a cost matrix.
     allow_small
         Go on when some samples have too few cells for `max_leak` or `min_yield`. They get no guarantee.
+    max_gates
+        The most gates in a rule of the method "gates".
     panel
-        Drop channels with the rule's own method even if it is flexible or gates, which is slow.
+        Drop channels with the rule's own method even if it is "flexible" or "gates", which is slow.
+    seed
+        For every random draw. The same seed gives the same rule.
     """
-    aims: dict[str, Any] = {
+    source = Source(
+        classes=classes,
+        data=data,
+        label=label,
+        gates=gates,
+        parent=parent,
+        group=group,
+        channels=channels,
+        compensation=compensation,
+        transform=transform,
+        dataset=dataset,
+    )
+    target_options: dict[str, Any] = {
         "max_leak": max_leak,
         "min_yield": min_yield,
         "min_purity": min_purity,
@@ -75,87 +132,84 @@ def fit(
         "costs": costs,
         "allow_small": allow_small,
     }
-    labelled = labels.load(**cells, seed=seed, at_least=_cells_to_hold(max_leak, min_yield, confidence))
+    at_least = _cells_to_hold(max_leak, min_yield, confidence)
+    labelled, wanted = load_cells(source, keep=keep, purge=purge, seed=seed, at_least=at_least)
     events = labelled.events
-    fitter = Fitter(make_target(events.classes, events.wanted, **aims), max_gates, seed)
-    for name, count in zip(events.classes, events.counts(), strict=True):
-        if count < FEWEST_CELLS:
-            raise CytoruleError(
-                f"There are only {count} {cells_of([name])}, and fitting and testing a rule takes at least "
-                f"{FEWEST_CELLS} of each class. Record more, or merge that class with another."
-            )
-    controls = events.counts() >= CONTROLS_FROM.get(method, np.inf)
-    learnt = learn(events, method, fitter, rest=labelled.rest, controls=controls)
-    folds = held_out.of_folds(learnt, fitter.target)
+    target = make_target(events.classes, wanted, **target_options)
+    fitter = Fitter(target, max_gates, seed)
+    tested = events.counts() >= TEST_CELLS_FROM.get(method, np.inf)
+    learnt = learn(events, method, fitter, streamed=labelled.streamed, tested=tested)
+    cross_validated = from_folds(learnt, target)
     model = CellModel(
         method=learnt.method,
         classes=events.classes,
-        keep=tuple(name for name, wanted in zip(events.classes, events.wanted, strict=True) if wanted),
-        decision=Decision(learnt.cutoff.value, _guarantee(fitter.target, learnt)),
+        keep=tuple(compress(events.classes, wanted)),
+        decision=learnt.decision,
         preprocessing=labelled.preprocessing,
         rule=learnt.fitted.rule,
-        reference=_reference(learnt, folds),
+        reference=_reference(learnt, target, cross_validated, labelled.limits),
         parent=labelled.parent,
     )
-    _refuse_empty_sort(learnt, fitter.target)
-    settings = {**labelled.settings, "method": method, **aims, "max_gates": max_gates, "panel": panel}
-    provenance = Provenance(settings, labelled.inputs, seed)
-    measured = held_out.with_saved_rule(folds, learnt, fitter.target)
-    return CellFit(model, measured, learnt, fitter, labelled.notes, provenance)
+    settings = {
+        **labelled.settings,
+        "method": method,
+        **target_options,
+        "max_gates": max_gates,
+        "panel": panel,
+    }
+    result = CellFit(
+        model=model,
+        held_out=with_test_cells(cross_validated, learnt, target),
+        learnt=learnt,
+        fitter=fitter,
+        panel_requested=panel,
+        input_findings=labelled.findings,
+        provenance=Provenance(settings, labelled.inputs, seed),
+    )
+    _refuse_empty_sort(result)
+    return result
 
 
 def _cells_to_hold(
     max_leak: float | Mapping[str, float] | None, min_yield: float | None, confidence: float
 ) -> int:
-    """A very small share of errors can need more cells than are usually held in memory."""
+    """Return how many cells of a class and sample the target needs, which can be more than are usually held."""
     limits = max_leak.values() if isinstance(max_leak, Mapping) else [max_leak]
-    shares = [require_share(limit, "--max-leak") for limit in limits if limit is not None]
-    shares += [] if min_yield is None else [1 - require_share(min_yield, "--min-yield")]
-    risk = 1 - require_share(confidence, "--confidence")
-    return max((2 * cells_needed(share, risk) for share in shares), default=0)
+    errors = [require_share(limit, "max_leak") for limit in limits if limit is not None]
+    if min_yield is not None:
+        errors.append(1 - require_share(min_yield, "min_yield"))
+    if not errors:
+        return 0
+    to_calibrate = cells_needed(min(errors), 1 - require_share(confidence, "confidence"))
+    return 2 * to_calibrate  # as many again fit the rule
 
 
-def _guarantee(target: Target, learnt: Learnt) -> Guarantee | None:
-    if not target.bounded.any():
-        return None
-    classes, limits = learnt.training.classes, target.max_leak
-    holding = np.count_nonzero(learnt.training.totals @ target.bounded)
-    return Guarantee(
-        confidence=float(target.confidence),
-        samples=int(holding) - len({sample for _, sample in learnt.cutoff.small}),
-        bounds={classes[label]: bound for label, bound in learnt.cutoff.bounds.items()},
-        max_leak=None if limits is None else {classes[k]: float(limits[k]) for k in learnt.cutoff.bounds},
-        min_yield=target.min_yield,
-        min_purity=target.min_purity,
-        prevalence=target.prevalence if target.min_purity else None,
+def _reference(learnt: Learnt, target: Target, cross_validated: HeldOut, limits: Limits | None) -> Reference:
+    """Describe each class by the saved rule's scores of its reserved cells, or else by the folds' scores."""
+    training, reserved = learnt.training, learnt.reserved
+    # Log likelihood ratios mean the same in every fold. Distances from gates compare only about the cutoff.
+    fold_scores = cross_validated.scores if learnt.method == "gates" else cross_validated.unshifted
+    class_has_reserved = reserved.counts()[training.labels] > 0
+    fold_scores = np.where(class_has_reserved, np.nan, fold_scores)  # `reference` ignores a score of NaN
+    return reference(
+        np.concatenate([training.values, reserved.values]),
+        np.concatenate([training.labels, reserved.labels]),
+        np.concatenate([fold_scores, learnt.fitted.rule.score(reserved.values)]),
+        wanted=target.wanted,
+        cutoff=learnt.decision.cutoff,
+        samples=np.concatenate([training.groups, reserved.groups]),
+        limits=limits,
     )
 
 
-def _reference(learnt: Learnt, crossed: held_out.HeldOut) -> mixture.Reference:
-    """Describe each class by the saved rule's scores of cells set aside, or else by the folds' scores."""
-    training, aside = learnt.training, learnt.aside
-    folds = crossed.scores if learnt.method == "gates" else crossed.unshifted
-    folds = np.where(aside.counts()[training.labels] > 0, np.nan, folds)
-    both: tuple[Events, Events] = training, aside
-    return mixture.reference(
-        np.concatenate([part.values for part in both]),
-        np.concatenate([part.labels for part in both]),
-        np.concatenate([folds, learnt.fitted.rule.score(aside.values)]),
-        wanted=training.wanted,
-        cutoff=learnt.cutoff.value,
-        samples=np.concatenate([part.groups for part in both]),
-    )
-
-
-def _refuse_empty_sort(learnt: Learnt, target: Target) -> None:
+def _refuse_empty_sort(result: CellFit) -> None:
     """A leak limit is no achievement if it is met by keeping nothing."""
-    if target.max_leak is None:
-        return
-    good = learnt.training.values[target.wanted[learnt.training.labels]]
-    scores = learnt.fitted.rule.score(good[:: len(good) // 20_000 + 1])
-    if scores.max() <= learnt.cutoff.value:
+    target = result.target
+    if target.max_leak is not None and not result.kept_in_training[target.wanted].any():
         raise CytoruleError(
-            f"At a leak of {percent(target.max_leak.min())} the {learnt.method} rule keeps none of the wanted "
-            "cells, because unwanted cells score as high, and more cells would not help. "
-            "Add markers, try another --method, or allow more leak."
+            f"At a leak of {percent(target.max_leak.min())} the {result.model.method} rule keeps none of the "
+            "wanted cells, because unwanted cells score as high, and more cells would not help. "
+            f"Add markers, try another {option('method')}, or allow more leak.",
+            code="target_out_of_reach",
+            parameter="max_leak",
         )

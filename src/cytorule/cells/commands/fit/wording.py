@@ -1,19 +1,22 @@
-"""What is said of a fitted cell rule: its headline, its warnings and its methods text."""
+"""The sentences about a fitted cell rule: its headline, its verdict on the panel, and its methods text."""
 
 from itertools import compress
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from cytorule.cells.commands.fit.panel import Panel
+from cytorule.cells.commands.fit.performance import Performance
+from cytorule.cells.cutoff import uncovered_strata
+from cytorule.cells.methods.gates import GateRule
+from cytorule.cells.metrics import metric_name
+from cytorule.face import option
 from cytorule.labelled.events import cells_of
-from cytorule.numerics import binomial
-from cytorule.wording import joined, listing, percent
+from cytorule.wording import joined, percent
 
-if TYPE_CHECKING:
-    from cytorule.cells.commands.fit.result import CellFit
+# When one rule's figures are shown for another (the folds' for the saved rule, or a quick method's for a slow
+# one), the reader is told if the two differ by more than this. Smaller gaps are common by chance.
+NOTABLE_GAP = 0.05
 
-FEW_CELLS = 100  # of a class
-SHORTFALL = 0.05  # in yield, of the saved rule against the folds, that the headline mentions
 METHOD_NAMES = {
     "lda": "linear discriminant analysis",
     "qda": "quadratic discriminant analysis",
@@ -23,156 +26,128 @@ METHOD_NAMES = {
 }
 
 
-def headline(fit: "CellFit") -> str:
-    wanted, named = fit.target.wanted, fit.learnt.training.named
-    leaks = np.where(wanted, 0, np.divide(*(counts.sum(axis=0) for counts in fit.counts)))
-    unwanted = named(~wanted) if (~wanted).sum() == 1 else "unwanted cells"
-    if (~wanted).sum() > 1 and leaks.any():
-        worst = cells_of([fit.model.classes[leaks.argmax()]])
-        unwanted += f" ({percent(leaks.max())} of {worst}, which leak most)"
-    measured = (
-        f"Keeps {percent(fit.yield_)} of {named(wanted, 'wanted cells')} "
-        f"and lets through {percent(fit.leak)} of {unwanted}."
-    )
-    own = np.average(fit.kept_in_training[wanted], weights=fit.totals.sum(axis=0)[wanted])
-    if not wanted[list(fit.held_out.direct)].any() and own < fit.yield_ - SHORTFALL:
-        measured += (
-            f" That is in cross-validation: the saved rule keeps only {percent(own)} of the wanted cells "
-            "that it was fitted to."
-        )
-    guarantee, small = fit.model.guarantee, fit.learnt.cutoff.small
+def headline(fit: Performance) -> str:
+    """Return what was measured, and then what is guaranteed."""
+    measured, guarantee = _measured(fit), fit.model.guarantee
     if guarantee is None:
         return f"{measured} No guarantee was asked for."
-    scope = f" in each of {guarantee.samples} samples" * (guarantee.samples > 1)
-    if small:
+    if _some_samples_are_too_small(fit):
         scope = ", in each sample that has enough of them"
+    elif guarantee.samples > 1:
+        scope = f" in each of {guarantee.samples} samples"
+    else:
+        scope = ""
     return f"{measured} With {percent(guarantee.confidence)} confidence, {_promise(fit)}{scope}."
 
 
-def _promise(fit: "CellFit") -> str:
-    target, wanted, named = fit.target, fit.target.wanted, fit.learnt.training.named
+def _some_samples_are_too_small(fit: Performance) -> bool:
+    return bool(uncovered_strata(fit.target, fit.learnt.reserved).any())
+
+
+def _measured(fit: Performance) -> str:
+    wanted, events = fit.target.wanted, fit.learnt.training
+    leaks = np.where(wanted, 0, fit.kept_by_class)
+    if (~wanted).sum() == 1:
+        unwanted = events.named(~wanted)
+    elif leaks.any():
+        worst = cells_of([events.classes[leaks.argmax()]])
+        unwanted = f"unwanted cells ({percent(leaks.max())} of {worst}, which leak most)"
+    else:
+        unwanted = "unwanted cells"
+    text = (
+        f"Keeps {percent(fit.yield_)} of {events.named(wanted, 'wanted cells')} "
+        f"and lets through {percent(fit.leak)} of {unwanted}."
+    )
+    yield_is_from_folds = not any(wanted[label] for label in fit.held_out.tested_directly)
+    in_training = fit.pooled(fit.kept_in_training, wanted)
+    if yield_is_from_folds and in_training < fit.yield_ - NOTABLE_GAP:
+        text += (
+            f" That is in cross-validation: the saved rule keeps only {percent(in_training)} of the wanted "
+            "cells that it was fitted to."
+        )
+    return text
+
+
+def _promise(fit: Performance) -> str:
+    target, wanted = fit.target, fit.target.wanted
     if target.min_purity is not None:
         return (
             f"the kept cells are at least {percent(target.min_purity)} pure "
             f"when {percent(fit.prevalence)} of the cells sorted are unwanted"
         )
-    if target.max_leak is None:
-        cells = named(wanted) if wanted.sum() == 1 else "the cells of each wanted class"
-        return f"at least {percent(target.min_yield or 0)} of {cells} are kept"
+    if target.min_yield is not None:
+        cells = fit.learnt.training.named(wanted) if wanted.sum() == 1 else "the cells of each wanted class"
+        return f"at least {percent(target.min_yield)} of {cells} are kept"
+    assert target.max_leak is not None
     parts = []
     for limit in np.unique(target.max_leak[target.bounded]):
-        alike = target.max_leak == limit
-        if alike.sum() == (~wanted).sum() > 1:
+        names = list(compress(fit.model.classes, target.max_leak == limit))
+        if len(names) > 1 and len(names) == (~wanted).sum():
             parts.append(f"{percent(limit)} of the cells of each unwanted class")
-        elif alike.sum() > 2:
-            parts.append(f"{percent(limit)} of the cells of each of {alike.sum()} classes")
+        elif len(names) > 2:
+            parts.append(f"{percent(limit)} of the cells of each of {len(names)} classes")
         else:
-            parts += [
-                f"{percent(limit)} of {cells_of([name])}" for name in compress(fit.model.classes, alike)
-            ]
+            parts += [f"{percent(limit)} of {cells_of([name])}" for name in names]
     return f"at most {joined(parts)} pass"
 
 
-def attention(fit: "CellFit") -> list[str]:
-    target, fitted, notes = fit.target, fit.learnt.fitted, list(fit.notes)
-    named = fit.learnt.training.named
-    if (fit.held_out.area.lower or fit.held_out.area.auc) <= 0.5:
-        notes.append("The rule tells the classes apart no better than chance.")
-    if target.bounded.any():
-        notes += _scope(fit)
-    if target.max_leak is not None and (free := ~target.wanted & ~target.bounded).any():
-        notes.append(f"No leak limit was set for {named(free)}.")
-    notes += _slack(fit)
-    if (few := fit.totals.sum(axis=0) < FEW_CELLS).any():
-        notes.append(f"The rule and its figures are uncertain, since there are few {named(few)}.")
-    if fitted.separated:
-        notes.append(
-            "The classes are completely or almost completely separated, so ordinary logistic estimates "
-            "do not exist. These are Firth's penalised estimates."
+def panel_verdict(fit: Performance, panel: Panel) -> str:
+    """Return what the dropping of channels shows. A stand-in far worse than the rule cannot speak for it."""
+    method, rule, ask_for_panel = fit.model.method, fit.model.rule, option("panel", True)
+    smallest = f"The smallest panel within one percentage point of the full one is {joined(panel.smallest)}."
+    if panel.method == method:
+        return smallest
+    if isinstance(rule, GateRule):
+        names = fit.model.preprocessing.names
+        used = joined(dict.fromkeys(names[j] for gate in rule.gates for j in gate.channels))
+        return (
+            f"The gates need only {used}. These figures are for {panel.method}; {ask_for_panel} gives theirs."
         )
-    if fitted.saturated:
-        notes.append(
-            f"{fitted.saturated:,} saturated events were left out of fitting the discriminant. "
-            "They get a decision like any other, and count in the yield and leak."
-        )
-    return notes
-
-
-def _slack(fit: "CellFit") -> list[str]:
-    """The cutoff uses up the leak that is allowed, even where that gains no wanted cell."""
-    if fit.target.max_leak is None and fit.target.min_purity is None:
-        return []
-    scores, labels = fit.held_out.scores, fit.held_out.labels
-    wanted, kept = fit.target.wanted[labels], scores > fit.model.cutoff
-    good, bad = np.sort(scores[kept & wanted]), scores[kept & ~wanted]
-    if len(good) < FEW_CELLS or len(bad) < 10:
-        return []
-    removed = float(np.mean(bad < good[len(good) // 1000]))
-    if removed < 0.5:
-        return []
-    stricter = "smaller --max-leak" if fit.target.min_purity is None else "higher --min-purity"
-    return [
-        f"A {stricter} may cost almost no yield: {percent(removed)} of the unwanted cells that passed "
-        "score below 99.9% of the wanted cells that did."
-    ]
-
-
-def _scope(fit: "CellFit") -> list[str]:
-    """Say what the confidence covers, and name the samples that missed the target when left out."""
-    target, (kept, tested) = fit.target, fit.counts
-    events, folds, notes = fit.learnt.training, fit.learnt.folds, []
-    for label in sorted({label for label, _ in fit.learnt.cutoff.small}):
-        names = listing(fit.samples[s] for k, s in fit.learnt.cutoff.small if k == label)
-        notes.append(f"No guarantee for {cells_of([events.classes[label]])} in {names}: there are too few.")
-    if folds is None or not (folds.by_sample & target.bounded).any():
-        return [
-            *notes,
-            "The confidence covers further cells of the same material, "
-            "not another donor, stain or instrument setting.",
-        ]
-    notes.append(
-        "The confidence covers further cells of these samples, not a new donor. "
-        "For that, the figures of each sample when left out show what to expect."
+    stand_in, saved = fit.metric_of(panel.method), fit.tried[method]
+    if stand_in >= saved - NOTABLE_GAP:
+        return f"{smallest} Here {panel.method} stands in for {method}, which {ask_for_panel} would use."
+    return (
+        f"These figures are for {panel.method}, which reaches only {percent(stand_in)} where the saved rule "
+        f"reaches {percent(saved)}, so they do not show which channels that rule needs. "
+        f"For that, give {ask_for_panel}."
     )
-    if target.min_purity is None:
-        errors = np.where(target.wanted, tested - kept, kept)
-        allowed = 1 - (target.min_yield or 0) if target.max_leak is None else target.max_leak
-        missed = (np.vectorize(binomial.lower_limit)(errors, tested, 0.05) > allowed) & target.bounded
-        if missed.any():
-            notes.append(
-                f"When left out, {listing(np.array(fit.samples)[missed.any(axis=1)])} missed the target. "
-                "A new sample may too."
-            )
-    return notes
 
 
-def prose(fit: "CellFit") -> str:
+def methods(fit: Performance) -> str:
     """Return the sentences of `CellFit.describe`."""
-    target, used, held_out = fit.target, fit.used, fit.held_out
-    sentences = [f"The rule was fitted to {used['fit'].sum():,} cells by {METHOD_NAMES[fit.model.method]}."]
-    if others := [METHOD_NAMES[name] for name in fit.tried if name != fit.model.method]:
+    method, held_out = fit.model.method, fit.held_out
+    sentences = [f"The rule was fitted to {fit.cells_fitted.sum():,} cells by {METHOD_NAMES[method]}."]
+    others = [METHOD_NAMES[name] for name in fit.tried if name != method]
+    if others:
         sentences.append(
-            f"That method was chosen by cross-validated {target.measure}, over {joined(others)}."
+            f"That method was chosen by cross-validated {metric_name(fit.target)}, over {joined(others)}."
         )
-    if target.bounded.any():
-        sentences.append(
-            f"The cutoff was set from order statistics of {used['calibrate'][target.bounded].sum():,} other cells "
-            f"(Tong, Feng and Li 2018), so that the target holds with {percent(target.confidence)} confidence "
-            f"for each class in each training sample{' with enough of its cells' * bool(fit.learnt.cutoff.small)}."
-        )
-    elif target.priors is not None:
-        sentences.append("The cutoff minimises the expected cost under the stated priors and costs.")
-    else:
-        aim = "The gates maximise F1" if fit.model.method == "gates" else "The classes had equal priors"
-        sentences.append(f"{aim}, and the cutoff carries no guarantee.")
+    sentences.append(_how_the_cutoff_was_set(fit))
+    unit = "whole samples" if held_out.by_sample else "cells"
     sentences.append(
-        f"Yield, leak and AUC come from {held_out.folds}-fold cross-validation over "
-        f"{'whole samples' if held_out.by_sample else 'cells'}, in which each fold was tested with a "
-        "rule and a cutoff made without it, and any choice of method was made on the other folds' scores."
+        f"Yield, leak and AUC come from {held_out.folds}-fold cross-validation over {unit}, in which each fold "
+        "was tested with a rule and a cutoff made without it, and any choice of method was made on the other "
+        "folds' scores."
     )
-    if held_out.direct:
-        cells = cells_of(fit.model.classes[label] for label in held_out.direct)
+    if held_out.tested_directly:
+        cells = cells_of(fit.model.classes[label] for label in held_out.tested_directly)
         sentences.append(
             f"The share of {cells} kept is instead the saved rule's, on cells used for nothing else."
         )
     return " ".join(sentences)
+
+
+def _how_the_cutoff_was_set(fit: Performance) -> str:
+    target = fit.target
+    if target.is_guaranteed:
+        cells = fit.learnt.reserved.counts()[target.bounded].sum()
+        proviso = " with enough of its cells" if _some_samples_are_too_small(fit) else ""
+        return (
+            f"The cutoff was set from order statistics of {cells:,} other cells (Tong, Feng and Li 2018), "
+            f"so that the target holds with {percent(target.confidence)} confidence "
+            f"for each class in each training sample{proviso}."
+        )
+    if target.priors is not None:
+        return "The cutoff minimises the expected cost under the stated priors and costs."
+    aim = "The gates maximise F1" if fit.model.method == "gates" else "The classes had equal priors"
+    return f"{aim}, and the cutoff carries no guarantee."

@@ -1,4 +1,4 @@
-"""What `cells stability` found."""
+"""The result of `cells stability`."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -7,6 +7,16 @@ from typing import Any, ClassVar
 import numpy as np
 
 from cytorule.arrays import Floats, Ints, Mask
+from cytorule.cells.commands.stability.resampling import (
+    DISCRIMINANT,
+    EQUAL_PRIORS,
+    RULES,
+    TEST_SHARE,
+    Refits,
+    scenario_names,
+)
+from cytorule.face import command
+from cytorule.findings import Finding, messages
 from cytorule.gating import Population
 from cytorule.io.outputs import Recogniser, csv_bytes, marked
 from cytorule.labelled.events import Events, cells_of
@@ -14,47 +24,53 @@ from cytorule.preprocessing.pipeline import Preprocessing
 from cytorule.result import FolderResult, Provenance, Table
 from cytorule.wording import joined, listing, percent
 
-TESTED = 0.3  # of each class, set aside anew in each replicate
-STEADY = 0.02  # how far an error rate may differ, in 9 replicates of 10, for a rule to count as stable
-RULES = ("discriminant", "logistic")
-SPREAD = ("Mean", "SD", "Least", "Most")
+# A rule counts as stable if, in 9 replicates of 10, its error rates are this close to the main mixture's.
+# Two percentage points of yield or leak would seldom change a decision about a sort.
+STABLE_WITHIN = 0.02
+# Drawing this many times a pool takes nearly all of its cells (86%), so that replicates hardly differ.
+OVERDRAWN = 2
 
-
-@dataclass(frozen=True)
-class Refits:
-    """Rules fitted to one kind of mixture. Replicates run along the first axis of each array.
-
-    `X @ coefficients + intercept` is the log odds of wanted to unwanted: at equal priors for the
-    discriminant, and at the mixture's frequencies for logistic regression.
-    """
-
-    coefficients: Floats  # then by `RULES` and by channel
-    intercepts: Floats  # then by `RULES`
-    distances: Floats  # D²
-    errors: Floats  # then by scenario and class: the share of cells set aside that went the wrong way
-    areas: Floats  # then by `RULES`: the AUC on cells set aside
-    separated: Mask  # the logistic fit is Firth's
+SPREAD_COLUMNS = ("Mean", "SD", "Least", "Most")
 
 
 def _spread(values: Floats) -> dict[str, float]:
-    figures = values.mean(), values.std(ddof=1), values.min(), values.max()
-    return dict(zip(("mean", "sd", "min", "max"), map(float, figures), strict=True))
+    return {
+        "mean": float(values.mean()),
+        "sd": float(values.std(ddof=1)),
+        "min": float(values.min()),
+        "max": float(values.max()),
+    }
 
 
 @dataclass(frozen=True)
 class Stability(FolderResult):
-    """Refits to mixtures of `sizes` cells per class, and to `scarce` ones with fewer `rare` cells."""
+    """How linear rules vary when they are refitted to mixtures of the cells.
+
+    Attributes
+    ----------
+    shown
+        A random draw of the cells, for dot plots.
+    wanted, rare
+        Whether each class is kept, and whether it is on the rarer side of the mixture.
+    sizes, main
+        The cells of each class in the main mixture, and the rules fitted to it.
+    scarce
+        The rules fitted to further mixtures, by their number of rare cells.
+    saturated
+        The number of saturated events, which were never drawn.
+    """
 
     shown: Events = field(repr=False)
     preprocessing: Preprocessing = field(repr=False)
     parent: Population | None = field(repr=False)
+    wanted: Mask
+    rare: Mask
     sizes: Ints
-    rare: Mask  # by class
     cost: float
     main: Refits = field(repr=False)
     scarce: dict[int, Refits] = field(repr=False)
-    saturated: int  # events that were never drawn
-    notes: tuple[str, ...]
+    saturated: int
+    input_findings: tuple[Finding, ...]
     provenance: Provenance
 
     command: ClassVar[str] = "cells stability"
@@ -71,53 +87,60 @@ class Stability(FolderResult):
 
     @property
     def scenarios(self) -> tuple[str, ...]:
-        costly = f"frequency priors, {self.cost:g}:1 cost"
-        return (
-            "equal priors",
-            "frequency priors",
-            costly,
-            "logistic, frequency priors",
-            "logistic, equal priors",
-        )
+        return scenario_names(self.cost)
 
     def rates(self, refits: Refits) -> dict[str, Floats]:
-        """Return wanted cells lost, unwanted cells kept and all errors, as replicates by scenarios."""
-        wanted = self.shown.wanted
-        weights = {"lost": self.sizes * wanted, "leak": self.sizes * ~wanted, "error": self.sizes}
+        """Return wanted cells "lost", unwanted cells kept ("leak") and every "error", as replicates by scenarios.
+
+        Classes are pooled by their numbers in the main mixture.
+        """
+        weights = {
+            "lost": np.where(self.wanted, self.sizes, 0),
+            "leak": np.where(self.wanted, 0, self.sizes),
+            "error": self.sizes,
+        }
         return {name: refits.errors @ (weight / weight.sum()) for name, weight in weights.items()}
+
+    def _lost_and_leak(self, refits: Refits) -> tuple[Floats, Floats]:
+        """Return both rates of the discriminant at equal priors, by replicate."""
+        rates = self.rates(refits)
+        return rates["lost"][:, EQUAL_PRIORS], rates["leak"][:, EQUAL_PRIORS]
 
     def gap(self, refits: Refits) -> float:
         """Return how far loss or leak at equal priors lies from the main mixture's, in 9 replicates of 10.
 
         Both were tested on the same cells, so little of the difference is the luck of the test.
         """
-        these, those = self.rates(refits), self.rates(self.main)
-        gaps = [np.abs(these[name] - those[name])[:, 0] for name in ("lost", "leak")]
-        return float(np.quantile(np.max(gaps, axis=0), 0.9))
+        lost, leak = self._lost_and_leak(refits)
+        main_lost, main_leak = self._lost_and_leak(self.main)
+        return float(np.quantile(np.maximum(abs(lost - main_lost), abs(leak - main_leak)), 0.9))
 
     @property
     def _pools(self) -> Floats:
-        """The cells of each class that a replicate draws from."""
-        return (1 - TESTED) * self.shown.totals.sum(axis=0)
+        """The number of cells of each class that a replicate draws from."""
+        return (1 - TEST_SHARE) * self.shown.totals.sum(axis=0)
 
     @property
     def _judged(self) -> list[int]:
-        """A larger draw than its pool repeats the same cells, and so agrees with the main mixture regardless."""
+        """The numbers of rare cells whose stability can be judged.
+
+        A draw larger than its pool repeats the same cells, and so agrees with the main mixture regardless.
+        """
         return [count for count in self.scarce if count <= round(self._pools[self.rare].sum())]
 
     @property
     def fewest_stable(self) -> int | None:
         """The fewest rare cells at which, and at every larger number judged, the discriminant is stable."""
-        unstable = max((count for count in self._judged if self.gap(self.scarce[count]) > STEADY), default=0)
-        return min((count for count in self._judged if count > unstable), default=None)
+        unstable = [count for count in self._judged if self.gap(self.scarce[count]) > STABLE_WITHIN]
+        return min((count for count in self._judged if count > max(unstable, default=0)), default=None)
 
     def _rare_name(self) -> str:
         return self.shown.named(
-            self.rare, "wanted cells" if self.shown.wanted[self.rare].all() else "unwanted cells"
+            self.rare, "wanted cells" if self.wanted[self.rare].all() else "unwanted cells"
         )
 
     def headline(self) -> str:
-        lost, leak, _ = (rate[:, 0] for rate in self.rates(self.main).values())
+        lost, leak = self._lost_and_leak(self.main)
         text = (
             f"Over {self.replicates} mixtures, the discriminant at equal priors lost {percent(lost.mean())} "
             f"of wanted cells ({percent(lost.min())} to {percent(lost.max())}) and kept "
@@ -129,102 +152,111 @@ class Stability(FolderResult):
             return f"{text} It was not stable with {max(self._judged):,} {self._rare_name()}."
         return text
 
-    def attention(self) -> list[str]:
-        lines = list(self.notes)
+    def findings(self) -> list[Finding]:
+        found = list(self.input_findings)
         for name, size, pool in zip(self.shown.classes, self.sizes, self._pools, strict=True):
-            if size > 2 * pool:
-                lines.append(
+            if size > OVERDRAWN * pool:
+                message = (
                     f"The {size:,} {cells_of([name])} of a mixture are drawn from only {pool:,.0f}, so the study "
                     "cannot show what more cells would gain."
                 )
-        if beyond := [f"{count:,}" for count in self.scarce if count not in self._judged]:
-            lines.append(
-                f"Stability with {joined(beyond)} {self._rare_name()} cannot be judged: there are only "
+                found.append(Finding("small_pool", "warning", message, parameter="cells"))
+        not_judged = [f"{count:,}" for count in self.scarce if count not in self._judged]
+        if not_judged:
+            message = (
+                f"Stability with {joined(not_judged)} {self._rare_name()} cannot be judged: there are only "
                 f"{self._pools[self.rare].sum():,.0f} to draw from."
             )
+            found.append(Finding("small_pool", "warning", message, parameter="rare_cells"))
         if len(self.shown.samples) > 1:
-            lines.append("The samples were pooled. For how a rule varies between samples, use `cells fit`.")
+            message = (
+                f"The samples were pooled. For how a rule varies between samples, use {command('cells fit')}."
+            )
+            found.append(Finding("samples_pooled", "note", message))
         if self.saturated:
-            lines.append(
-                f"{self.saturated:,} saturated events were never drawn, but count in the error rates."
-            )
-        if separated := int(self.main.separated.sum()):
-            lines.append(
-                f"The classes were separated in {separated} mixtures; those logistic fits are Firth's."
-            )
-        return lines
+            message = f"{self.saturated:,} saturated events were never drawn, but count in the error rates."
+            found.append(Finding("saturated_events", "note", message))
+        separated = self.main.separated.sum()
+        if separated:
+            message = f"The classes were separated in {separated} mixtures; those logistic fits are Firth's."
+            found.append(Finding("classes_separated", "note", message))
+        return found
 
     def tables(self) -> list[Table]:
         return [self._errors(), self._scarcity(), self._coefficients(), self.preprocessing.table()]
 
     def _errors(self) -> Table:
-        classes = zip(self.shown.classes, self.shown.wanted, strict=True)
-        kinds = [f"{cells_of([name])} {'lost' if wanted else 'kept'}" for name, wanted in classes]
-        rates = np.dstack([self.main.errors, self.rates(self.main)["error"]])
+        classes = self.shown.classes
+        rates = {}  # by kind of error: replicates by scenarios
+        for label, name in enumerate(classes):
+            fate = "lost" if self.wanted[label] else "kept"
+            rates[f"{cells_of([name])} {fate}"] = self.main.errors[:, :, label]
+        rates["all errors"] = self.rates(self.main)["error"]
         rows = [
-            [scenario, kind, *_spread(rates[:, s, k]).values()]
-            for s, scenario in enumerate(self.scenarios)
-            for k, kind in enumerate([*kinds, "all errors"])
+            [scenario, kind, *_spread(rate[:, index]).values()]
+            for index, scenario in enumerate(self.scenarios)
+            for kind, rate in rates.items()
         ]
         mixture = listing(
-            f"{size:,} {cells_of([name])}" for size, name in zip(self.sizes, self.shown.classes, strict=True)
+            f"{size:,} {cells_of([name])}" for size, name in zip(self.sizes, classes, strict=True)
         )
         note = f"Mixtures of {mixture}. The cost is that of getting {self._rare_name()} wrong."
-        columns = ["Rule", "Error", *SPREAD]
-        return Table(
-            "errors", "Errors on cells not drawn", columns, rows, dict.fromkeys(SPREAD, percent), note, True
-        )
+        columns, formats = ["Rule", "Error", *SPREAD_COLUMNS], dict.fromkeys(SPREAD_COLUMNS, percent)
+        return Table("errors", "Errors on cells not drawn", columns, rows, formats, note, brief=True)
 
     def _scarcity(self) -> Table:
         rows = []
         for count, refits in self.scarce.items():
-            lost, leak, _ = (rate[:, 0] for rate in self.rates(refits).values())
-            pairs = [(values.mean(), values.std(ddof=1)) for values in (refits.distances, lost, leak)]
-            rows.append([count, *np.ravel(pairs), self.gap(refits), *refits.areas.mean(axis=0)])
+            row: list[float] = [count]
+            for values in (refits.distances, *self._lost_and_leak(refits)):
+                row += [values.mean(), values.std(ddof=1)]
+            rows.append([*row, self.gap(refits), *refits.areas.mean(axis=0)])
         shares = ["Lost", "SD of lost", "Leak", "SD of leak", "Gap from main"]
         columns = ["Cells", "D²", "SD of D²", *shares, "AUC", "Logistic AUC"]
         note = (
             "The discriminant at equal priors. In 9 replicates of 10, loss and leak were within the gap of "
-            f"the main mixture's; stable means within {100 * STEADY:g} points."
+            f"the main mixture's; stable means within {100 * STABLE_WITHIN:g} points."
         )
         title = f"With other numbers of {self._rare_name()}"
-        return Table("rare", title, columns, rows, dict.fromkeys(shares, percent), note, bool(rows))
+        return Table("rare", title, columns, rows, dict.fromkeys(shares, percent), note, brief=bool(rows))
 
     def _terms(self, refits: Refits, rule: int) -> list[tuple[str, Floats]]:
+        """Return the name of each of a rule's figures, with its value in every replicate."""
         slopes = zip(self.preprocessing.names, refits.coefficients[:, rule].T, strict=True)
         return [("Constant", refits.intercepts[:, rule]), *slopes, ("AUC", refits.areas[:, rule])]
 
     def _coefficients(self) -> Table:
-        rows: list[list[Any]] = [[RULES[0], "D²", *_spread(self.main.distances).values()]]
+        rows: list[list[Any]] = [[RULES[DISCRIMINANT], "D²", *_spread(self.main.distances).values()]]
         for rule, name in enumerate(RULES):
             rows += [[name, term, *_spread(values).values()] for term, values in self._terms(self.main, rule)]
         note = "Coefficients apply to compensated, scaled values. A high score means keep."
-        return Table("coefficients", "Coefficients", ["Rule", "Term", *SPREAD], rows, note=note)
-
-    def _summary(self, refits: Refits) -> dict[str, Any]:
-        rates = self.rates(refits)
-        errors = {
-            scenario: {name: _spread(rate[:, s]) for name, rate in rates.items()}
-            for s, scenario in enumerate(self.scenarios)
-        }
-        terms = {
-            name: {term: _spread(values) for term, values in self._terms(refits, rule)}
-            for rule, name in enumerate(RULES)
-        }
-        return {"d2": _spread(refits.distances), "errors": errors, **terms}
+        return Table("coefficients", "Coefficients", ["Rule", "Term", *SPREAD_COLUMNS], rows, note=note)
 
     def contents(self) -> dict[str, bytes]:
         return {f"{table.key}.csv": csv_bytes([table.columns, *table.rows]) for table in self.tables()}
 
     def fields(self) -> dict[str, Any]:
         scarce = [
-            {"cells": n, "gap": self.gap(fits), **self._summary(fits)} for n, fits in self.scarce.items()
+            {"cells": count, "gap": self.gap(refits), **self._fields_of(refits)}
+            for count, refits in self.scarce.items()
         ]
         return {
             "replicates": self.replicates,
             "cells": dict(zip(self.shown.classes, self.sizes.tolist(), strict=True)),
-            **self._summary(self.main),
+            **self._fields_of(self.main),
             "rare": scarce,
             "fewest_stable": self.fewest_stable,
-            "attention": self.attention(),
+            "attention": messages(self.findings()),
         }
+
+    def _fields_of(self, refits: Refits) -> dict[str, Any]:
+        rates = self.rates(refits)
+        errors = {
+            scenario: {name: _spread(rate[:, index]) for name, rate in rates.items()}
+            for index, scenario in enumerate(self.scenarios)
+        }
+        terms = {
+            name: {term: _spread(values) for term, values in self._terms(refits, rule)}
+            for rule, name in enumerate(RULES)
+        }
+        return {"d2": _spread(refits.distances), "errors": errors, **terms}

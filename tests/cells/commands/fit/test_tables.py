@@ -4,7 +4,10 @@ import statsmodels.api as sm
 from sklearn.datasets import load_iris
 
 import cytorule
-from cytorule.cells.commands.fit import classical
+from cytorule.cells.commands.fit.discriminant_tables import discriminant_tables
+from cytorule.cells.commands.fit.logistic_tables import logistic_tables
+from cytorule.cells.targets import Target
+from cytorule.labelled.events import Events
 from cytorule.numerics.discriminant import linear, moments
 
 X, y = load_iris(return_X_y=True)
@@ -15,15 +18,18 @@ def columns(table):
     return dict(zip(table.columns, map(list, zip(*table.rows, strict=True)), strict=True))
 
 
-def tables(method, values, labels, names, wanted, **options):
+def tables(method, values, labels, names, wanted, *, groups=None, **options):
     """The published values are on the training rows, so those stand in for the held-out ones."""
-    groups = moments(values, labels, len(names))
+    events, channels = Events.from_arrays(values, labels, tuple(names)), "abcd"[: values.shape[1]]
+    target = Target(np.array(wanted), **options)
+    groups = groups or moments(values, labels, len(names))
     fit = linear(groups)
-    logs = values @ fit.coefficients.T + fit.intercepts
-    options |= {"groups": groups, "held_logs": logs, "held_odds": values[:, 0], "names": names}
-    found = classical.tables(
-        method, values, labels, wanted=np.array(wanted), channels="abcd"[: values.shape[1]], **options
-    )
+    found = []
+    if method != "logistic":
+        logs = values @ fit.coefficients.T + fit.intercepts
+        found += discriminant_tables(events, target, channels, groups, logs)
+    if method != "lda":
+        found += logistic_tables(events, target.wanted, channels, values[:, 0])
     assert all(str(table) for table in found)
     return {table.key: columns(table) for table in found}
 
@@ -62,16 +68,11 @@ def test_theory_at_the_papers_frequencies():
     groups = moments(X[50:], y[50:] - 1, 2)
     counts = np.array([500, 100])
     groups = type(groups)(counts, groups.means, groups.scatters * 598 / 98)  # the same pooled covariance
-    options = {"held_logs": np.zeros((100, 2)), "held_odds": None, "wanted": np.array([True, False])}
-    found = classical.tables(
-        "lda", X[50:], y[50:] - 1, groups=groups, names=NAMES[1:], channels="abcd", **options
+    found = tables_of_pair("lda", X, [True, False], groups=groups)["cutoffs"]
+    figures = zip(
+        found["Cutoff"], 1 - np.array(found["Yield in theory"]), found["Leak in theory"], strict=True
     )
-    rows = {
-        row[1]: (row[2], 1 - row[4], row[6])
-        for table in found
-        if table.key == "cutoffs"
-        for row in table.rows
-    }
+    rows = dict(zip(found["Set for"], figures, strict=True))
     assert rows["frequency priors"] == pytest.approx((-1.609438, 0.010383, 0.072340), abs=1e-6)
     assert rows["frequency priors, 10:1 cost"] == pytest.approx((0.693147, 0.044417, 0.019263), abs=1e-6)
 
