@@ -2,7 +2,8 @@ import msgspec
 import numpy as np
 import pytest
 
-from cytorule.cells import reference as mixture
+from cytorule.cells.commands.apply.mixture import compare, unwanted
+from cytorule.cells.reference import Reference, count_below, reference
 
 NOISE = {
     "gaussian": lambda rng, size: rng.normal(size=size),
@@ -13,9 +14,9 @@ WANTED = np.array([False, True])
 
 
 def estimates(known, scores):
-    below = mixture.count_below(scores[:, None], known.landmarks) / len(scores)
-    shares = mixture.compare(known, below, len(scores)).shares
-    return mixture.unwanted(known, (scores > known.cuts[:, None]).sum(axis=1), len(scores), shares)
+    below = count_below(scores[:, None], known.landmarks) / len(scores)
+    shares = compare(known, below, len(scores)).shares
+    return unwanted(known, (scores > known.cuts[:, None]).sum(axis=1), len(scores), shares)
 
 
 @pytest.mark.parametrize("noise", NOISE)
@@ -28,7 +29,7 @@ def test_intervals_cover_and_are_narrow(noise, prevalence):
     for _ in range(40):
         labels = np.arange(2000) % 2
         scores = draw(rng, 2000) + 3 * labels
-        known = mixture.reference(scores[:, None], labels, scores, wanted=WANTED, cutoff=2.0)
+        known = reference(scores[:, None], labels, scores, wanted=WANTED, cutoff=2.0)
         found = estimates(known, draw(rng, 5000) + 3 * (rng.random(5000) > prevalence))
         covered.append([each.lower <= truth <= each.upper for each, truth in zip(found, truths, strict=True)])
         widths.append(found[0].upper - found[0].lower)
@@ -41,14 +42,14 @@ def test_cuts_avoid_ties_that_the_folds_scored_differently():
     for seed in range(10):
         rng = np.random.default_rng(seed)
         scores = (rng.normal(size=10_000) + 2 * labels).round() + rng.choice([-0.02, 0, 0.02], 10_000)
-        cuts = mixture.reference(scores[:, None], labels, scores, wanted=WANTED, cutoff=2.5).cuts
+        cuts = reference(scores[:, None], labels, scores, wanted=WANTED, cutoff=2.5).cuts
         assert np.abs(cuts - cuts.round()).min() > 0.03
 
 
 def test_a_rare_class_is_detected_by_the_strict_cut():
     rng, labels = np.random.default_rng(1), np.arange(100_000) % 2
     scores = rng.normal(size=100_000) + 3 * labels
-    known = mixture.reference(scores[:, None], labels, scores, wanted=WANTED, cutoff=2.0)
+    known = reference(scores[:, None], labels, scores, wanted=WANTED, cutoff=2.0)
     before, _ = estimates(known, rng.normal(size=500_000) + 3 * (rng.random(500_000) > 0.002))
     assert 0 < before.lower < 0.002 < before.upper < 0.004
 
@@ -57,7 +58,7 @@ def test_a_rare_class_is_detected_by_the_strict_cut():
 def test_unwanted_classes_may_come_in_any_proportions(shares):
     rng, centres, labels = np.random.default_rng(2), np.array([-4, 1, 4]), np.arange(30_000) % 3
     scores = rng.normal(size=30_000) + centres[labels]
-    known = mixture.reference(scores[:, None], labels, scores, wanted=centres == 4, cutoff=3.0)
+    known = reference(scores[:, None], labels, scores, wanted=centres == 4, cutoff=3.0)
     before, _ = estimates(known, rng.normal(size=50_000) + rng.choice(centres, 50_000, p=shares))
     assert before.lower < 0.2 < before.upper
     assert before.share == pytest.approx(0.2, abs=0.01)
@@ -66,7 +67,7 @@ def test_unwanted_classes_may_come_in_any_proportions(shares):
 def test_a_file_purer_than_the_controls_keeps_an_upper_limit():
     rng, labels = np.random.default_rng(3), np.arange(4000) % 2
     scores = rng.normal(size=4000) + 2 * labels
-    known = mixture.reference(scores[:, None], labels, scores, wanted=WANTED, cutoff=1.0)
+    known = reference(scores[:, None], labels, scores, wanted=WANTED, cutoff=1.0)
     before, _ = estimates(known, rng.normal(size=50_000) + 4)
     assert before.lower == 0 < 0.001 < before.upper
 
@@ -77,16 +78,14 @@ def test_differences_between_training_samples_are_tolerated():
     new = X[samples == 2]
     moved = []
     for given in (None, samples):
-        known = mixture.reference(X, labels, X[:, 0], wanted=WANTED, cutoff=1.5, samples=given)
-        moved.append(
-            list(mixture.compare(known, mixture.count_below(new, known.landmarks) / 4000, 4000).moved)
-        )
+        known = reference(X, labels, X[:, 0], wanted=WANTED, cutoff=1.5, samples=given)
+        moved.append(list(compare(known, count_below(new, known.landmarks) / 4000, 4000).moved))
     assert moved == [[False, True], [False, False]]
 
 
 @pytest.mark.parametrize("field", ["edges", "counts", "cuts", "rates", "below", "sizes", "tolerances"])
 def test_a_damaged_reference_is_refused(field):
     scores = np.arange(100.0)
-    known = mixture.reference(scores[:, None], np.arange(100) // 50, scores, wanted=WANTED, cutoff=50.0)
+    known = reference(scores[:, None], np.arange(100) // 50, scores, wanted=WANTED, cutoff=50.0)
     with pytest.raises(ValueError, match="reference"):
-        mixture.Reference(**msgspec.structs.asdict(known) | {field: getattr(known, field)[1:]})
+        Reference(**msgspec.structs.asdict(known) | {field: getattr(known, field)[1:]})

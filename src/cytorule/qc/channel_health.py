@@ -1,4 +1,4 @@
-"""Whether each detector of a file was working. Every job judges this by `Limits.faults`.
+"""Whether each detector of a file was working. Every job judges this here.
 
 A failed detector shows in one of three ways: events pile up at its lowest value (the floor), they pile up at
 its highest (the ceiling), or their values hardly vary. No fixed share can tell a fault, because sound files
@@ -33,6 +33,9 @@ FEWER_OFF_THE_PILE = 20
 NARROWER = 10
 # The span says nothing where the limit for the floor is this high, as it then rests on a few stray counts.
 SPARSE_FLOOR = 0.8
+
+# An SD is judged against a limit that is itself a noisy SD, so it must be smaller by more than a span must.
+NARROWER_SD = 20
 
 # A file needs this many events for a call, or this share of the smallest training file if that is more.
 ENOUGH_EVENTS = 100
@@ -179,4 +182,34 @@ class Limits(Struct, frozen=True):
                 found.append(Fault(j, "ceiling", health.ceiling[j], self.ceiling[j]))
             else:
                 found.append(Fault(j, "floor" if at_floor[j] else "narrow", health.floor[j], self.floor[j]))
+        return found
+
+
+@dataclass(frozen=True, eq=False)
+class FeatureLimits:
+    """What sound rows of a feature table showed. With no events to look at, two signs of a dead channel remain.
+
+    Its SD is next to 0, as its span would be, and its level is exactly 0, as if all events were at the floor.
+    """
+
+    names: Sequence[str]
+    kinds: Sequence[str]  # such as "mean" and "sd", or "" where the heading does not tell
+    markers: Sequence[str]  # as they are shown
+    lowest: Floats
+    usual: Floats  # the lowest of the classes' medians
+
+    def faults(self, row: Floats) -> dict[int, Finding]:
+        """Return the faults of one row, by feature."""
+        found = {}
+        for j in np.flatnonzero(row < self.lowest / NARROWER_SD).tolist():
+            never_near_zero = self.lowest[j] > self.usual[j] / 2
+            if self.kinds[j] == "sd":
+                message = f"{self.markers[j]} looks dead: its SD is next to 0"
+                found[j] = Finding("dead_channel", "error", message, channel=self.markers[j])
+            elif row[j] == 0 and never_near_zero:
+                message = f"{self.names[j]} is 0, and was never near 0 in training"
+                if self.kinds[j]:
+                    found[j] = Finding("dead_channel", "error", message, channel=self.markers[j])
+                else:  # the column may be the frequency of a population, which can truly be absent
+                    found[j] = Finding("unexpected_zero", "flag", message, channel=self.markers[j])
         return found

@@ -15,6 +15,7 @@ from cytorule.arrays import Floats, Ints
 SIGNIFICANCE = 0.01
 # In a large study, a covariate that is too weak to explain a classifier's accuracy is still significant.
 LEAST_EXPLAINED = 0.1
+SHUFFLES = 499  # which gives p-values down to 0.002, well under SIGNIFICANCE
 ROUNDING = 1e-12  # so that a shuffle that ties with the real labels counts as a tie
 
 

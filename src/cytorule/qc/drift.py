@@ -1,19 +1,41 @@
 """Whether a new sample resembles the training samples, and whether a detector's gain seems to have changed.
 
-Both limits are set by how far left-out training samples stray, so that few sound samples are flagged.
+The limit of each check comes from cross-validation: it is how far a training sample strays from the others
+when it is left out. So few sound samples are flagged, however much the cohort varies.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
 from cytorule.arrays import Floats, Ints, Mask, check_shape
+from cytorule.findings import Finding
+from cytorule.wording import listing
 
+FALSE_ALARMS = 0.02  # the share of sound samples that each check may flag
+
+# The least distance, in SDs, that is flagged. Severe disease alone can go several beyond the training cases.
+LEAST_DEPARTURE = 10.0
+HOPELESS = 10  # times the limit for a flag: no disease moves a value so far, but another unit does
+FEW_VALUES = 3  # one marker can move this many values (its dim, middling and bright level) by itself
+POOLED_WEIGHT = 10  # a class's variance is shrunk towards the pooled one, which counts as this many samples
+
+# The changes of gain that are looked for. Smaller ones cannot be told from differences between donors.
 FACTORS = np.array([1 / 10, 1 / 5, 1 / 3, 0.45, 2.2, 3, 5, 10])
-LEAST_DEPARTURE = 10.0  # in SDs; severe disease alone often goes several beyond the training cases
-LEAST_EVIDENCE = 10.0  # a log likelihood ratio
+LEAST_EVIDENCE = 10.0  # the smallest log likelihood ratio that is flagged
+STAINING_SD = (
+    0.1  # of a log quantile from day to day, which is assumed even if the training files agree better
+)
+POOLED_GAIN_WEIGHT = 5  # as POOLED_WEIGHT, for the spread of log quantiles
+FREEDOM = (
+    4  # of the Student's t that log quantiles follow; its heavy tails let disease move one or two of them
+)
+
+# How fast the worst of n samples grows with n, as a power of n (see `_cross_validated_limit`).
+DEPARTURE_GROWTH = 0.25
+EVIDENCE_GROWTH = 0.1
 
 
 class Envelope(Struct, frozen=True):
@@ -30,30 +52,61 @@ class Envelope(Struct, frozen=True):
             raise ValueError("an envelope needs values, and spreads above 0")
 
     def departures(self, values: Floats) -> Floats:
-        """Return samples by values: the signed distances from the class that each sample fits best."""
-        z = (values[:, None] - self.centres) / self.spreads
-        return z[np.arange(len(z)), np.abs(z).max(axis=2).argmin(axis=1)]
+        """Return samples by values: the signed distances, in spreads, from the class that each sample fits best."""
+        by_class = (values[:, None] - self.centres) / self.spreads
+        nearest = np.abs(by_class).max(axis=2).argmin(axis=1)
+        return by_class[np.arange(len(values)), nearest]
+
+    def check(
+        self, values: Floats, names: Sequence[str], tubes: Sequence[str], channels: Sequence[str]
+    ) -> list[list[Finding]]:
+        """Return the findings of each sample (row). The other arguments say what each column measures.
+
+        A sample outside every class gets a flag. It gets an error if one value is hopelessly far out, or if
+        most values of a tube are out, because it was then probably measured in another way.
+        """
+        tube_numbers = np.unique(tubes, return_inverse=True)[1]
+        most_of_tube = np.maximum(np.bincount(tube_numbers) / 2, FEW_VALUES)
+        found: list[list[Finding]] = []
+        for departures in self.departures(values):
+            distances = np.abs(departures)
+            outside = distances > self.limit
+            if not outside.any():
+                found.append([])
+                continue
+            worst_first = [j for j in np.argsort(-distances) if outside[j]]
+            phrases = [f"{names[j]} is {'high' if departures[j] > 0 else 'low'}" for j in worst_first]
+            which, channel = listing(dict.fromkeys(phrases), 4), channels[worst_first[0]]
+            widespread = (np.bincount(tube_numbers, outside) > most_of_tube).any()
+            if widespread or distances.max() > HOPELESS * self.limit:
+                message = f"far outside every class in training, as if measured in another way: {which}"
+                found.append([Finding("far_from_training", "error", message, channel=channel)])
+            else:
+                found.append(
+                    [Finding("drift", "flag", f"unlike any class in training: {which}", channel=channel)]
+                )
+        return found
 
 
-def envelope(values: Floats, y: Ints, folds: Ints, least: Floats) -> Envelope:
-    """Learn the envelope of samples by values; `least` is the smallest spread to assume for each value."""
+def envelope(values: Floats, labels: Ints, folds: Ints, least_spread: Floats) -> Envelope:
+    """Learn the envelope of samples by values. No spread is taken to be under `least_spread` (by value)."""
 
-    def reach(out: Mask) -> Floats:
-        return np.abs(_outline(values[~out], y[~out], least).departures(values[out]))
+    def departures(held_out: Mask) -> Floats:
+        others = _fit_envelope(values[~held_out], labels[~held_out], least_spread)
+        return np.abs(others.departures(values[held_out]))
 
-    return replace(
-        _outline(values, y, least), limit=max(LEAST_DEPARTURE, _seldom_reached(reach, folds, 0.25))
-    )
+    limit = max(LEAST_DEPARTURE, _cross_validated_limit(departures, folds, DEPARTURE_GROWTH))
+    return replace(_fit_envelope(values, labels, least_spread), limit=limit)
 
 
-def _outline(values: Floats, y: Ints, least: Floats) -> Envelope:
-    groups = [values[y == k] for k in np.unique(y)]
-    centres = np.array([group.mean(axis=0) for group in groups])
-    scatters = np.array([len(group) * group.var(axis=0) for group in groups])
-    freedom = np.array([len(group) - 1 for group in groups])
-    pooled = scatters.sum(axis=0) / max(1, freedom.sum())
-    variances = (scatters + 10 * pooled) / (freedom[:, None] + 10)  # small classes borrow from the rest
-    return Envelope(centres, np.maximum(np.sqrt(variances), np.maximum(least, 1e-12)))
+def _fit_envelope(values: Floats, labels: Ints, least_spread: Floats) -> Envelope:
+    classes = [values[labels == label] for label in np.unique(labels)]
+    centres = np.array([own.mean(axis=0) for own in classes])
+    sums_of_squares = np.array([len(own) * own.var(axis=0) for own in classes])
+    freedom = np.array([len(own) - 1 for own in classes])
+    pooled = sums_of_squares.sum(axis=0) / max(1, freedom.sum())
+    variances = (sums_of_squares + POOLED_WEIGHT * pooled) / (freedom[:, None] + POOLED_WEIGHT)
+    return Envelope(centres, np.maximum(np.sqrt(variances), np.maximum(least_spread, 1e-12)))
 
 
 class Brightness(Struct, frozen=True):
@@ -70,40 +123,74 @@ class Brightness(Struct, frozen=True):
         check_shape("centres", self.centres, -1, -1, -1)
         check_shape("precisions", self.precisions, *self.centres.shape)
 
-    def changes(self, quantiles: Floats) -> tuple[Floats, Floats]:
-        """Return samples by channels: the likeliest of FACTORS, and its log likelihood ratio against none."""
-        moved = np.log(np.maximum(quantiles, 1e-9))[:, None] - self.centres
-        z = (moved - np.log([1, *FACTORS]).reshape(-1, 1, 1, 1, 1)) * self.precisions
-        height = np.log(np.where(self.precisions > 0, self.precisions, 1))
-        # Student's t with 4 degrees of freedom, for the class that suits the channel best.
-        misfit = (2.5 * np.log1p(z * z / 4) - height).sum(axis=4).min(axis=2)
-        return FACTORS[misfit[1:].argmin(axis=0)], misfit[0] - misfit[1:].min(axis=0)
+    def likeliest_gains(self, quantiles: Floats) -> tuple[Floats, Floats]:
+        """Return samples by channels: the likeliest of FACTORS, and its log likelihood ratio against no change."""
+        logs = _log(quantiles)
+        unchanged = self._log_likelihood(logs)
+        changed = np.array([self._log_likelihood(logs - np.log(factor)) for factor in FACTORS])
+        return FACTORS[changed.argmax(axis=0)], changed.max(axis=0) - unchanged
+
+    def _log_likelihood(self, logs: Floats) -> Floats:
+        """Return samples by channels: Student's t over the quantiles, in the class that suits the channel best."""
+        z = (logs[:, None] - self.centres) * self.precisions  # samples by classes by channels by quantiles
+        log_precisions = np.log(np.where(self.precisions > 0, self.precisions, 1))
+        log_densities = log_precisions - (FREEDOM + 1) / 2 * np.log1p(z * z / FREEDOM)
+        return np.asarray(log_densities.sum(axis=3).max(axis=1))
+
+    def check(self, quantiles: Floats, names: Sequence[str], channels: Sequence[str]) -> list[list[Finding]]:
+        """Return for each sample a flag if any gain seems to have changed. `names` are the channels as shown."""
+        found: list[list[Finding]] = []
+        for factors, evidence in zip(*self.likeliest_gains(quantiles), strict=True):
+            changed = np.flatnonzero(evidence > self.limit)
+            if not len(changed):
+                found.append([])
+                continue
+            shifts = listing((f"{names[j]} reads about {factors[j]:.2g} times" for j in changed), 4)
+            message = f"the gain, voltage or staining may have changed: {shifts} as high as in training"
+            found.append([Finding("gain_changed", "flag", message, channel=channels[changed[0]])])
+        return found
 
 
-def brightness(quantiles: Floats, y: Ints, folds: Ints) -> Brightness:
-    """Learn from samples by channels by raw quantiles."""
+def brightness(quantiles: Floats, labels: Ints, folds: Ints) -> Brightness:
+    """Learn the brightness from samples by channels by raw quantiles."""
 
-    def reach(out: Mask) -> Floats:
-        return _typical(quantiles[~out], y[~out]).changes(quantiles[out])[1]
+    def evidence(held_out: Mask) -> Floats:
+        others = _fit_brightness(quantiles[~held_out], labels[~held_out])
+        _, log_ratios = others.likeliest_gains(quantiles[held_out])
+        return log_ratios
 
-    return replace(_typical(quantiles, y), limit=max(LEAST_EVIDENCE, _seldom_reached(reach, folds, 0.1)))
-
-
-def _typical(quantiles: Floats, y: Ints) -> Brightness:
-    groups = [np.log(np.maximum(quantiles[y == k], 1e-9)) for k in np.unique(y)]
-    centres = np.array([np.median(group, axis=0) for group in groups])
-    strays = np.array([np.abs(g - centre).sum(axis=0) for g, centre in zip(groups, centres, strict=True)])
-    sizes = np.array([len(group) for group in groups])[:, None, None]
-    pooled = strays.sum(axis=0) / max(1, len(y) - len(groups))
-    spreads = 1.25 * (strays + 5 * pooled) / (sizes + 4) * np.sqrt(1 + 2 / sizes)
-    return Brightness(centres, (quantiles > 0).all(axis=0) / np.hypot(spreads, 0.1))
+    limit = max(LEAST_EVIDENCE, _cross_validated_limit(evidence, folds, EVIDENCE_GROWTH))
+    return replace(_fit_brightness(quantiles, labels), limit=limit)
 
 
-def _seldom_reached(reach: Callable[[Mask], Floats], folds: Ints, tail: float) -> float:
-    """Return the 98th percentile of left-out samples' worst values.
+def _log(quantiles: Floats) -> Floats:
+    return np.log(np.maximum(quantiles, 1e-9))  # raw values can be 0 or negative
 
-    Fewer than fifty samples show none, so their highest is stretched by the power `tail` of the shortfall.
+
+def _fit_brightness(quantiles: Floats, labels: Ints) -> Brightness:
+    """Use medians and absolute deviations, so that one odd training file has little effect."""
+    classes = [_log(quantiles[labels == label]) for label in np.unique(labels)]
+    centres = np.array([np.median(own, axis=0) for own in classes])
+    deviations = np.array(
+        [np.abs(own - centre).sum(axis=0) for own, centre in zip(classes, centres, strict=True)]
+    )
+    sizes = np.array([len(own) for own in classes])[:, None, None]
+    pooled = deviations.sum(axis=0) / max(1, len(labels) - len(classes))
+    mean_deviation = (deviations + POOLED_GAIN_WEIGHT * pooled) / (sizes - 1 + POOLED_GAIN_WEIGHT)
+    # A normal SD is 1.25 mean deviations. The square root adds the uncertainty of the class's median.
+    spreads = 1.25 * mean_deviation * np.sqrt(1 + 2 / sizes)
+    always_positive = (quantiles > 0).all(axis=0)
+    return Brightness(centres, always_positive / np.hypot(spreads, STAINING_SD))
+
+
+def _cross_validated_limit(statistic: Callable[[Mask], Floats], folds: Ints, growth: float) -> float:
+    """Return the value that the worst `statistic` of a held-out sample exceeds with probability FALSE_ALARMS.
+
+    That is the 98th percentile, which cannot be observed with under 49 samples. With n of them, we extrapolate
+    it from their maximum as `maximum * (50 / (n + 1)) ** growth`.
     """
-    worst = np.sort(np.concatenate([reach(folds == fold).max(axis=1) for fold in np.unique(folds)]))
-    rank = min(len(worst), int(np.ceil(0.98 * (len(worst) + 1))))
-    return float(worst[rank - 1] * max(1, 50 / (len(worst) + 1)) ** tail)
+    worst = np.sort(np.concatenate([statistic(folds == fold).max(axis=1) for fold in np.unique(folds)]))
+    count = len(worst)
+    rank = min(count, int(np.ceil((1 - FALSE_ALARMS) * (count + 1))))
+    shortfall = max(1, 1 / FALSE_ALARMS / (count + 1))
+    return float(worst[rank - 1] * shortfall**growth)

@@ -58,6 +58,14 @@ def limits_of_typical_files(
     )
 
 
+def lowest_of_typical_rows(values: Floats, labels: Sequence[str]) -> tuple[Floats, Floats]:
+    """Return `lowest` and `usual` of `FeatureLimits`, from a feature table's rows and their classes."""
+    usual = -_usual(-values, labels, values == 0)
+    # Where the usual value is not above 0, a small one is no sign of a fault.
+    typical = (values >= usual * TYPICAL_SPAN) | (usual <= 0)
+    return values.min(axis=0, initial=np.inf, where=typical), usual
+
+
 def _usual(values: Floats, labels: Sequence[str], constant: Mask) -> Floats:
     """Return the median over files (rows), or a higher value that most files of one class reach.
 

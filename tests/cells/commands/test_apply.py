@@ -98,7 +98,9 @@ def test_kept_events_alone_and_a_second_round(model, tmp_path):
 
 @pytest.mark.parametrize("cutoff", [0.5, 0.5 + 1e-9, 0.5 - 1e-9])
 def test_a_range_gate_on_the_stored_score_selects_the_kept_events(model, tmp_path, cutoff):
-    close = msgspec.structs.replace(model, rule=LinearRule(np.array([1e-8, 0, 0]), 0.5 - 5e-8), cutoff=cutoff)
+    close = msgspec.structs.replace(model, rule=LinearRule(np.array([1e-8, 0, 0]), 0.5 - 5e-8)).with_cutoff(
+        cutoff
+    )
     frame = events(2000, 0)
     frame.loc[0, "CD45"] = 5
     cytorule.cells.apply(close, save(tmp_path / "a.fcs", frame), out=tmp_path / "out")
@@ -146,10 +148,11 @@ def test_no_mixture_is_flagged_even_if_slightly_shifted(model, count, tumour):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        (lambda column: column * 0, "CD34 has one value"),
-        (lambda column: column * 0 + 5, "CD34 has one value"),
+        (lambda column: column * 0, "CD34 is dead or saturated"),
+        (lambda column: column * 0 + 5, "CD34 is dead or saturated"),
         (lambda column: column * 1.2, "CD34 is brighter"),
-        (lambda column: column / 100, "CD34 is dimmer"),
+        (lambda column: column * 0.8, "CD34 is dimmer"),
+        (lambda column: column / 100, "CD34 looks dead"),
     ],
 )
 def test_a_dead_or_shifted_channel_is_flagged_by_name(model, change, words):
@@ -159,6 +162,9 @@ def test_a_dead_or_shifted_channel_is_flagged_by_name(model, change, words):
     assert words in flag
     assert "flagged" in result.headline()
     assert flag in str(result)
+    assert [(f.severity, f.channel, f.sample) for f in result.findings()] == [
+        ("flag", "CD34", result.files[0].name)
+    ]
 
 
 def test_classes_that_cannot_be_told_apart_give_no_estimate():

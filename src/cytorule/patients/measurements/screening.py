@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
+from cytorule.arrays import Floats
 from cytorule.data.cohort import Roster
 from cytorule.findings import Finding
-from cytorule.patients.measurements.features import in_tube
+from cytorule.patients.measurements.features import Feature, in_tube
 from cytorule.patients.measurements.files import Reading
 from cytorule.patients.model import Tube
-from cytorule.qc.channel_health import FEWEST_EVENTS, Fault, Health, Limits
-from cytorule.qc.training_files import SEVERAL, limits_of_typical_files
+from cytorule.qc.channel_health import FEWEST_EVENTS, Fault, FeatureLimits, Health, Limits
+from cytorule.qc.training_files import SEVERAL, limits_of_typical_files, lowest_of_typical_rows
 from cytorule.wording import listing
 
 
@@ -86,6 +87,30 @@ def screen(roster: Roster, tubes: Sequence[Tube], readings: Sequence[Sequence[Re
             _screen_tube(files, found)
     found.cautions.extend(warning.message for warning in found.lasting)
     return found
+
+
+def screen_table(roster: Roster, features: Sequence[Feature], values: Floats) -> Screening:
+    """Find the rows of a feature table to leave out, by the signs that would withhold a new sample's call."""
+    limits = feature_limits(features, *lowest_of_typical_rows(values, roster.labels))
+    by_feature: dict[int, dict[int, Finding]] = {}
+    for row, sample in enumerate(roster.samples):
+        for column, fault in limits.faults(values[row]).items():
+            if fault.severity == "error":
+                by_feature.setdefault(column, {})[row] = fault.changed(severity="warning", sample=sample)
+    found = Screening()
+    for column, reasons in by_feature.items():
+        # An SD of exactly 0 means that every cell has the very same value, which no disease causes.
+        is_sd = features[column].kind == "sd"
+        maybe_disease = [row for row in reasons if not (is_sd and values[row, column] == 0)]
+        _leave_out_or_keep(roster, reasons, maybe_disease, found)
+    return found
+
+
+def feature_limits(features: Sequence[Feature], lowest: Floats, usual: Floats) -> FeatureLimits:
+    """Return the limits of a feature table's columns."""
+    names = [feature.name for feature in features]
+    kinds = [feature.kind for feature in features]
+    return FeatureLimits(names, kinds, [feature.subjects[0] for feature in features], lowest, usual)
 
 
 def _screen_tube(files: _TubeFiles, found: Screening) -> None:

@@ -1,107 +1,79 @@
-"""Whether something other than the cells, such as the day they were run, gives the label away."""
+"""The covariates that a cohort's sheet and files record, put to the test of `qc.confounders`."""
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from datetime import datetime
 
 import numpy as np
 
-from cytorule.arrays import Floats, Ints
+from cytorule.arrays import Floats
 from cytorule.data.roles import role_of
 from cytorule.io.tables.values import numbers
 from cytorule.patients.labels import Labels
 from cytorule.patients.measurements.features import in_tube
 from cytorule.patients.measurements.measure import Measurements
+from cytorule.qc.confounders import SHUFFLES, Confounder, Covariate, categorical, measure_confounding, ranked
 
-SHUFFLES = 499
-LEVEL = 0.01
-LEAST_EXPLAINED = 0.1
-
-_LAYOUTS = ("%d %b %Y", "%d %b %y", "%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y", "%b %d %Y")
-
-
-@dataclass(frozen=True)
-class Confounder:
-    """The share of the label's variance that one circumstance explains, and its permutation p-value."""
-
-    name: str
-    explained: float
-    p: float
-
-    @property
-    def serious(self) -> bool:
-        return self.p <= LEVEL and self.explained >= LEAST_EXPLAINED
+# The ways in which instruments and spreadsheets write a date, once its punctuation has become spaces.
+DATE_FORMATS = (
+    "%d %b %Y",
+    "%d %b %y",
+    "%Y %m %d",
+    "%d %m %Y",
+    "%m %d %Y",
+    "%d %m %y",
+    "%m %d %y",
+    "%b %d %Y",
+)
+TIME_OF_DAY = re.compile(r"[ T]\d+:\d\d.*")
 
 
 def confounders(data: Measurements, labels: Labels, seed: int) -> list[Confounder]:
-    """Test each circumstance that the files or the sheet record by itself, shuffling labels by subject."""
-    circumstances = list(_circumstances(data))
-    if not circumstances:
+    """Return how well each covariate predicts the label by itself. Labels are shuffled by subject."""
+    covariates = [covariate for covariate in _covariates(data) if covariate is not None]
+    if not covariates:
         return []
     rng = np.random.default_rng(seed)
-    y = np.array([labels.y, *(labels.shuffled(rng).y for _ in range(SHUFFLES))])
-    found = []
-    for name, basis in circumstances:
-        explained = _explained(basis, y, len(labels.classes))
-        found.append(Confounder(name, float(explained[0]), float(np.mean(explained >= explained[0] - 1e-12))))
-    return found
+    shuffled = np.array([labels.shuffled(rng).y for _ in range(SHUFFLES)])
+    return measure_confounding(covariates, labels.y, shuffled)
 
 
-def _explained(basis: Floats, y: Ints, classes: int) -> Floats:
-    """Return R² of the class indicators on orthonormal columns, for each row of labels."""
-    between, total = np.zeros(len(y)), np.zeros(len(y))
-    for k in range(classes):
-        centred = (y == k) - (y == k).mean(axis=1, keepdims=True)
-        between += ((centred @ basis) ** 2).sum(axis=1)
-        total += (centred**2).sum(axis=1)
-    return between / total
-
-
-def _circumstances(data: Measurements) -> Iterator[tuple[str, Floats]]:
-    first = [row[0] for row in data.readings]
-    yield from _categories("batch", "order of batches", data.roster.batches or ())
-    yield from _categories("instrument", "order of instruments", [reading.instrument for reading in first])
-    yield from _categories("date", "order of dates", [reading.date for reading in first])
-    for t, tube in enumerate(data.tubes):
-        events = np.array([row[t].summary.events for row in data.readings], dtype=np.float64)
-        yield from _trend(in_tube("event count", tube.name), events)
-    for heading, values in data.roster.circumstances.items():
+def _covariates(data: Measurements) -> Iterator[Covariate | None]:
+    """Yield each covariate, or None for one that does not vary."""
+    first_tubes = [readings[0] for readings in data.readings]
+    yield from _groups_and_order("batch", "order of batches", data.roster.batches or ())
+    yield from _groups_and_order(
+        "instrument", "order of instruments", [file.instrument for file in first_tubes]
+    )
+    yield from _groups_and_order("date", "order of dates", [file.date for file in first_tubes])
+    for index, tube in enumerate(data.tubes):
+        events = np.array([readings[index].summary.events for readings in data.readings], dtype=np.float64)
+        yield ranked(in_tube("event count", tube.name), events)
+    for heading, values in data.roster.technical_covariates.items():
         name = f"'{heading}' column"
         if role_of(heading) == "event count":
-            yield from _trend(name, _amounts(values))
+            yield ranked(name, _amounts(values))
         else:
-            yield from _categories(name, f"order in the {name}", values)
+            yield from _groups_and_order(name, f"order in the {name}", values)
 
 
-def _categories(name: str, order_name: str, values: Sequence[str]) -> Iterator[tuple[str, Floats]]:
+def _groups_and_order(name: str, order_name: str, values: Sequence[str]) -> Iterator[Covariate | None]:
     """Yield the groups of equal values and, if they are dates or numbers, their order."""
-    values = [re.sub(r"[ T]\d+:\d\d.*", "", value) for value in values]  # a day, whatever the hour
-    if 1 < len(set(values)) < len(values):
-        members = np.array(values)[:, None] == np.unique(values)
-        yield name, members / np.sqrt(members.sum(axis=0))
-    if len(set(values)) > 2:
-        yield from _trend(order_name, _amounts(values))
-
-
-def _trend(name: str, amounts: Floats) -> Iterator[tuple[str, Floats]]:
-    """Yield centred ranks, with an unknown amount in the middle."""
-    ordered = np.sort(amounts[np.isfinite(amounts)])
-    ranks = np.searchsorted(ordered, amounts) + np.searchsorted(ordered, amounts, "right")
-    centred = np.where(np.isfinite(amounts), ranks - len(ordered), 0)
-    if centred.any():
-        yield name, (centred / np.linalg.norm(centred))[:, None]
+    values = [TIME_OF_DAY.sub("", value) for value in values]  # samples of one day form one group
+    yield categorical(name, values)
+    if len(set(values)) > 2:  # the order of two groups says no more than the groups do
+        yield ranked(order_name, _amounts(values))
 
 
 def _amounts(values: Sequence[str]) -> Floats:
-    """Return counts or day numbers, by the way of writing them that fits most values. The rest are NaN."""
-    readings = [numbers("", values, mark, str)[0] for mark in ".,"]
-    readings += [np.array([_day(value, layout) for value in values]) for layout in _LAYOUTS]
-    return max(readings, key=lambda amounts: np.count_nonzero(amounts == np.floor(amounts)))
+    """Return counts or day numbers, by the format that makes whole numbers of most values. The rest are NaN."""
+    candidates = [numbers("", values, decimal_mark, str)[0] for decimal_mark in ".,"]
+    candidates += [np.array([_day_number(value, form) for value in values]) for form in DATE_FORMATS]
+    return max(candidates, key=lambda amounts: np.count_nonzero(amounts == np.floor(amounts)))
 
 
-def _day(date: str, layout: str) -> float:
+def _day_number(date: str, form: str) -> float:
     try:
-        return datetime.strptime(" ".join(re.findall(r"\w+", date)), layout).toordinal()
+        return datetime.strptime(" ".join(re.findall(r"\w+", date)), form).toordinal()
     except ValueError:
         return np.nan

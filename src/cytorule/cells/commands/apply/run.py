@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -11,21 +10,31 @@ from typing import Any
 import numpy as np
 
 from cytorule import parallel
-from cytorule.cells.commands.apply.result import Applied, AppliedFile
+from cytorule.cells.commands.apply.result import SUMMARY, Applied, AppliedFile
 from cytorule.cells.commands.apply.sorting import Sorting
 from cytorule.cells.model import CellModel
 from cytorule.data.names import as_list
 from cytorule.data.sample import Sample
 from cytorule.errors import CytoruleError, refuse_all
+from cytorule.face import option
 from cytorule.io.copies import write_with
 from cytorule.io.events import Source, read
 from cytorule.io.models.document import given_model
 from cytorule.io.outputs import Outputs, Recogniser, distinct_names, searchable_text
 from cytorule.labelled.tubes import columns
-from cytorule.result import Provenance
+from cytorule.result import REPORT, Provenance
 from cytorule.wording import as_text
 
-COLUMNS = ("score", "keep")
+COLUMNS = ("score", "keep")  # that each copy gains
+
+
+@dataclass(frozen=True)
+class _Job:
+    """What a worker needs besides its file."""
+
+    model: CellModel
+    dataset: int | None
+    kept_only: bool
 
 
 def apply(
@@ -59,57 +68,63 @@ def apply(
         A Dask client, whose workers see the files and `out` under the same paths.
     """
     sources = [Path(file) if isinstance(file, str | os.PathLike) else file for file in as_list(files)]
-    paths = [source.path if isinstance(source, Sample) else source for source in sources]
-    paths = [path if isinstance(path, Path) else None for path in paths]
-    model, inputs = given_model(model, CellModel)
-    inputs += [path for path in paths if path]
-    if not sources:
-        raise CytoruleError("There is no file to apply the rule to. Give at least one.")
-    if out is not None and None in paths:
-        raise CytoruleError(
-            "Events in memory have no file to copy. Leave out `out`, and use the result's arrays."
-        )
-    if kept_only and out is None:
-        raise CytoruleError("`kept_only` says what to write, so it needs `out`.")
-    if client is not None:
+    paths = [_path_of(source) for source in sources]
+    model, model_files = given_model(model, CellModel)
+    _check_options(paths, out, kept_only)
+    if client is not None:  # a worker may have another working directory
         sources = [source.absolute() if isinstance(source, Path) else source for source in sources]
     job = _Job(model, model.preprocessing.dataset if dataset is None else dataset, kept_only)
-    provenance = Provenance({"kept_only": kept_only, "dataset": dataset}, inputs)
+    on_disk = [path for path in paths if path is not None]
+    provenance = Provenance({"kept_only": kept_only, "dataset": dataset}, [*model_files, *on_disk])
 
-    with nullcontext() if out is None else Outputs(out, Applied.command, inputs=inputs) as outputs:
-        copies = copy_names([path for path in paths if path])
-        drafts: list[Path | None] = [None] * len(sources)
-        if outputs:
-            Applied.reserve(outputs, report=report)
-            is_ours = _earlier_copy(outputs.folder)
-            drafts = [outputs.draft(name, is_ours).absolute() for name in copies]
-        if len(sources) > 1:
-            problems = parallel.run(partial(_problem, job), sources, client=client, label="Checking")
-            refuse_all(list(filter(None, problems)), where="The list of files")
-        tasks = list(zip(sources, drafts, strict=True))
-        done = parallel.run(partial(_apply_one, job), tasks, client=client, label="Applying")
-        names = _told_apart([file.name for file in done], paths)
-        done = [
-            replace(file, name=names[index], output=copies[index] if outputs else None)
-            for index, file in enumerate(done)
-        ]
-        result = Applied(model, tuple(done), provenance)
-        if outputs:
-            result.add_to(outputs, report=report)
+    if out is None:
+        applied = _apply_all(job, sources, [None] * len(sources), client)
+        return Applied(model, tuple(applied), provenance)
+
+    with Outputs(out, Applied.command, inputs=provenance.inputs) as outputs:
+        Applied.reserve(outputs, report=report)
+        copies = copy_names(on_disk)
+        is_ours = _earlier_copy(outputs.folder)
+        drafts = [outputs.draft(name, is_ours).absolute() for name in copies]
+        applied = _apply_all(job, sources, drafts, client)
+        applied = [replace(file, output=name) for file, name in zip(applied, copies, strict=True)]
+        result = Applied(model, tuple(applied), provenance)
+        result.add_to(outputs, report=report)
     return result
+
+
+def _path_of(source: Source) -> Path | None:
+    """Return the file behind a source, or None for events that are only in memory."""
+    if isinstance(source, Sample):
+        return source.path
+    return source if isinstance(source, Path) else None
+
+
+def _check_options(paths: Sequence[Path | None], out: str | os.PathLike[str] | None, kept_only: bool) -> None:
+    if not paths:
+        message = "There is no file to apply the rule to. Give at least one."
+        raise CytoruleError(message, code="no_files", parameter="files")
+    if out is not None and None in paths:
+        message = (
+            f"Events in memory have no file to copy. Leave out {option('out')}, and use the result's arrays."
+        )
+        raise CytoruleError(message, code="conflicting_options", parameter="out")
+    if kept_only and out is None:
+        message = f"{option('kept_only')} says what to write, so it needs {option('out')}."
+        raise CytoruleError(message, code="conflicting_options", parameter="kept_only")
 
 
 def copy_names(paths: Sequence[Path]) -> list[str]:
     """Return what the scored copies of these files are called."""
-    return distinct_names([path.name for path in paths], taken=("summary.csv", "report.html"))
+    return distinct_names([path.name for path in paths], taken=(SUMMARY, REPORT))
 
 
 def _earlier_copy(folder: Path) -> Recogniser:
     """Return a recogniser of scored copies: those that the folder's summary lists, or that have our columns."""
-    summary = searchable_text(folder / "summary.csv") + "\n"
+    summary = searchable_text(folder / SUMMARY) + "\n"
 
     def is_ours(path: Path) -> bool:
-        if f",{as_text(path.name)}\n" in summary:
+        if f",{as_text(path.name)}\n" in summary:  # a copy's name is the last cell of its row
             return True
         try:
             return set(COLUMNS) <= set(columns(read(path)))
@@ -119,30 +134,44 @@ def _earlier_copy(folder: Path) -> Recogniser:
     return is_ours
 
 
-def _told_apart(names: list[str], paths: list[Path | None]) -> list[str]:
-    """Return the names, a repeated one with the folder it came from."""
-    repeated = {name for name, other in zip(names, distinct_names(names), strict=True) if name != other}
-    return distinct_names(
-        [
-            f"{path.absolute().parent.name}/{name}".lstrip("/") if path and name in repeated else name
-            for name, path in zip(names, paths, strict=True)
-        ]
-    )
+def _apply_all(
+    job: _Job, sources: Sequence[Source], drafts: Sequence[Path | None], client: Any
+) -> list[AppliedFile]:
+    """Apply the rule to each source, and write its copy to its draft if it has one."""
+    if len(sources) > 1:  # name every file that cannot be used, before the slow work starts
+        checked = parallel.run(partial(_refusal, job), sources, client=client, label="Checking")
+        refusals = [refusal for refusal in checked if refusal is not None]
+        if len(refusals) == 1:
+            raise refusals[0].reworded(f"The list of files: {refusals[0]}")
+        problems = [str(refusal) for refusal in refusals]
+        refuse_all(problems, where="The list of files", code="unusable_files", parameter="files")
+    tasks = list(zip(sources, drafts, strict=True))
+    applied = parallel.run(partial(_apply_one, job), tasks, client=client, label="Applying")
+    names = _distinct_file_names([file.name for file in applied], [_path_of(source) for source in sources])
+    return [_renamed(file, name) for file, name in zip(applied, names, strict=True)]
 
 
-@dataclass(frozen=True)
-class _Job:
-    model: CellModel
-    dataset: int | None
-    kept_only: bool
+def _distinct_file_names(names: list[str], paths: list[Path | None]) -> list[str]:
+    """Return the names to show. Files that share a name are told apart by their folders, or else by numbers."""
+    repeated = {name for name, distinct in zip(names, distinct_names(names), strict=True) if name != distinct}
+    shown = []
+    for name, path in zip(names, paths, strict=True):
+        folder = "" if path is None else path.absolute().parent.name
+        shown.append(f"{folder}/{name}" if folder and name in repeated else name)
+    return distinct_names(shown)
 
 
-def _problem(job: _Job, source: Source) -> str:
+def _renamed(file: AppliedFile, name: str) -> AppliedFile:
+    return replace(file, name=name, findings=tuple(finding.changed(sample=name) for finding in file.findings))
+
+
+def _refusal(job: _Job, source: Source) -> CytoruleError | None:
+    """Return why a file cannot be read or does not match the model, if so."""
     try:
         Sorting(job.model, read(source, dataset=job.dataset))
     except CytoruleError as error:
-        return str(error)
-    return ""
+        return error
+    return None
 
 
 def _apply_one(job: _Job, task: tuple[Source, Path | None]) -> AppliedFile:
@@ -153,5 +182,6 @@ def _apply_one(job: _Job, task: tuple[Source, Path | None]) -> AppliedFile:
         write_with(sample, draft, COLUMNS, sorting.decide, only="keep" if job.kept_only else None)
         return sorting.account()
     blocks = parallel.run(lambda span: sorting.decide(sample.rows(*span)), sample.spans())
-    score, keep = np.concatenate([np.empty((0, 2)), *blocks]).T
+    no_events = np.empty((0, len(COLUMNS)))  # an empty file has no blocks to join
+    score, keep = np.concatenate([no_events, *blocks]).T
     return replace(sorting.account(), score=score.copy(), keep=keep == 1)

@@ -9,10 +9,18 @@ from cytorule.arrays import Floats, Ints
 from cytorule.patients.measurements.features import Feature, in_tube
 from cytorule.patients.model import PatientModel
 
-REASONS = 3
-DISTANCE = ", distance from controls"
+MOST_REASONS = 3  # that are given for one call
+DISTANCE = ", distance from controls"  # ends the meaning of a feature that measures unusual cells
 
-_WORDS = {"mean": "mean", "sd": "SD", "std": "SD", "q50": "median", "median": "median", "cor": "correlation"}
+# The words for the ending of a feature's name. Any other ending is a quantile, such as q05.
+STATISTICS = {
+    "mean": "mean",
+    "sd": "SD",
+    "std": "SD",
+    "q50": "median",
+    "median": "median",
+    "cor": "correlation",
+}
 
 
 @dataclass(frozen=True)
@@ -26,46 +34,60 @@ class Reason:
     value: float
     ranges: Mapping[str, tuple[float, ...]]  # by class: the lowest, median and highest in training
 
-    def spans(self) -> list[str]:
-        return [f"{low:.3g} to {high:.3g}" for low, _, high in self.ranges.values()]
+    def shown_ranges(self) -> dict[str, str]:
+        """Return each class's range in training as text."""
+        return {name: f"{low:.3g} to {high:.3g}" for name, (low, _, high) in self.ranges.items()}
 
     def __str__(self) -> str:
-        ranges = ", ".join(map(" ".join, zip(self.ranges, self.spans(), strict=True)))
+        ranges = ", ".join(f"{name} {shown}" for name, shown in self.shown_ranges().items())
         return f"{self.meaning} = {self.value:.3g} ({ranges})"
 
 
 def meaning(feature: Feature) -> str:
-    """Return `CD7 5th percentile` for CD7_q05, and so on. A heading that tells no kind stays as it is."""
+    """Return `CD7 5th percentile` for CD7_q05, and so on. A heading of no known kind stays as it is."""
     if not feature.kind:
         return feature.name
-    ending = feature.name.rpartition("_")[2].lower()
+    ending = feature.name.split("_")[-1].lower()
     if feature.kind == "rare":
         return in_tube(f"oddest {ending} of cells{DISTANCE}", feature.tube)
-    statistic = _WORDS.get(ending) or f"{ending.lstrip('q0')}th percentile"
+    statistic = STATISTICS.get(ending, f"{ending.lstrip('q0')}th percentile")
     return in_tube(f"{' and '.join(feature.markers)} {statistic}", feature.tube)
 
 
-def reasons(model: PatientModel, X: Floats, calls: Ints) -> Iterator[tuple[Reason, ...]]:
-    """Yield the markers that did most for each sample's call, each by its strongest feature not yet shown."""
-    groups: dict[str, list[int]] = {}
-    for j, feature in enumerate(model.features):
-        for subject in feature.subjects:
-            groups.setdefault(subject, []).append(j)
-    # In log odds, and with a correlation shared between its two markers.
-    worth = 2 * model.decision.slope / np.array([len(feature.subjects) for feature in model.features])
-    # Unusual cells speak for a call by their absence if the class with fewest of them would get it too.
-    fewest = model.ranges[:, 1].min(axis=0)
-    of_fewest = model.effects(fewest[None])[0]
-    for values, by_class, call in zip(X, model.effects(X), calls, strict=True):
-        effects = worth * by_class[call]
-        totals = {marker: float(effects[columns].sum()) for marker, columns in groups.items()}
-        found: dict[int, Reason] = {}
-        for marker in sorted(totals, key=totals.__getitem__, reverse=True)[:REASONS]:
-            j = max(groups[marker], key=lambda j: (j not in found, effects[j]))
-            if totals[marker] > 0 and j not in found:
-                feature, value = model.features[j], float(values[j])
-                absent = feature.kind == "rare" and (of_fewest[call, j] > 0 or value <= fewest[j])
-                name = f"few {marker}" if absent else marker
-                ranges = dict(zip(model.classes, map(tuple, model.ranges[:, :, j].tolist()), strict=True))
-                found[j] = Reason(name, feature.name, meaning(feature), totals[marker], value, ranges)
-        yield tuple(found.values())
+def reasons(model: PatientModel, values: Floats, calls: Ints) -> Iterator[tuple[Reason, ...]]:
+    """Yield the reasons for each call, given the samples by the model's features and the class called."""
+    columns_of: dict[str, list[int]] = {}
+    for column, feature in enumerate(model.features):
+        for marker in feature.subjects:
+            columns_of.setdefault(marker, []).append(column)
+    # An effect raises one class's score and lowers the other's, so the log odds move by twice the slope times
+    # the effect. A correlation's effect is shared between its two markers.
+    to_log_odds = 2 * model.decision.slope / np.array([len(feature.subjects) for feature in model.features])
+    # For a feature that measures unusual cells, the lowest median is that of the class with fewest of them.
+    _, lowest_median, _ = model.ranges.min(axis=0)
+    (effects_of_fewest,) = model.effects(lowest_median[None])
+
+    for row, effects, call in zip(values, model.effects(values), calls, strict=True):
+        found = []
+        for marker, column, total in _strongest(to_log_odds * effects[call], columns_of):
+            feature, value = model.features[column], float(row[column])
+            # It is the lack of unusual cells that speaks for the call if this sample has very few, or if
+            # having as few as that class would speak for it too.
+            by_their_lack = effects_of_fewest[call, column] > 0 or value <= lowest_median[column]
+            shown = f"few {marker}" if feature.kind == "rare" and by_their_lack else marker
+            by_class = zip(model.classes, model.ranges[:, :, column].tolist(), strict=True)
+            ranges = {name: tuple(own) for name, own in by_class}
+            found.append(Reason(shown, feature.name, meaning(feature), total, value, ranges))
+        yield tuple(found)
+
+
+def _strongest(effects: Floats, columns_of: Mapping[str, list[int]]) -> Iterator[tuple[str, int, float]]:
+    """Yield the markers that did most for a call, each with its strongest feature not yet shown and its total."""
+    totals = {marker: float(effects[columns].sum()) for marker, columns in columns_of.items()}
+    shown: set[int] = set()
+    for marker in sorted(totals, key=lambda marker: totals[marker], reverse=True)[:MOST_REASONS]:
+        candidates = [column for column in columns_of[marker] if column not in shown]
+        if totals[marker] > 0 and candidates:
+            column = candidates[int(effects[candidates].argmax())]
+            shown.add(column)
+            yield marker, column, totals[marker]

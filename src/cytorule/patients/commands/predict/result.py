@@ -6,35 +6,65 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, ClassVar
 
 from cytorule.data.names import label_key
+from cytorule.findings import Finding, messages
 from cytorule.io.outputs import Recogniser, csv_bytes, marked
 from cytorule.patients.commands.predict.reasons import Reason
 from cytorule.patients.model import PatientModel
 from cytorule.result import FolderResult, Provenance, Table
-from cytorule.wording import listing
+from cytorule.wording import counted, listing
 
-MOST_NAMED = 20  # samples whose flags are spelt out above the tables
+MOST_LISTED = 20  # samples whose flags are spelt out above the tables
 
 
 @dataclass(frozen=True)
 class Call:
-    """One sample's verdict. There is none if there are `causes`; `warnings` and `notes` leave it standing."""
+    """One sample's verdict. It has no `call` and no probability if one of its findings is an error."""
 
     sample: str
     call: str | None = None
     probabilities: Mapping[str, float] = field(default_factory=dict)  # by class, the positive one last
-    causes: tuple[str, ...] = ()
-    warnings: tuple[str, ...] = ()
-    notes: tuple[str, ...] = ()
+    findings: tuple[Finding, ...] = ()  # each message is a clause about the sample, without its name
     reasons: tuple[Reason, ...] = ()
 
     @property
     def probability(self) -> float | None:
-        """Of the positive class."""
-        return next(reversed(list(self.probabilities.values())), None)
+        """The probability of the positive class."""
+        return list(self.probabilities.values())[-1] if self.probabilities else None
+
+    @property
+    def causes(self) -> tuple[str, ...]:
+        """Why the call was withheld."""
+        return tuple(messages(self.findings, "error"))
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """What to check before trusting the call."""
+        return tuple(messages(self.findings, "flag", "warning"))
 
     @property
     def flags(self) -> tuple[str, ...]:
+        """The causes, followed by the warnings."""
         return self.causes + self.warnings
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What else there is to know about the sample's files."""
+        return tuple(messages(self.findings, "note"))
+
+    def summary(self) -> dict[str, Any]:
+        """Return the sample's entry in the JSON result."""
+        return {
+            "sample": self.sample,
+            "call": self.call,
+            "probability": self.probability,
+            "probabilities": dict(self.probabilities),
+            "flags": self.flags,
+            "causes": self.causes,
+            "warnings": self.warnings,
+            "notes": self.notes,
+            "findings": [finding.summary() for finding in self.findings],
+            "reasons": [asdict(reason) for reason in self.reasons],
+        }
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,7 +74,7 @@ class Prediction(FolderResult):
     model: PatientModel
     calls: tuple[Call, ...]
     labels: tuple[str, ...]
-    notes: tuple[str, ...]
+    notes: tuple[Finding, ...]
     provenance: Provenance
 
     command: ClassVar[str] = "patients predict"
@@ -53,15 +83,15 @@ class Prediction(FolderResult):
     def headline(self) -> str:
         made = Counter(call.call for call in self.calls)
         counts = [f"{made[name]} called {name}" for name in reversed(self.model.classes) if made[name]]
-        counts += [f"{made[None]} withheld"] * bool(made[None])
-        text = f"{len(self.calls)} sample{'s' * (len(self.calls) > 1)}: {listing(counts)}."
-        if flagged := sum(bool(call.call and call.warnings) for call in self.calls):
+        if made[None]:
+            counts.append(f"{made[None]} withheld")
+        text = f"{counted(len(self.calls), 'sample')}: {listing(counts)}."
+        if flagged := sum(1 for call in self.calls if call.call and call.warnings):
             text += f" Calls with a flag: {flagged}."
-        classes = set(map(label_key, self.model.classes))
         matches = [
             label_key(call.call) == label_key(label)
             for call, label in zip(self.calls, self.labels, strict=True)
-            if call.call and label_key(label) in classes
+            if call.call and self._is_a_class(label)
         ]
         if matches:
             text += (
@@ -70,86 +100,122 @@ class Prediction(FolderResult):
             )
         return text
 
-    def attention(self) -> list[str]:
-        found = [f"No call for {c.sample}: {'; '.join(c.causes)}." for c in self.calls if c.causes]
-        found += [
-            f"Check {c.sample} before trusting its call: {'; '.join(c.warnings)}."
-            for c in self.calls
-            if c.warnings and not c.causes
-        ]
-        if len(found) > MOST_NAMED:
-            found[MOST_NAMED:] = [
-                f"{len(found) - MOST_NAMED} more samples have flags; see the table of calls."
-            ]
-        classes = {"", *map(label_key, self.model.classes)}
-        if foreign := dict.fromkeys(label for label in self.labels if label_key(label) not in classes):
-            found.append(
-                f"Calls were not compared with labels that the model does not know: {listing(foreign, 6)}. "
+    def _is_a_class(self, label: str) -> bool:
+        return label_key(label) in map(label_key, self.model.classes)
+
+    def findings(self) -> list[Finding]:
+        """Return the model's own warnings, the withheld and the flagged calls, and notes on the sheet."""
+        withheld = [call for call in self.calls if call.causes]
+        flagged = [call for call in self.calls if call.warnings and not call.causes]
+        doubtful = withheld + flagged
+        found = list(self.model.findings())
+        for call in doubtful[:MOST_LISTED]:
+            found += _as_sentences(call)
+        if len(doubtful) > MOST_LISTED:
+            message = f"{len(doubtful) - MOST_LISTED} more samples have flags; see the table of calls."
+            found.append(Finding("more_findings", "flag", message))
+        if unknown := [
+            label for label in dict.fromkeys(self.labels) if label and not self._is_a_class(label)
+        ]:
+            message = (
+                f"Calls were not compared with labels that the model does not know: {listing(unknown, 6)}. "
                 f"It can only call {listing(self.model.classes)}."
             )
-        return [*self.model.cautions, *found, *self.notes]
+            found.append(Finding("unknown_label", "warning", message))
+        return [*found, *self.notes]
 
     def rows(self) -> list[list[Any]]:
-        """Return calls.csv, headings first."""
-        others = self.model.classes if len(self.model.classes) > 2 else ()
+        """Return calls.csv, headings first. With over two classes, each has a column of probabilities."""
+        classes = self.model.classes if len(self.model.classes) > 2 else ()
         headings = ["sample", "probability", "of class", "call", "flags", "notes", "reasons"]
-        rows: list[list[Any]] = [[*headings, *(f"probability of {name}" for name in others)]]
-        for c in self.calls:
-            texts = [
-                "; ".join(c.flags),
-                "; ".join((*self.model.cautions, *c.notes)),
-                " | ".join(map(str, c.reasons)),
-            ]
-            verdict = [c.probability, self.model.positive if c.call else None, c.call]
-            rows.append([c.sample, *verdict, *texts, *map(c.probabilities.get, others)])
+        rows: list[list[Any]] = [[*headings, *(f"probability of {name}" for name in classes)]]
+        model_warnings = messages(self.model.findings())
+        for call in self.calls:
+            rows.append(
+                [
+                    call.sample,
+                    call.probability,
+                    self.model.positive if call.call else None,
+                    call.call,
+                    "; ".join(call.flags),
+                    "; ".join([*model_warnings, *call.notes]),
+                    " | ".join(str(reason) for reason in call.reasons),
+                    *(call.probabilities.get(name) for name in classes),
+                ]
+            )
         return rows
 
     def tables(self) -> list[Table]:
         return [table for table in (self._calls(), self._flags(), self._reasons()) if table.rows]
 
     def _calls(self) -> Table:
-        classes = self.model.classes[1:] if len(self.model.classes) == 2 else self.model.classes
+        classes = [self.model.positive] if len(self.model.classes) == 2 else self.model.classes
         formats = {f"Probability of {name}": _probability for name in classes}
-        rows = []
-        for c in self.calls:
-            markers = listing(reason.marker for reason in c.reasons)
-            call = f"{c.call} (flagged)" if c.call and c.warnings else c.call or "withheld"
-            rows.append([c.sample, call, *map(c.probabilities.get, classes), markers])
+        rows = [
+            [
+                call.sample,
+                _verdict(call),
+                *(call.probabilities.get(name) for name in classes),
+                listing(reason.marker for reason in call.reasons),
+            ]
+            for call in self.calls
+        ]
         return Table("calls", "Calls", ["Sample", "Call", *formats, "Driven by"], rows, formats, brief=True)
 
     def _flags(self) -> Table:
-        rows = [
-            [c.sample, kind, text]
-            for c in self.calls
-            for kind, texts in (("withheld", c.causes), ("flag", c.warnings), ("note", c.notes))
-            for text in texts
-        ]
+        rows = []
+        for call in self.calls:
+            for kind, texts in (("withheld", call.causes), ("flag", call.warnings), ("note", call.notes)):
+                rows += [[call.sample, kind, text] for text in texts]
         return Table("flags", "Flags and notes", ["Sample", "Kind", "Finding"], rows)
 
     def _reasons(self) -> Table:
-        rows = [
-            [c.sample, c.call, r.meaning, r.contribution, r.value, *r.spans()]
-            for c in self.calls
-            for r in c.reasons
-        ]
-        ranges = [f"Range in {name}" for name in self.model.classes]
+        rows = []
+        for call in self.calls:
+            for reason in call.reasons:
+                ranges = reason.shown_ranges().values()
+                rows.append(
+                    [call.sample, call.call, reason.meaning, reason.contribution, reason.value, *ranges]
+                )
+        columns = ["Sample", "Call", "Feature", "Log odds", "Value"]
+        columns += [f"Range in {name}" for name in self.model.classes]
         note = "Values are on the model's scales; ranges are those of the training samples."
         if "rare" in self.model.kinds:
             note += " The oddest cells are those least like the controls' cells; the distance is a logarithm."
-        columns = ["Sample", "Call", "Feature", "Log odds", "Value", *ranges]
         return Table("reasons", "Reasons", columns, rows, note=note)
 
     def contents(self) -> dict[str, bytes]:
         return {"calls.csv": csv_bytes(self.rows())}
 
     def fields(self) -> dict[str, Any]:
-        calls = [
-            {**asdict(call), "probability": call.probability, "flags": call.flags} for call in self.calls
-        ]
-        about = {"positive": self.model.positive, "cutoff": self.model.decision.cutoff}
-        return {**about, "calls": calls, "attention": self.attention()}
+        return {
+            "positive": self.model.positive,
+            "cutoff": self.model.decision.cutoff,
+            "calls": [call.summary() for call in self.calls],
+            "attention": messages(self.findings()),
+        }
+
+
+def _as_sentences(call: Call) -> list[Finding]:
+    """Return the errors that withheld a call, or else its flags, as sentences that name the sample."""
+    if call.causes:
+        start, severities = f"No call for {call.sample}", {"error"}
+    else:
+        start, severities = f"Check {call.sample} before trusting its call", {"flag", "warning"}
+    chosen = [finding for finding in call.findings if finding.severity in severities]
+    return [finding.changed(message=f"{start}: {finding.message}.") for finding in chosen]
+
+
+def _verdict(call: Call) -> str:
+    if call.call is None:
+        return "withheld"
+    return f"{call.call} (flagged)" if call.warnings else call.call
 
 
 def _probability(value: float) -> str:
-    """No cohort of this size supports a claim of certainty."""
-    return "< 0.001" if value < 0.001 else "> 0.999" if value > 0.999 else f"{value:.3f}"
+    """Return a probability that never reads as 0 or 1, since no cohort supports a claim of certainty."""
+    if value < 0.001:
+        return "< 0.001"
+    if value > 0.999:
+        return "> 0.999"
+    return f"{value:.3f}"

@@ -1,0 +1,22 @@
+"""New samples once they have been measured and checked, whether they came as files or as a table."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from cytorule.arrays import Floats
+from cytorule.findings import Finding, messages
+
+
+@dataclass(frozen=True, eq=False)
+class CheckedSamples:
+    """The findings of every sample, and the features of those that could be measured."""
+
+    findings: Sequence[Sequence[Finding]]  # by sample; an error withholds the call
+    rows: Sequence[int]  # the samples that could be measured
+    values: Floats  # those samples by the model's features
+    notes: tuple[Finding, ...] = ()  # about the sheet as a whole
+
+
+def rows_without_errors(findings: Sequence[Sequence[Finding]]) -> list[int]:
+    """Return the samples that may still get a call."""
+    return [row for row, own in enumerate(findings) if not messages(own, "error")]

@@ -1,0 +1,89 @@
+"""Find and check the model's features in a table of new samples."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from cytorule.arrays import Floats
+from cytorule.data.cohort import FeatureTable
+from cytorule.errors import CytoruleError, unknown
+from cytorule.findings import Finding
+from cytorule.patients.commands.predict.checked import CheckedSamples, rows_without_errors
+from cytorule.patients.measurements.features import loosely
+from cytorule.patients.measurements.screening import feature_limits
+from cytorule.patients.model import PatientModel, watched
+from cytorule.wording import listing
+
+LARGEST_VALUE = 1e100  # anything beyond is no measurement, and its square could overflow
+
+
+def check_table(model: PatientModel, table: FeatureTable) -> CheckedSamples:
+    """Check each row for gaps and dead channels, and compare those that passed with the training samples."""
+    if model.tubes:
+        raise CytoruleError(
+            "The model was fitted to a sample sheet, and measures and checks the events itself. Give it a "
+            "sheet that lists the new samples' files.",
+            code="wrong_kind_of_input",
+            parameter="source",
+        )
+    needed = watched(model.rule)
+    features = [model.features[j] for j in needed]
+    names = [feature.name for feature in features]
+    columns = _find_columns(names, table)
+    given = table.values[:, columns]
+
+    lowest, median, _ = model.ranges[:, :, needed].min(axis=0)  # over the classes
+    limits = feature_limits(features, lowest, median)
+    unread = [table.unread.get(table.names[column], {}) for column in columns]
+    findings = [
+        [*_missing_values(row, values, names, unread), *limits.faults(values).values()]
+        for row, values in enumerate(given)
+    ]
+    rows = rows_without_errors(findings)
+    drift = model.envelope.check(given[rows], names, [feature.tube for feature in features], limits.markers)
+    for row, found in zip(rows, drift, strict=True):
+        findings[row] += found
+
+    # The features that the rule does not use are given their training means, which have no effect.
+    values = np.tile(model.rule.centre, (len(rows), 1))
+    values[:, needed] = given[rows]
+    return CheckedSamples(findings, rows, values)
+
+
+def _find_columns(names: Sequence[str], table: FeatureTable) -> list[int]:
+    """Return each name's column: the one so headed, or else the only one that differs just in case and spacing."""
+    exact = {heading: column for column, heading in enumerate(table.names)}
+    similar: dict[str, list[int]] = {}
+    for heading, column in exact.items():
+        similar.setdefault(loosely(heading), []).append(column)
+    taken = {exact[name] for name in names if name in exact}
+
+    columns, absent = [], []
+    for name in names:
+        candidates = similar.get(loosely(name), [])
+        if name in exact:
+            columns.append(exact[name])
+        elif len(candidates) == 1 and candidates[0] not in taken:
+            columns.append(candidates[0])
+        else:
+            absent.append(name)
+    if absent:
+        owner = table.path.name if table.path else "The table"
+        refusal = unknown("column", absent[0], table.names, owner=owner, parameter="source")
+        others = f" So are {listing(absent[1:], 6)}." if len(absent) > 1 else ""
+        raise refusal.reworded(f"{refusal} It is needed by the model.{others}")
+    return columns
+
+
+def _missing_values(
+    row: int, values: Floats, names: Sequence[str], unread: Sequence[Mapping[int, str]]
+) -> list[Finding]:
+    """Return an error if a row lacks values. `unread` has, by feature and row, any text in place of a number."""
+    usable = np.abs(values) < LARGEST_VALUE  # false for NaN too
+    missing = [
+        f"{names[j]} (found {unread[j][row]})" if row in unread[j] else names[j]
+        for j in np.flatnonzero(~usable)
+    ]
+    if not missing:
+        return []
+    return [Finding("missing_value", "error", f"no value for {listing(missing, 4)}")]
