@@ -201,7 +201,9 @@ class FeatureLimits:
     def faults(self, row: Floats) -> dict[int, Finding]:
         """Return the faults of one row, by feature."""
         found = {}
-        for j in np.flatnonzero(row < self.lowest / NARROWER_SD).tolist():
+        # A column with negative values has been rescaled, and its 0 means nothing.
+        next_to_zero = (self.lowest > 0) & (row < self.lowest / NARROWER_SD)
+        for j in np.flatnonzero(next_to_zero).tolist():
             never_near_zero = self.lowest[j] > self.usual[j] / 2
             if self.kinds[j] == "sd":
                 message = f"{self.markers[j]} looks dead: its SD is next to 0"

@@ -6,10 +6,11 @@ retune voltages daily to keep their values the same, so another voltage is only 
 
 from collections.abc import Sequence
 
-from cytorule.data.channels import channel_key, match_all, stain
+from cytorule.data.channels import channel_key, stain
 from cytorule.data.sample import Channel, Sample
 from cytorule.findings import Finding, Severity
-from cytorule.preprocessing.pipeline import Preprocessing, is_compensated, why_uncompensated
+from cytorule.preprocessing.compensation import why_uncompensated
+from cytorule.preprocessing.pipeline import Preprocessing
 from cytorule.wording import joined, listing
 
 # Digital instruments that store floats declare a range that is a power of two, of at least 16 bits.
@@ -54,7 +55,7 @@ def _differences(preprocessing: Preprocessing, sample: Sample, where: str) -> li
         message = f"measured on {sample.instrument}, not {listing(known)} as {where}"
         found.append(Finding("other_instrument", "flag", message, sample=sample.name))
 
-    compensated = is_compensated(sample, preprocessing.compensation)
+    compensated = preprocessing.is_compensated(sample)
     if compensated != preprocessing.compensated and not preprocessing.from_tables:
         if compensated:
             message = "is compensated, while the training files were not"
@@ -81,9 +82,7 @@ def _differences(preprocessing: Preprocessing, sample: Sample, where: str) -> li
 
 def _changed_channels(preprocessing: Preprocessing, sample: Sample) -> list[tuple[Channel, Channel]]:
     """Return each channel that the file describes differently, as it was in training and as it is here."""
-    if set(preprocessing.channels) <= set(sample.channels):  # the usual case, and quicker than matching
-        return []
-    columns = match_all(sample, preprocessing.channels)
+    columns = preprocessing.columns(sample)
     pairs = zip(preprocessing.channels, (sample.channels[column] for column in columns), strict=True)
     return [(old, new) for old, new in pairs if old != new]
 

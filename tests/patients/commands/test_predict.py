@@ -70,7 +70,7 @@ def test_only_known_labels_are_compared_and_the_probability_names_its_class():
     labels = ("pending",) * 15 + ("A", "b", "a")
     result = patients.predict(fitted, replace(study, roster=replace(study.roster, labels=labels)))
     assert "2 of 3, which says nothing about accuracy if the model was trained on" in result.headline()
-    assert "does not know: pending." in result.attention()[-1]
+    assert "does not know: pending." in result.findings()[-1].message
     first = dict(zip(*result.rows()[:2], strict=True))
     assert (first["call"], first["of class"], first["probability"]) == ("a", "c", first["probability of c"])
 
@@ -246,7 +246,7 @@ def test_a_parent_gate_whose_counts_are_not_flowjos_is_reported(tmp_path):
         patients.features(sheet, **gate),
         patients.fit(sheet, positive="aml", permutations=19, **gate),
     ):
-        assert sum("not 1,000,000" in note for note in result.attention()) == 3
+        assert sum("not 1,000,000" in note.message for note in result.findings()) == 3
 
 
 def test_a_zero_gets_no_call_unless_training_came_near_it():

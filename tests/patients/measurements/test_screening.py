@@ -44,7 +44,7 @@ def fit_and_call(folder, changes, new, **options):
 @pytest.mark.parametrize("bad", [{1}, {1, 3}, {0, 1, 2, 3}])
 def test_faulty_files_are_left_out_and_the_check_stays_on(tmp_path, fault, bad):
     result, lost, later = fit_and_call(tmp_path, dict.fromkeys(bad, fault), fault)
-    assert lost == bad and "Left out sample 1" in str(result.attention())
+    assert lost == bad and "Left out sample 1" in str(result)
     assert [call.call for call in later.calls] == [None, None]
 
 
@@ -55,7 +55,7 @@ def test_a_lesser_fault_does_not_cover_for_a_worse_one(tmp_path):
 
 def test_several_cases_that_look_dead_are_kept_and_named_but_set_no_limit(tmp_path):
     result, lost, later = fit_and_call(tmp_path, dict.fromkeys((1, 3, 5), piled(0.99)), piled(0.99))
-    assert not lost and "Check the files of 1, 3, 5" in str(result.attention())
+    assert not lost and "Check the files of 1, 3, 5" in str(result)
     assert later.calls[0].call is None
 
 
@@ -68,7 +68,7 @@ def test_files_of_one_value_do_not_vouch_for_one_another(tmp_path):
 def test_a_marker_that_cases_lack_is_disease(tmp_path, cases, share):
     _, lost, later = fit_and_call(tmp_path, dict.fromkeys(cases, piled(share)), piled(share))
     assert not lost and later.calls[1].call == "aml"
-    assert ("cannot be told from aml" in str(later.attention())) == (share == 0.99)
+    assert ("cannot be told from aml" in str(later)) == (share == 0.99)
 
 
 def test_a_channel_that_is_nearly_all_zeros_loses_no_file(tmp_path):
@@ -79,8 +79,11 @@ def test_a_channel_that_is_nearly_all_zeros_loses_no_file(tmp_path):
 @pytest.mark.parametrize(
     "name",
     ["aml_tube4_small/train", "aml_tube4_small/test"]
-    + [f"{cohort}/samples" for cohort in ("aml_tube4_raw", "bcrxl", "covid_cd8", "itn")],
+    + [f"{cohort}/samples" for cohort in ("aml_tube4_raw", "bcrxl", "covid_cd8", "itn")]
+    + [f"{cohort}/sheet" for cohort in ("ball_ddpr", "hiv_bcells", "melanoma_pd1")]
+    + ["aml/train_49", "aml/train_98"],
 )
 def test_no_sound_real_file_is_doubted(data, name):
-    found = measure(data / f"patients/{name}.csv", features="mean")
-    assert not found.cautions and not any(note.startswith(("Left out s", "Check")) for note in found.notes)
+    found = measure(data / f"patients/{name}.csv", features="mean,sd")
+    doubts = {"dead_channel", "saturated_channel", "too_few_events", "class_looks_like_fault"}
+    assert not doubts & {note.code for note in found.notes}

@@ -14,16 +14,18 @@ from cytorule.report.patients.wording import reading
 from cytorule.report.wording import PROGRAM, counted, excerpt
 from cytorule.wording import joined
 
-MOST_EXPLAINED = 40
-PER_FIGURE = 20  # which fills a printed page
+MOST_EXPLAINED = 40  # calls whose reasons are drawn
+PER_FIGURE = 20  # calls, which fill a printed page
 
 
 def charts(result: Prediction) -> Iterator[Chart]:
+    """Yield the report's figures in order."""
     classes = result.model.classes
     colours = kit.class_colours(name != classes[-1] for name in classes)
     if made := [call for call in result.calls if call.call]:
         yield _probabilities(result.model, made, colours)
     explained = [call for call in made if call.reasons]
+    # Calls of the positive class come first, then flagged ones, and then the more probable.
     explained.sort(key=lambda call: (call.call != classes[-1], not call.flags, -(call.probability or 0)))
     for start in range(0, min(len(explained), MOST_EXPLAINED), PER_FIGURE):
         yield _reasons(classes, explained, start, colours)
@@ -31,33 +33,38 @@ def charts(result: Prediction) -> Iterator[Chart]:
 
 def _probabilities(model: PatientModel, calls: Sequence[Call], colours: Sequence[str]) -> Chart:
     cutoff = model.decision.cutoff
-    several = len(model.classes) > 2 and cutoff is None
-    key = [("Flagged", kit.dot(INK, "x"))] * any(call.flags for call in calls)
-    key += [("Cutoff", DASHED)] * (cutoff is not None)
+    by_highest_probability = len(model.classes) > 2 and cutoff is None
+    key = []
+    if any(call.flags for call in calls):
+        key.append(("Flagged", kit.dot(INK, "x")))
+    if cutoff is not None:
+        key.append(("Cutoff", DASHED))
     figure, (panel,) = kit.panels(key=key, names=[f"Called {name}" for name in model.classes], height=4)
     for row, (name, shade) in enumerate(zip(model.classes, colours, strict=True)):
-        shown = name if several else model.positive
-        for flagged, marker in ((False, "o"), (True, "x")):
-            own = [c.probabilities[shown] for c in calls if c.call == name and bool(c.flags) == flagged]
-            kit.draw_swarm(panel, np.array(own), row, kit.dot(shade, marker))
+        shown = name if by_highest_probability else model.positive
+        called = [call for call in calls if call.call == name]
+        unflagged = [call.probabilities[shown] for call in called if not call.flags]
+        flagged = [call.probabilities[shown] for call in called if call.flags]
+        kit.draw_swarm(panel, np.array(unflagged), row, kit.dot(shade, "o"))
+        kit.draw_swarm(panel, np.array(flagged), row, kit.dot(shade, "x"))
     if cutoff is not None:
         panel.axvline(cutoff, **DASHED)
-    whose = "the class called" if several else kit.short(model.positive)
+    whose = "the class called" if by_highest_probability else kit.short(model.positive)
     panel.set(xlim=(-0.02, 1.02), xlabel=f"Probability of {whose}")
     caption = "Each point is a sample. Samples whose call was withheld have no probability and are not drawn."
     return Chart("probabilities", "How clear the calls are", caption, figure)
 
 
 def _reasons(classes: Sequence[str], explained: Sequence[Call], start: int, colours: Sequence[str]) -> Chart:
+    """Return the figure for the calls from `start` on, with a panel for each rank of reason."""
     calls = explained[start : start + PER_FIGURE]
     key = [(f"{name} in training", {"color": c, "lw": 4}) for name, c in zip(classes, colours, strict=True)]
-    names = [f"{'⚠ ' * bool(c.flags)}{kit.short(c.sample, 20)}: {c.call}" for c in calls]
+    names = [_title(call) for call in calls]
     count = max(len(call.reasons) for call in calls)
     figure, axes = kit.panels(count, key=[*key, ("This sample", kit.dot(INK, "D"))], names=names, height=4.6)
     for rank, panel in enumerate(axes):
-        _draw_reasons(
-            panel, {row: c.reasons[rank] for row, c in enumerate(calls) if c.reasons[rank:]}, colours
-        )
+        by_row = {row: call.reasons[rank] for row, call in enumerate(calls) if rank < len(call.reasons)}
+        _draw_reasons(panel, by_row, colours)
         panel.set(title=f"Reason {rank + 1}", xticks=[], xlim=(-0.04, 1.04))
         panel.grid(False)
         panel.spines[:].set_visible(False)
@@ -77,14 +84,22 @@ def _reasons(classes: Sequence[str], explained: Sequence[Call], start: int, colo
     return Chart("reasons", "Why each call was made", caption, figure)
 
 
+def _title(call: Call) -> str:
+    title = f"{kit.short(call.sample, 20)}: {call.call}"
+    return f"⚠ {title}" if call.flags else title
+
+
 def _draw_reasons(panel: Axes, reasons: dict[int, Reason], colours: Sequence[str]) -> None:
+    """Draw each row's value over the classes' ranges, on a scale from 0 to 1 that just holds them all."""
     rows = np.array(list(reasons))
-    ranges = np.array([list(reason.ranges.values()) for reason in reasons.values()])  # rows, classes, 3
+    # Rows by classes by (lowest, median, highest).
+    ranges = np.array([list(reason.ranges.values()) for reason in reasons.values()])
     values = np.array([reason.value for reason in reasons.values()])
     low = np.minimum(ranges.min(axis=(1, 2)), values)
     span = np.maximum(np.maximum(ranges.max(axis=(1, 2)), values) - low, 1e-300)
     for k, shade in enumerate(colours):
         least, median, most = (ranges[:, k].T - low) / span
+        # The classes' bars share a band just under the row's text.
         y = rows + 0.36 * (k + 0.5) / len(colours) - 0.06
         panel.hlines(y, least - 0.008, most + 0.008, color=shade, linewidth=9 / len(colours))
         panel.plot(median, y, "|", color="white", markersize=9 / len(colours))
@@ -95,7 +110,10 @@ def _draw_reasons(panel: Axes, reasons: dict[int, Reason], colours: Sequence[str
 
 
 def methods(result: Prediction) -> str:
+    """Return a paragraph for the methods section of a paper."""
     model, cutoff = result.model, result.model.decision.cutoff
+    preparation = "".join(f"{sentence} " for sentence in reading(model.tubes))
+    withheld = sum(1 for call in result.calls if call.call is None)
     if model.tubes:
         causes = "a missing or unreadable tube, a missing marker, a dead or saturated channel, too few events"
     else:
@@ -107,10 +125,10 @@ def methods(result: Prediction) -> str:
     return (
         f"A saved classifier of {joined(model.classes)} (method {model.method}) was applied unchanged to "
         f"{counted(len(result.calls), 'sample')} with {PROGRAM}. "
-        f"{' '.join([*reading(model.tubes), 'Probabilities'])} assume that "
+        f"{preparation}Probabilities assume that "
         f"{100 * model.decision.priors[-1]:.3g}% of samples are {model.positive}. {rule} Calls were withheld for "
         f"{causes} or values far outside the training samples' "
-        f"({counted(sum(not call.call for call in result.calls), 'sample')}), and other samples unlike every "
+        f"({counted(withheld, 'sample')}), and other samples unlike every "
         "training class were flagged. The reasons for a call are the markers that moved its score furthest "
         "towards that call from a sample half-way between the classes."
     )
