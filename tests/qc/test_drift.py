@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
+from cytorule.qc import drift
 from cytorule.qc.channel_health import RAW_QUANTILES
 from cytorule.qc.drift import Envelope, brightness, envelope
 
@@ -71,7 +72,7 @@ def flagged_gain(change, *, samples=40, donor_sd=0.03):
     return np.mean([bool(own) for own in found])
 
 
-@pytest.mark.parametrize("gain", [0.1, 0.5, 1.8, 3, 10])
+@pytest.mark.parametrize("gain", [0.1, 0.5, 1.7, 3, 10])
 def test_a_large_change_of_gain_is_flagged(gain):
     assert flagged_gain(gain) > 0.95
 
@@ -83,3 +84,23 @@ def test_daily_variation_and_a_bright_population_are_no_change_of_gain(change):
 
 def test_donors_who_differ_widely_raise_the_limit_for_a_change_of_gain():
     assert flagged_gain(1, samples=100, donor_sd=0.6) < 0.05
+
+
+def test_a_change_by_half_is_seldom_told_from_daily_variation():
+    assert flagged_gain(1.5) < 0.1
+
+
+def test_a_small_class_borrows_the_spread_of_its_brightness():
+    varied = quantiles(np.random.default_rng(0), 2000, 2.0)
+    alike = np.ones((6, 1, len(RAW_QUANTILES)))
+    labels = np.repeat([0, 1], [2000, 6])
+    large, small = brightness(np.vstack([varied, alike]), labels, np.arange(2006) % 2).precisions[:, 0, 0]
+    assert 0.5 < large / small < 0.7
+
+
+@pytest.mark.parametrize(("tail", "growth"), [(4, drift.DEPARTURE_GROWTH), (10, drift.EVIDENCE_GROWTH)])
+def test_a_limit_from_nine_samples_is_passed_by_one_sound_sample_in_fifty(tail, growth):
+    """A Pareto variable exceeds x with probability x ** -tail."""
+    cohorts = 1 + np.random.default_rng(0).pareto(tail, (2000, 9, 1))
+    limits = [drift._cross_validated_limit(own.__getitem__, np.arange(9) % 2, growth) for own in cohorts]
+    assert np.mean(np.power(limits, -tail)) == pytest.approx(0.02, rel=0.1)

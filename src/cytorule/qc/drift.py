@@ -24,7 +24,7 @@ POOLED_WEIGHT = 10  # a class's variance is shrunk towards the pooled one, which
 
 # The changes of gain that are looked for. Smaller ones cannot be told from differences between donors.
 FACTORS = np.array([1 / 10, 1 / 5, 1 / 3, 0.45, 2.2, 3, 5, 10])
-LEAST_EVIDENCE = 10.0  # the smallest log likelihood ratio that is flagged
+LEAST_EVIDENCE = 10.0  # as a log likelihood ratio; in a uniform cohort, a gain of about 1.6 times reaches it
 STAINING_SD = (
     0.1  # of a log quantile from day to day, which is assumed even if the training files agree better
 )
@@ -33,7 +33,8 @@ FREEDOM = (
     4  # of the Student's t that log quantiles follow; its heavy tails let disease move one or two of them
 )
 
-# How fast the worst of n samples grows with n, as a power of n (see `_cross_validated_limit`).
+# If a statistic exceeds x with a probability that falls as x ** -k, the worst of n samples grows as n ** (1 / k).
+# We assume k = 4 for departures, and 10 for the evidence, which is a logarithm and so has a lighter tail.
 DEPARTURE_GROWTH = 0.25
 EVIDENCE_GROWTH = 0.1
 
