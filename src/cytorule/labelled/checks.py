@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import chain
 
 import numpy as np
 from msgspec.structs import replace
@@ -16,7 +15,7 @@ from cytorule.preprocessing.pipeline import Preprocessing
 from cytorule.qc.channel_health import CHECKED_EVENTS, FEWEST_EVENTS, Fault, Health, Limits
 from cytorule.qc.instrument_settings import compare_training_settings
 from cytorule.qc.training_files import faults_among_tubes, limits_of_classes, shows_no_signal
-from cytorule.wording import joined, listing, percent
+from cytorule.wording import listing, percent
 
 CHECKED_BLOCKS = 4  # of a large file, spread over its acquisition
 
@@ -162,31 +161,3 @@ def _warning(
     message = f"{preprocessing.channels[channel].title} has {_symptom(by_file)}, as from {cause}. {advice}"
     marker = preprocessing.names[channel]
     return Finding(fault.code, "warning", message, sample=name, channel=marker, parameter="channels")
-
-
-DEAD_FROM = 500  # events that all have one value
-
-
-def dead_channels(scaling: Preprocessing, samples: list[Sample]) -> dict[str, str]:
-    """Return the channels that have one value throughout some file. Any rule could tell that file by it."""
-    files: dict[str, list[str]] = {}
-    for sample in samples:
-        if len(samples) > 1 and sample.events >= DEAD_FROM:
-            raw = sample.preview(4 * DEAD_FROM)[:, scaling.bind(sample).columns]
-            for j in np.flatnonzero((raw == raw[0]).all(axis=0)):
-                files.setdefault(scaling.channels[j].title, []).append(sample.name)
-    return {title: f"one value throughout {listing(names, 4)}" for title, names in files.items()}
-
-
-def other_settings(scaling: Preprocessing, samples: list[Sample]) -> list[str]:
-    """Say how the files differ in the way they were measured, which a rule cannot tell from biology."""
-    files: dict[str, list[str]] = {}
-    for sample in samples[1:]:
-        for change in chain(*scaling.changes(sample)):
-            files.setdefault(change.replace("in training", f"in {samples[0].name}", 1), []).append(
-                sample.name
-            )
-    found = [f"{listing(names, 4)}: {change}" for change, names in files.items()][:5]
-    if len(scaling.instruments) > 1:
-        found.append(f"The files were measured on {joined(scaling.instruments)}")
-    return [f"{change}. The rule may learn this difference instead of the cells'." for change in found]
