@@ -191,3 +191,14 @@ def test_codes_that_first_appear_late_stay_codes(saved, before):
 
 def test_numbers_that_only_start_like_codes_are_numbers(saved):
     assert saved("A,B", "0.5,07", "1,1234").values[-2:].tolist() == [[0.5, 7], [1, 1234]]
+
+
+def test_a_whole_block_of_blank_lines(saved):
+    sample = saved("A,label", "0.5,T", "\n" * 50_000 + "1,B" + "\n" * 50_000)
+    assert (sample.values[-2:].tolist(), sample.text["label"][-2:].tolist()) == ([[0.5], [1]], ["T", "B"])
+    assert read(scored(sample)).events == sample.events
+
+
+def test_plain_blocks_are_not_read_cell_by_cell(saved, monkeypatch):
+    monkeypatch.delattr(csv_events.CsvEvents, "_interpreted_frame")
+    assert saved("A;B;label", '0,5;NA;"T; naive"').values[0, 0] == 0.5

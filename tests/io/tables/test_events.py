@@ -270,3 +270,8 @@ sample.values, sample.text["label"]
 assert "pandas" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_parquet_numbers_stored_as_text_after_missing_ones(tmp_path):
+    pl.DataFrame({"a": np.arange(601.0), "b": [None] * 600 + ["2.5"]}).write_parquet(tmp_path / "t.parquet")
+    assert read(tmp_path / "t.parquet").values[-1].tolist() == [600, 2.5]

@@ -132,3 +132,33 @@ def test_more_columns_about_the_patient_do_not_make_a_worksheet_the_table(tmp_pa
     clinical = [["Sample", "Label", "Patient No", "Age"], ["a", "aml", 1, 70], ["b", "normal", 2, 30]]
     with pytest.raises(CytoruleError, match="could both be meant"):
         read_cohort(save(tmp_path / "t.xlsx", data=data, clinical=clinical))
+
+
+@pytest.mark.parametrize("suffix", [".xlsx", ".xls"])
+def test_merged_cells_errors_dates_and_hidden_worksheets(tmp_path, suffix):
+    path = tmp_path / f"t{suffix}"
+    if suffix == ".xls":
+        book = xlwt.Workbook()
+        sheet, hidden = book.add_sheet("table"), book.add_sheet("old")
+        hidden.visibility = 1
+        sheet.write_merge(0, 1, 0, 0, "P1")
+        sheet.write(0, 1, date(2024, 3, 1), xlwt.easyxf(num_format_str="dd/mm/yy"))
+        sheet.write(1, 1, True)
+        sheet.row(1).set_cell_error(2, "#REF!")
+    else:
+        book = openpyxl.Workbook()
+        sheet = book.active
+        sheet.title = "table"
+        book.create_sheet("old").sheet_state = "hidden"
+        sheet.append(["P1", date(2024, 3, 1)])
+        sheet.append([None, True, "#REF!"])
+        sheet.merge_cells("A1:A2")
+        sheet["XFD1048576"].number_format = "0%"  # formatted, but empty
+    book.save(path)
+    assert worksheets(path) == {"table": {1: ["P1", date(2024, 3, 1)], 2: ["P1", True]}}
+
+
+def test_a_control_character_survives_a_copy(tmp_path):
+    source = save(tmp_path / "t.xlsx", events=[["a", "note"], [1.5, "x\x1by"]])
+    write_with(read(source), tmp_path / "copy.xlsx", ["score"], lambda block: np.ones((len(block), 1)))
+    assert read(tmp_path / "copy.xlsx").text["note"].tolist() == ["x\x1by"]

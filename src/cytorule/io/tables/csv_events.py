@@ -128,7 +128,7 @@ def _plain_frame(block: Block, schema: pl.Schema, mark: str) -> pl.DataFrame | N
         return None
     try:
         frame = pl.read_csv(
-            block.text.encode(),
+            block.utf8,
             has_header=False,
             separator=block.file.delimiter,
             schema=schema,

@@ -10,13 +10,17 @@ from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
+import numpy as np
+
 from cytorule.errors import CytoruleError
 from cytorule.io.tables.rows import HEADING_DEPTH, Row, is_filler
 
 # What spreadsheets and statistics programs write.
 ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 SEPARATORS = [",", ";", "\t"]
-SAMPLE_SIZE = 2**15  # bytes or characters from which the encoding and the separator are found
+SAMPLE_SIZE = (
+    2**18
+)  # bytes that show the encoding and separator; a thousand FlowJo headings and their rows fit
 BLOCK_SIZE = 2**22  # characters in memory at a time
 
 
@@ -39,7 +43,8 @@ class CsvFile:
                     lines = stream.read(size) + stream.readline()
                 except UnicodeError:
                     raise _unreadable(self.path, "it is not text in one encoding") from None
-                return lines.replace("\0", "")  # the padding of fixed-width exports
+                # Fixed-width exports pad with NUL. Looking for one is far quicker than replacing none.
+                return lines.replace("\0", "") if "\0" in lines else lines
 
             for _ in range(first_line - 1):
                 stream.readline()
@@ -48,7 +53,7 @@ class CsvFile:
                 while block.ends_inside_quotes() and (more := read_lines()):
                     block = Block(self, line, block.text + more)
                 yield block
-                line += block.text.count("\n")
+                line += block.line_count()
 
 
 @dataclass(frozen=True)
@@ -58,6 +63,14 @@ class Block:
     file: CsvFile
     first_line: int
     text: str
+
+    @cached_property
+    def utf8(self) -> bytes:
+        return self.text.encode()
+
+    def line_count(self) -> int:
+        """Return the number of line breaks, which NumPy counts several times faster than `str.count`."""
+        return int(np.count_nonzero(np.frombuffer(self.utf8, np.uint8) == ord("\n")))
 
     @cached_property
     def has_standard_quotes(self) -> bool:

@@ -40,7 +40,8 @@ def _to_objects(column: Any) -> NDArray[np.object_]:
         column = column.dictionary_decode()
     encoded = column.dictionary_encode(null_encoding="encode")
     distinct = np.fromiter(encoded.dictionary.to_pylist(), dtype=object)
-    return distinct[np.from_dlpack(encoded.indices)]
+    codes: NDArray[Any] = np.from_dlpack(encoded.indices)
+    return distinct[codes]
 
 
 def open_parquet(path: Path) -> Any:
