@@ -34,7 +34,7 @@ def rows() -> Iterator[Row]:
 
 
 def flexible() -> Iterator[Row]:
-    """The peer is scikit-learn's like blend of boosting and a network, with early stopping."""
+    """The peer is scikit-learn's matching blend of boosting and a network, with early stopping."""
     network = MLPClassifier(
         (48, 24), learning_rate_init=0.01, batch_size=256, early_stopping=True, random_state=0
     )

@@ -39,7 +39,7 @@ class Target:
 
     @property
     def bounded(self) -> Mask:
-        """The classes whose share kept is to be guaranteed, and which so need a calibration set."""
+        """The classes whose share kept is to be guaranteed, which therefore need a calibration set."""
         if self.max_leak is not None:
             return self.max_leak < NO_LIMIT
         if self.min_yield is not None:

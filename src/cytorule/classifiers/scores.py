@@ -120,7 +120,7 @@ class Network(Struct, frozen=True, tag="network"):
 
     def __call__(self, values: Floats) -> Floats:
         for layer in self.layers[:-1]:
-            values = scoring.layer(values, layer.weights, layer.intercepts, True)
+            values = scoring.layer(values, layer.weights, layer.intercepts, True)  # True: negatives become 0
         return self.layers[-1](values)
 
 

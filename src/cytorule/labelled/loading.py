@@ -209,7 +209,7 @@ def _unusable_events(subsample: Subsample) -> Iterator[Finding]:
 
 def _without_empty(events: Events, streamed: Moments | None) -> tuple[Events, Moments | None]:
     """Drop the classes and the samples that have no usable event, and number the others again."""
-    class_stays, sample_stays = events.totals.any(axis=0), events.totals.any(axis=1)
+    class_stays, sample_stays = events.totals.sum(axis=0) > 0, events.totals.sum(axis=1) > 0
     events = replace(
         events,
         labels=(np.cumsum(class_stays) - 1)[events.labels],

@@ -109,7 +109,7 @@ class TubeReader:
         return events[::step].copy()  # a copy, so that the whole array can be freed
 
     def subsample(self, preprocessing: Preprocessing, *, seed: int, at_least: int) -> Subsample:
-        """Read every event, and hold as many as memory allows, but `at_least` so many of each stratum."""
+        """Read every event, and hold as many as memory allows, and no fewer than `at_least` of each stratum."""
         class_count = len(self.classes)
         bindings = [preprocessing.bind(tube.sample) for tube in self._tubes]
         shares = self._shares_to_hold(len(preprocessing.channels), at_least)
@@ -138,8 +138,8 @@ class TubeReader:
                 saturated=saturated[rows],
                 chose_scales=_chooses_scales(block.start, block.stop)[rows],
                 totals=np.bincount(strata[usable], minlength=len(shares)),
-                unlabelled=np.count_nonzero(strata == UNLABELLED),
-                not_finite=np.count_nonzero(labelled & ~usable),
+                unlabelled=int(np.count_nonzero(strata == UNLABELLED)),
+                not_finite=int(np.count_nonzero(labelled & ~usable)),
                 streamed=streamed,
             )
 
@@ -175,7 +175,8 @@ class TubeReader:
             return np.bincount(strata[strata >= 0], minlength=stratum_count)
 
         counts = sum(parallel.stream(count, self._blocks, label="Counting events"))
-        # If the k smallest strata are held whole, the others share what room is left. The best k leaves each most.
+        # If the k smallest strata are held whole, the others share what room is left. Take the k that leaves each
+        # of them the most.
         ascending = np.sort(counts)
         room_left = room - (np.cumsum(ascending) - ascending)
         each = np.max(room_left / np.arange(stratum_count, 0, -1))

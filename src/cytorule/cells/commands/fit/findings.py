@@ -16,6 +16,8 @@ from cytorule.wording import listing, percent
 
 # A share of fewer cells than this can be out by over ten percentage points, at 95% confidence.
 FEW_CELLS = 100
+# A stricter target is worth suggesting if it could remove at least this share of the leak at almost no cost.
+WORTH_REMOVING = 0.5
 
 
 def of_fit(fit: Performance) -> list[Finding]:
@@ -101,7 +103,7 @@ def _needlessly_loose_target(fit: Performance) -> Iterator[Finding]:
     if len(recovered) < FEW_CELLS or len(leaked) < FEWEST_CELLS:
         return
     removable = float(np.mean(leaked < recovered[len(recovered) // 1000]))
-    if removable >= 0.5:
+    if removable >= WORTH_REMOVING:
         direction, parameter = ("higher", "min_purity") if fit.target.min_purity else ("smaller", "max_leak")
         message = (
             f"A {direction} {option(parameter)} may cost almost no yield: {percent(removable)} of the unwanted "

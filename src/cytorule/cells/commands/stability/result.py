@@ -27,6 +27,7 @@ from cytorule.wording import joined, listing, percent
 # A rule counts as stable if, in 9 replicates of 10, its error rates are this close to the main mixture's.
 # Two percentage points of yield or leak would seldom change a decision about a sort.
 STABLE_WITHIN = 0.02
+STABLE_SHARE = 0.9  # of the replicates: not all, so that one unlucky draw does not decide
 # Drawing this many times a pool takes nearly all of its cells (86%), so that replicates hardly differ.
 OVERDRAWN = 2
 
@@ -113,7 +114,7 @@ class Stability(FolderResult):
         """
         lost, leak = self._lost_and_leak(refits)
         main_lost, main_leak = self._lost_and_leak(self.main)
-        return float(np.quantile(np.maximum(abs(lost - main_lost), abs(leak - main_leak)), 0.9))
+        return float(np.quantile(np.maximum(abs(lost - main_lost), abs(leak - main_leak)), STABLE_SHARE))
 
     @property
     def _pools(self) -> Floats:
