@@ -127,7 +127,7 @@ def use(path: Path) -> None:
     if path.stat().st_size % 4 == 0:  # the way that models take
         gates, name = gating.read_gates(path), result.counts[-1].path
         assert gates.population(name, TUBE).members(TUBE).sum() == result.counts[-1].events
-        str(result), gates.doubts([name], TUBE)
+        str(result), gates.warnings([name], TUBE)
 
 
 if __name__ == "__main__":

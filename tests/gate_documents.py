@@ -6,10 +6,12 @@ import numpy as np
 
 from cytorule.data.sample import Channel, Sample
 from cytorule.data.spillover import Spillover
+from cytorule.gating import GateFile
 
 URI = "http://www.isac-net.org/std/Gating-ML/v2.0"
 XMLNS = f'xmlns:g="{URI}/gating" xmlns:t="{URI}/transformations" xmlns:d="{URI}/datatypes"'
 SPILL = Spillover(("B", "C"), np.array([[1, 0.2], [0.1, 1]]))
+SQUARE = [(0, 0), (4, 0), (4, 4), (0, 4)]
 LINEAR = 'linear t:minRange="0" t:maxRange="1000" gain="1"'
 LOG = 'log t:offset="1" t:decades="3"'
 BIEX = 'biex t:length="256" t:maxRange="262144" t:neg="0" t:width="-100" t:pos="4.418539922"'
@@ -129,3 +131,16 @@ def entry(*nodes, name="tube.fcs", scales=None, matrix="", keywords=None, events
 
 def workspace(*entries):
     return f"<Workspace {XMLNS}><Groups/><SampleList>{''.join(entries)}</SampleList></Workspace>".encode()
+
+
+MATRIX = spillover_matrix("BC", "BC", SPILL.matrix)
+
+
+def on_a(*values):
+    """A tube whose one channel is called A."""
+    return tube(values, "A")
+
+
+def inside(document, name, sample):
+    """Return 1 for each event in the named gate, and 0 for each other."""
+    return GateFile(document, "gates.xml").population(name, sample).members(sample).astype(int).tolist()

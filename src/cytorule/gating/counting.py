@@ -1,121 +1,157 @@
-"""Count the events in every gate, beside the counts that FlowJo stored."""
+"""`gates count`: the events in every gate, beside the counts that FlowJo stored."""
 
 import os
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 
 from cytorule import parallel
+from cytorule.arrays import Ints
 from cytorule.data.sample import Sample
-from cytorule.gating.gate_file import GateFile, read_gates, strays
-from cytorule.io.events import read
+from cytorule.findings import Finding, messages
+from cytorule.gating.flowjo.counts import Comparison, count_warnings
+from cytorule.gating.gate_file import GateFile, read_gates
+from cytorule.gating.tree import Frequency
+from cytorule.io.events import Source, read
 from cytorule.io.outputs import distinct_names
 from cytorule.result import Provenance, Result, Table
-from cytorule.wording import percent
+from cytorule.wording import counted, percent
 
 
 @dataclass(frozen=True)
-class Count:
+class Count(Frequency):
+    """The frequency of one gate in one file."""
+
     file: str
-    gate: str
-    path: str
-    events: int
-    parent_events: int
     flowjo: int | None  # the count stored in the workspace
+
+    @property
+    def difference(self) -> int | None:
+        """Our count less FlowJo's."""
+        return None if self.flowjo is None else self.events - self.flowjo
 
 
 @dataclass(frozen=True)
 class CountResult(Result):
+    """A count for each gate of each file, in the order of the files and then of the gate file."""
+
     counts: Sequence[Count]
-    notes: Sequence[str]
+    warnings: Sequence[Finding]
     provenance: Provenance
 
     command: ClassVar[str] = "gates count"
 
     def headline(self) -> str:
-        gates, files = (len({getattr(row, key) for row in self.counts}) for key in ("path", "file"))
-        text = f"Counted {gates} gate{'s' * (gates != 1)} in {files} file{'s' * (files != 1)}."
-        gaps = [abs(row.events - row.flowjo) for row in self.counts if row.flowjo is not None]
-        if gaps:
-            text += f" {gaps.count(0)} of {len(gaps)} counts equal FlowJo's"
-            text += f"; the largest difference is {max(gaps):,}." if max(gaps) else "."
+        gates = counted(len({row.path for row in self.counts}), "gate")
+        files = counted(len({row.file for row in self.counts}), "file")
+        text = f"Counted {gates} in {files}."
+        differences = [abs(row.difference) for row in self.counts if row.difference is not None]
+        if differences:
+            text += f" {differences.count(0)} of {len(differences)} counts equal FlowJo's"
+            text += f"; the largest difference is {max(differences):,}." if any(differences) else "."
         return text
 
-    def attention(self) -> list[str]:
-        return list(self.notes)
+    def findings(self) -> list[Finding]:
+        return list(self.warnings)
 
     def tables(self) -> list[Table]:
-        columns = ["file", "gate", "events", "of parent", "FlowJo", "difference"]
-        rows = [
-            [
-                row.file,
-                row.path,
-                row.events,
-                row.events / row.parent_events if row.parent_events else None,
-                row.flowjo,
-                None if row.flowjo is None else row.events - row.flowjo,
-            ]
-            for row in self.counts
+        columns = ["file", "gate", "events", "of parent", "of all"]
+        rows: list[list[Any]] = [
+            [row.file, row.path, row.events, row.of_parent, row.of_all] for row in self.counts
         ]
-        shown = 6 if any(row.flowjo is not None for row in self.counts) else 4
-        formats = {"of parent": percent, "difference": lambda gap: f"{gap:+,}" if gap else "0"}
-        return [
-            Table("counts", "Counts", columns[:shown], [row[:shown] for row in rows], formats, brief=True)
-        ]
+        if any(row.flowjo is not None for row in self.counts):
+            columns += ["FlowJo", "difference"]
+            for cells, row in zip(rows, self.counts, strict=True):
+                cells += [row.flowjo, row.difference]
+        formats = {"of parent": percent, "of all": percent, "difference": _signed}
+        return [Table("counts", "Counts", columns, rows, formats, brief=True)]
 
     def fields(self) -> dict[str, Any]:
-        return {"counts": [asdict(row) for row in self.counts], "notes": self.attention()}
+        counts = [
+            {
+                "file": row.file,
+                "gate": row.name,
+                "path": row.path,
+                "events": row.events,
+                "parent_events": row.parent_events,
+                "flowjo": row.flowjo,
+            }
+            for row in self.counts
+        ]
+        return {"counts": counts, "notes": messages(self.findings())}
 
 
-def count(gates: str | os.PathLike[str], files: Any, *, dataset: int | None = None) -> CountResult:
-    """Return the number of events in each gate of a FlowJo workspace or Gating-ML file, for each of `files`.
+def _signed(difference: int) -> str:
+    return f"{difference:+,}" if difference else "0"
 
-    `files` is a list of anything that `cytorule.read` takes, or one such thing. Events are streamed.
+
+def count(
+    gates: str | os.PathLike[str], files: Source | Sequence[Source], *, dataset: int | None = None
+) -> CountResult:
+    """Return the number of events in each gate, for each file. Events are streamed, so files may be of any size.
+
+    Parameters
+    ----------
+    gates
+        The path of a FlowJo 10 workspace or a Gating-ML 2.0 file.
+    files
+        Anything that `cytorule.read` takes, or a list of such things.
+    dataset
+        Which data set to read from FCS files that hold several, counting from 1.
     """
     gate_file = read_gates(gates)
-    samples = [
-        read(file, dataset=dataset) for file in (files if isinstance(files, list | tuple) else [files])
-    ]
+    sources = files if isinstance(files, list | tuple) else [files]
+    samples = [read(source, dataset=dataset) for source in sources]
     names = distinct_names([sample.name for sample in samples])
-    tallies = [_Tally(gate_file, sample, name) for sample, name in zip(samples, names, strict=True)]
-    counted = parallel.run(_Tally.run, tallies, label="Counting")
-    return CountResult(
-        [row for rows, _ in counted for row in rows],
-        [note for _, notes in counted for note in notes],
-        Provenance({"dataset": dataset}, [Path(gates), *filter(None, (s.path for s in samples))]),
-    )
+    counters = [_FileCounter(gate_file, sample, name) for sample, name in zip(samples, names, strict=True)]
+    counts: list[Count] = []
+    warnings: list[Finding] = []
+    for file_counts, file_warnings in parallel.run(_FileCounter.run, counters, label="Counting"):
+        counts += file_counts
+        warnings += file_warnings
+    inputs = [Path(gates), *(sample.path for sample in samples if sample.path is not None)]
+    return CountResult(counts, warnings, Provenance({"dataset": dataset}, inputs))
 
 
-class _Tally:
-    """One file's gates, checked against its channels before any file's events are read."""
+class _FileCounter:
+    """Counts one file. Making it checks the file's channels, so every file is checked before any is read."""
 
     def __init__(self, gate_file: GateFile, sample: Sample, name: str):
-        self.sample, self.name, self.tree = sample, name, gate_file.tree(sample)
-        self.population, self.place = self.tree.everything(sample)
-        self.masks = self.population.bind_all(sample)
+        self.sample = sample
+        self.name = name
+        self.gates = gate_file.gates_for(sample)
+        population, self.places = self.gates.select_all(sample)
+        self.apply_gates = population.bind_all(sample)
 
-    def block(self, span: tuple[int, int]) -> list[int]:
-        masks, unreadable = self.masks(self.sample.rows(*span))
-        return [*(int(np.count_nonzero(mask)) for mask in masks), unreadable]
+    def run(self) -> tuple[list[Count], list[Finding]]:
+        totals = np.zeros(len(self.places), np.int64)
+        non_finite_events = 0
+        for block_counts, block_non_finite in parallel.run(self._count_block, self.sample.spans()):
+            totals += block_counts
+            non_finite_events += block_non_finite
 
-    def run(self) -> tuple[list[Count], list[str]]:
-        blocks = parallel.run(self.block, self.sample.spans())
-        *totals, unreadable = np.sum([[0] * (len(self.place) + 1), *blocks], axis=0).tolist()
-        rows = []
-        for number, node in enumerate(self.tree.nodes):
-            parent = self.population.gates[self.place[number]].parent
-            above = self.sample.events if parent is None else totals[parent]
-            rows.append(
-                Count(self.name, node.name, node.path, totals[self.place[number]], above, node.stored)
-            )
-        notes = strays(self.name, [(row.path, row.events, row.flowjo) for row in rows])
-        notes += self.tree.caveats(self.name)
-        if unreadable:
-            notes.append(
-                f"In {self.name}, {unreadable:,} events hold NaN or infinity and are left out of the "
+        frequencies = self.gates.tree.frequencies(totals.tolist(), self.sample.events)
+        counts = [
+            Count(**vars(frequency), file=self.name, flowjo=flowjo)
+            for frequency, flowjo in zip(frequencies, self.gates.flowjo_counts, strict=True)
+        ]
+        comparisons = [
+            Comparison(row.path, row.events, row.flowjo) for row in counts if row.flowjo is not None
+        ]
+        warnings = count_warnings(self.name, comparisons) + self.gates.warnings(self.name)
+        if non_finite_events:
+            message = (
+                f"In {self.name}, {non_finite_events:,} events hold NaN or infinity and are left out of the "
                 "gates that read those values."
             )
-        return rows, notes
+            warnings.append(Finding("non_finite_values", "warning", message, sample=self.name))
+        return counts, warnings
+
+    def _count_block(self, span: tuple[int, int]) -> tuple[Ints, int]:
+        """Return a block's events in each population of the tree, and those with NaN or infinity."""
+        masks, non_finite_events = self.apply_gates(self.sample.rows(*span))
+        counts = [np.count_nonzero(masks[self.places[number]]) for number in range(len(masks))]
+        return np.array(counts), non_finite_events

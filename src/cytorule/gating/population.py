@@ -1,7 +1,8 @@
-"""Gates in their hierarchy, and the one evaluation of them."""
+"""A drawn population as the gates that lead to it, and the finding of its events in a sample."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
@@ -9,11 +10,13 @@ from msgspec.structs import replace
 
 from cytorule.arrays import Floats, Ints, Mask, Values
 from cytorule.data.sample import Sample
+from cytorule.data.spillover import Spillover
 from cytorule.errors import CytoruleError
-from cytorule.gating.axes import Axis, Matrix, Signal
-from cytorule.gating.clock import Clock
-from cytorule.gating.regions import Boolean, Box, Region
+from cytorule.gating.flowjo.clock import Clock
+from cytorule.gating.geometry.axes import Axis, Signal
+from cytorule.gating.geometry.regions import Boolean, Box, Region
 from cytorule.gating.signals import Signals
+from cytorule.gating.tree import PopulationTree
 from cytorule.wording import listing
 
 
@@ -22,14 +25,18 @@ class Gate(Struct, frozen=True, omit_defaults=True):
 
     name: str
     region: Region
-    parent: int | None = None  # the number of an earlier gate
+    parent: int | None = None  # the number of another gate
     outside: bool = False
 
     @property
     def needs(self) -> list[int]:
-        """The numbers of the gates that this one is built on."""
-        operands = self.region.operands if isinstance(self.region, Boolean) else ()
-        return [number for number, _ in operands] + ([] if self.parent is None else [self.parent])
+        """The numbers of the gates that this one is built on: its operands and its parent."""
+        needs = []
+        if isinstance(self.region, Boolean):
+            needs = [number for number, _ in self.region.operands]
+        if self.parent is not None:
+            needs.append(self.parent)
+        return needs
 
     @property
     def axes(self) -> tuple[Axis, ...]:
@@ -38,15 +45,34 @@ class Gate(Struct, frozen=True, omit_defaults=True):
     def signals(self) -> Iterator[Signal]:
         return (signal for axis in self.axes for signal in axis.signals)
 
-    def on(self, axes: list[Axis]) -> "Gate":
-        return replace(self, region=replace(self.region, axes=tuple(axes))) if axes else self
+    def with_signals(self, replacements: Mapping[Signal, Signal]) -> "Gate":
+        """Return this gate with each signal replaced."""
+        if isinstance(self.region, Boolean):
+            return self
+        axes = tuple(axis.with_signals(replacements) for axis in self.axes)
+        return replace(self, region=replace(self.region, axes=axes))
+
+
+class Gated(NamedTuple):
+    """One block of events after gating."""
+
+    masks: list[Mask]  # for each gate
+    non_finite_events: int  # with NaN or infinity in a channel that some gate reads
 
 
 class Population(Struct, frozen=True, omit_defaults=True):
-    """The events in the last of `gates`, with everything it takes to find them in another file."""
+    """The events in the last of `gates`, with everything it takes to find them in another file.
+
+    Attributes
+    ----------
+    gates
+        Each comes after the gates that it is built on, and refers to them by their place here.
+    matrices
+        The compensation matrices that the gates' signals refer to by number.
+    """
 
     gates: tuple[Gate, ...]
-    matrices: tuple[Matrix, ...] = ()
+    matrices: tuple[Spillover, ...] = ()
 
     def __post_init__(self) -> None:
         if not self.gates:
@@ -54,129 +80,161 @@ class Population(Struct, frozen=True, omit_defaults=True):
         for number, gate in enumerate(self.gates):
             if not all(0 <= need < number for need in gate.needs):
                 raise ValueError(f"gate '{gate.name}' is built on a gate that does not come before it")
+        for matrix in self.matrices:
+            matrix.unmixing_matrix()  # refuses a matrix that cannot be inverted
         for signal in self.signals():
-            number_of = signal.compensation
-            if isinstance(number_of, int) and not (
-                0 <= number_of < len(self.matrices) and signal.name in self.matrices[number_of].dyes
-            ):
-                raise ValueError(f"no compensation matrix gives '{signal.name}'")
+            if isinstance(signal.compensation, int):
+                has_matrix = 0 <= signal.compensation < len(self.matrices)
+                if not has_matrix or signal.name not in self.matrices[signal.compensation].dyes:
+                    raise ValueError(f"no compensation matrix gives '{signal.name}'")
 
     @property
     def name(self) -> str:
         return self.gates[-1].name
 
+    def tree(self) -> PopulationTree:
+        """Return the hierarchy of `gates`."""
+        return PopulationTree.of([gate.name for gate in self.gates], [gate.parent for gate in self.gates])
+
+    def describe(self) -> str:
+        """Return the path from the top of the hierarchy down to this population."""
+        return self.tree().paths[-1]
+
+    def members(self, sample: Sample) -> Mask:
+        """Return True or False for each event of a sample.
+
+        Parameters
+        ----------
+        sample
+            From `cytorule.read`. Its channels are matched by name, and it is refused if it lacks one. An event
+            with NaN or infinity in a channel that the gates read never belongs.
+        """
+        no_events = np.zeros(0, bool)  # an empty sample has no blocks
+        return np.concatenate([no_events, *map(self.bind(sample), sample.blocks())])
+
+    def bind(self, sample: Sample) -> Callable[[Values], Mask]:
+        """Return the function that tells which events of a raw block of `sample` belong, or refuse."""
+        apply_gates = self.bind_all(sample)
+        return lambda block: apply_gates(block).masks[-1]
+
+    def bind_all(self, sample: Sample) -> Callable[[Values], Gated]:
+        """Return the function that gives every gate's mask for a raw block of `sample`, or refuse."""
+        if self.uses_flowjo_time:
+            return self.on_clock(Clock.of(sample)).bind_all(sample)
+        return _BoundGates(self, sample)
+
     def signals(self) -> Iterator[Signal]:
         return (signal for gate in self.gates for signal in gate.signals())
 
-    def with_signals(self, change: Callable[[Signal], Signal]) -> "Population":
-        """Return these gates on changed signals, without the matrices that are then unused."""
-        changed = {signal: change(signal) for signal in self.signals()}
-        kept = sorted({s.compensation for s in changed.values() if isinstance(s.compensation, int)})
-        for old, new in changed.items():
-            if isinstance(new.compensation, int):
-                changed[old] = replace(new, compensation=kept.index(new.compensation))
-        gates = tuple(gate.on([axis.on(changed) for axis in gate.axes]) for gate in self.gates)
-        return Population(gates, tuple(self.matrices[number] for number in kept))
-
-    @property
-    def clocked(self) -> bool:
-        return any(signal.clocked for signal in self.signals())
-
-    def timed(self, clock: Clock | Sample) -> "Population":
-        """Return these gates with FlowJo's time turned into ours, by a clock or by a file's own."""
-        if not self.clocked:
-            return self
-        clock = clock if isinstance(clock, Clock) else Clock.of(clock)
-        return replace(self, gates=tuple(replace(g, region=clock.applied(g.region)) for g in self.gates))
-
     def signals_in(self, sample: Sample) -> Signals:
-        """Return the signals of `timed` gates as found in a sample, or refuse it."""
-        found, problems = Signals(self.matrices, sample), dict[str, str]()
+        """Return the gates' signals as found in a sample, or refuse it, naming every channel that fails."""
+        found = Signals(self.matrices, sample)
+        refusals: dict[str, CytoruleError] = {}
         for gate in self.gates:
             for signal in gate.signals():
                 try:
                     found.add(signal)
                 except CytoruleError as error:
-                    problems.setdefault(signal.name, f"Gate '{gate.name}' cannot be applied. {error}")
-        if not problems:
-            return found
-        first, *others = problems
-        more = f" The gates on {listing(others)} fail too. If the channels were renamed, use the file as it was gated."
-        raise CytoruleError(problems[first] + more * bool(others))
-
-    def bind(self, sample: Sample) -> Callable[[Values], Mask]:
-        """Return the function that tells which events of a raw block of `sample` belong, or refuse.
-
-        An event with NaN or infinity in a channel that the gates read never belongs.
-        """
-        masks = self.bind_all(sample)
-        return lambda block: masks(block)[0][-1]
-
-    def bind_all(self, sample: Sample) -> Callable[[Values], tuple[list[Mask], int]]:
-        """Like `bind`, giving a mask for every gate and the number of events with NaN or infinity."""
-        if self.clocked:
-            return self.timed(sample).bind_all(sample)
-        signals = self.signals_in(sample)
-        columns: list[Mask] = []  # those that each gate reads, itself or through others
-        for gate in self.gates:
-            own = [signals.weights[signal] != 0 for signal in gate.signals()]
-            columns.append(np.logical_or.reduce(own + [columns[need] for need in gate.needs]))
-
-        def masks(block: Values) -> tuple[list[Mask], int]:
-            found: list[Mask] = []
-            with np.errstate(all="ignore"):  # ratios and logarithms that are undefined lie in no region
-                values, broken = signals.read(block)
-
-                @lru_cache(maxsize=4)  # gates that share a parent often share its plot too
-                def placed(axis: Axis, among: int | None) -> Floats:
-                    return _positions(
-                        axis, values, slice(None) if among is None else np.flatnonzero(found[among])
+                    refusals.setdefault(
+                        signal.name, error.reworded(f"Gate '{gate.name}' cannot be applied. {error}")
                     )
+        if not refusals:
+            return found
+        first, *others = refusals
+        if not others:
+            raise refusals[first]
+        raise refusals[first].reworded(
+            f"{refusals[first]} The gates on {listing(others)} fail too. If the channels were renamed, use "
+            "the file as it was gated."
+        )
 
-                for gate, used in zip(self.gates, columns, strict=True):
-                    found.append(_members(gate, found, placed))
-                    if broken is not None:
-                        found[-1] &= ~broken[:, used].any(axis=1)
-            return found, 0 if broken is None else int(broken.any(axis=1).sum())
+    def with_signals(self, change: Callable[[Signal], Signal]) -> "Population":
+        """Return these gates on changed signals, without the matrices that are then unused."""
+        replacements = {signal: change(signal) for signal in self.signals()}
+        used = sorted(
+            {new.compensation for new in replacements.values() if isinstance(new.compensation, int)}
+        )
+        for old, new in replacements.items():
+            if isinstance(new.compensation, int):
+                replacements[old] = replace(new, compensation=used.index(new.compensation))
+        gates = tuple(gate.with_signals(replacements) for gate in self.gates)
+        return Population(gates, tuple(self.matrices[number] for number in used))
 
-        return masks
+    @property
+    def uses_flowjo_time(self) -> bool:
+        """Whether a gate is drawn on FlowJo's time axis, which is stretched differently for each file."""
+        return any(signal.flowjo_time for signal in self.signals())
 
-    def members(self, sample: Sample) -> Mask:
-        """Return which events of the whole sample belong."""
-        return np.concatenate([np.zeros(0, bool), *map(self.bind(sample), sample.blocks())])
-
-    def describe(self) -> str:
-        """Return the names from the top of the hierarchy down to this population."""
-        names, number = [], len(self.gates) - 1
-        while True:
-            names.append(self.gates[number].name)
-            if (parent := self.gates[number].parent) is None:
-                return "/".join(reversed(names))
-            number = parent
+    def on_clock(self, clock: Clock) -> "Population":
+        """Return these gates with FlowJo's time turned into values of the time channel."""
+        if not self.uses_flowjo_time:
+            return self
+        return replace(self, gates=tuple(replace(g, region=clock.converted(g.region)) for g in self.gates))
 
 
-def _members(gate: Gate, earlier: list[Mask], placed: Callable[[Axis, int | None], Floats]) -> Mask:
+class _BoundGates:
+    """A population's gates, matched to the columns of one sample. Call it with a block of raw events."""
+
+    def __init__(self, population: Population, sample: Sample) -> None:
+        self._gates = population.gates
+        self._tree = population.tree()
+        self._signals = population.signals_in(sample)
+        self._columns_read: list[Mask] = []  # by each gate, itself or through the gates that it is built on
+        for gate in self._gates:
+            own = [self._signals.weights[signal] != 0 for signal in gate.signals()]
+            inherited = [self._columns_read[need] for need in gate.needs]
+            self._columns_read.append(np.logical_or.reduce(own + inherited))
+
+    def __call__(self, block: Values) -> Gated:
+        with np.errstate(all="ignore"):  # ratios and logarithms that are undefined lie in no region
+            values, non_finite = self._signals.read(block)
+            parent_masks: dict[int, Mask] = {}
+
+            @lru_cache(maxsize=4)  # gates that share a parent often share its plot too
+            def positions(axis: Axis, parent: int | None) -> Floats:
+                rows = slice(None) if parent is None else np.flatnonzero(parent_masks[parent])
+                return _positions(axis, values, rows)
+
+            def select(number: int, masks: Mapping[int, Mask]) -> Mask:
+                gate = self._gates[number]
+                if gate.parent is not None:
+                    parent_masks[gate.parent] = masks[gate.parent]
+                selected = _in_region(gate, masks, positions)
+                if gate.outside:
+                    selected = ~selected
+                if non_finite is not None:
+                    selected &= ~non_finite[:, self._columns_read[number]].any(axis=1)
+                return selected
+
+            masks = self._tree.masks(select)
+        return Gated(masks, 0 if non_finite is None else int(non_finite.any(axis=1).sum()))
+
+
+def _in_region(
+    gate: Gate, masks: Mapping[int, Mask], positions: Callable[[Axis, int | None], Floats]
+) -> Mask:
+    """Return which events lie in a gate's region. The answer holds only for the events of its parent.
+
+    `positions` gives the places on an axis of the events in a gate, or of all events for None.
+    """
     region = gate.region
-    parent = None if gate.parent is None else earlier[gate.parent]
     if isinstance(region, Boolean):
+        operands = [~masks[number] if negated else masks[number] for number, negated in region.operands]
         combine = np.logical_and if region.operation == "and" else np.logical_or
-        inside = combine.reduce([earlier[number] ^ negated for number, negated in region.operands])
-    elif parent is None or isinstance(region, Box):  # comparing every event is quicker than picking some
-        inside = region.contains([placed(axis, None) for axis in region.axes])
-    else:
-        inside = np.zeros(len(parent), bool)
-        inside[parent] = region.contains([placed(axis, gate.parent) for axis in region.axes])
-    if gate.outside:
-        inside = ~inside
-    return inside if parent is None else inside & parent
+        return combine.reduce(operands)
+    if gate.parent is None or isinstance(
+        region, Box
+    ):  # for a box, testing all is quicker than picking some out
+        return region.contains([positions(axis, None) for axis in region.axes])
+    in_parent = masks[gate.parent]
+    inside = np.zeros(len(in_parent), bool)
+    inside[in_parent] = region.contains([positions(axis, gate.parent) for axis in region.axes])
+    return inside
 
 
-def _positions(axis: Axis, values: dict[Signal, Floats], rows: Ints | slice) -> Floats:
+def _positions(axis: Axis, values: Mapping[Signal, Floats], rows: Ints | slice) -> Floats:
     source = axis.source
     if isinstance(source, Signal):
-        unscaled = values[source][rows]
-    else:
-        unscaled = (
-            source.a * (values[source.above][rows] - source.b) / (values[source.below][rows] - source.c)
-        )
-    return axis.place(unscaled)
+        return axis.place(values[source][rows])
+    above, below = values[source.above][rows], values[source.below][rows]
+    return axis.place(source.a * (above - source.b) / (below - source.c))

@@ -1,99 +1,174 @@
-"""Find a gate's signals in a file, and compute them from its raw events, compensated exactly once."""
+"""Find the signals of gates in a file, and compute them from its raw events, compensated exactly once."""
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from cytorule.arrays import Floats, Mask, Values
-from cytorule.data.channels import find_detector, match
+from cytorule.data.channels import channel_key, find_detector, match
 from cytorule.data.sample import Channel, Sample
-from cytorule.data.spillover import COMPENSATED, already_compensated
+from cytorule.data.spillover import COMPENSATED, UNREADABLE_MATRIX, Spillover, already_compensated
 from cytorule.errors import CytoruleError
-from cytorule.gating.axes import Matrix, Signal
+from cytorule.gating.geometry.axes import Signal
+from cytorule.preprocessing.compensation import detector_columns
+
+
+class Reading(NamedTuple):
+    """The signals in one block of events."""
+
+    values: dict[Signal, Floats]  # computed with 0 in place of NaN and infinity
+    non_finite: Mask | None  # events x columns: where the columns in use hold those, if anywhere
+
+
+class _Found(NamedTuple):
+    signal: Signal  # under the file's own name for it
+    weights: Floats  # on each of the file's columns
 
 
 class Signals:
-    """Signals as weighted sums of one sample's columns."""
+    """Signals as weighted sums of one sample's columns.
 
-    def __init__(self, matrices: Sequence[Matrix], sample: Sample):
-        self._matrices, self._sample = matrices, sample
+    Attributes
+    ----------
+    weights
+        For each signal that was added, its weight on each column.
+    in_file
+        Each signal as this file names and compensates it, for programs that match names exactly.
+    """
+
+    def __init__(self, matrices: Sequence[Spillover], sample: Sample):
+        self._matrices = matrices
+        self._sample = sample
         self._names = [channel.name for channel in sample.channels]
-        self._unmixings: dict[int, Floats] = {}
-        self._terms: dict[Signal, list[tuple[int, float]]] = {}  # the weights that are not 0, by column
+        self._dye_weights: dict[int, Floats] = {}  # dyes x columns, by the number of the matrix
+        self._terms: dict[Signal, list[tuple[int, float]]] = {}  # column and weight, where that is not 0
         self.weights: dict[Signal, Floats] = {}
-        self.as_found: dict[Signal, Signal] = {}  # as a program that matches names exactly must be told them
+        self.in_file: dict[Signal, Signal] = {}
 
     def add(self, signal: Signal) -> None:
-        if signal not in self.weights:
-            number = signal.compensation
-            found = self._dye(signal, number) if isinstance(number, int) else self._detector(signal)
-            self.as_found[signal], self.weights[signal] = found
-            self._terms[signal] = [term for term in enumerate(found[1].tolist()) if term[1]]
+        """Find a signal in the sample, or refuse."""
+        if signal in self.weights:
+            return
+        if isinstance(signal.compensation, int):
+            found = self._dye(signal, signal.compensation)
+        else:
+            found = self._detector(signal)
+        self.in_file[signal] = found.signal
+        self.weights[signal] = found.weights
+        self._terms[signal] = [
+            (column, weight) for column, weight in enumerate(found.weights.tolist()) if weight
+        ]
 
-    def read(self, block: Values) -> tuple[dict[Signal, Floats], Mask | None]:
-        """Return each signal's values and, if the block has any NaN or infinity, where; those count as 0."""
+    def read(self, block: Values) -> Reading:
+        """Return the values of every signal in a block of raw events."""
         used = {column for terms in self._terms.values() for column, _ in terms}
-        finite, broken = np.isfinite(block), None
+        finite = np.isfinite(block)
+        non_finite = None
         if not finite.all():
-            block, broken = np.where(finite, block, 0), ~finite & np.isin(range(len(self._names)), list(used))
+            block = np.where(finite, block, 0)
+            non_finite = ~finite & np.isin(range(len(self._names)), list(used))
         columns = {column: block[:, column].astype(np.float64) for column in used}
-        # Term by term, since a matrix product rounds differently as other signals or events join it.
-        values = {signal: np.zeros(len(block)) for signal in self._terms}
-        for total, terms in zip(values.values(), self._terms.values(), strict=True):
+
+        # A matrix product would round differently with the number of signals and events, and so could move an
+        # event across an edge. Adding term by term gives each event the same value in every block.
+        values = {}
+        for signal, terms in self._terms.items():
+            values[signal] = np.zeros(len(block))
             for column, weight in terms:
-                total += weight * columns[column]
-        return values, broken
+                values[signal] += weight * columns[column]
+        return Reading(values, non_finite)
 
-    def _detector(self, signal: Signal) -> tuple[Signal, Floats]:
-        """A detector, as it is or compensated by the file's matrix."""
-        sample, named_compensated = self._sample, bool(COMPENSATED.match(signal.name))
-        compensate = signal.compensation == "file" or named_compensated
-        column = self._compensated_copy(signal) if compensate else column_of(sample, signal)
-        is_compensated = COMPENSATED.match(self._names[column])
-        if is_compensated and not compensate:
-            raise CytoruleError(
-                f"It is drawn on {signal.name} before compensation, which {sample.name} lacks."
+    def _detector(self, signal: Signal) -> _Found:
+        """Find a detector, as it is or compensated by the file's own matrix."""
+        sample = self._sample
+        drawn_on_compensated_file = bool(COMPENSATED.match(signal.name))
+        compensate = signal.compensation == "file" or drawn_on_compensated_file
+        column = self._compensated_column(signal) if compensate else column_of(sample, signal)
+        column_is_compensated = bool(COMPENSATED.match(self._names[column]))
+        if column_is_compensated and not compensate:
+            raise self._mismatch(
+                f"It is drawn on {signal.name} before compensation, which {sample.name} lacks.", signal
             )
-        if compensate and column in self._own:
-            return Signal(self._names[column], "file"), self._own[column]
-        if named_compensated and not is_compensated:
-            raise CytoruleError(f"It is drawn on {signal.name}, and {sample.name} has no matrix for that.")
-        return self._plain(column)
+        if (
+            compensate
+            and not column_is_compensated
+            and any(n.code == UNREADABLE_MATRIX for n in sample.notes)
+        ):
+            raise CytoruleError(
+                f"It needs the spillover matrix of {sample.name}, which cannot be read. Draw the gate under a "
+                "matrix that is saved with the gates, or export the file again.",
+                code=UNREADABLE_MATRIX,
+                sample=sample.name,
+            )
+        if compensate and column in self._weights_of_own_matrix:
+            return _Found(Signal(self._names[column], "file"), self._weights_of_own_matrix[column])
+        if drawn_on_compensated_file and not column_is_compensated:
+            raise self._mismatch(
+                f"It is drawn on {signal.name}, and {sample.name} has no matrix for that.", signal
+            )
+        return self._as_stored(column)
 
-    def _dye(self, signal: Signal, number: int) -> tuple[Signal, Floats]:
-        """A row of one of the gates' own matrices."""
+    def _dye(self, signal: Signal, number: int) -> _Found:
+        """Find a dye of one of the gates' own matrices."""
         matrix = self._matrices[number]
-        detector = Signal(matrix.detector(signal.name), marker=signal.marker)
-        if already_compensated(self._names) and not set(matrix.detectors) <= set(self._names):
-            column = self._compensated_copy(detector)
+        detector = Signal(matrix.channel_of(signal.name), marker=signal.marker)
+        has_raw_detectors = set(matrix.channels) <= set(self._names)
+        if already_compensated(self._names) and not has_raw_detectors:
+            column = self._compensated_column(detector)
             if not COMPENSATED.match(self._names[column]):
-                raise CytoruleError(f"{self._sample.name} is compensated, but not in {detector.name}.")
-            return self._plain(column)
+                raise self._mismatch(
+                    f"{self._sample.name} is compensated, but not in {detector.name}.", detector
+                )
+            return self._as_stored(column)
         if signal.marker:
-            column_of(self._sample, detector)  # refuses another marker
-        if number not in self._unmixings:
-            columns = [find_detector(self._sample, name) for name in matrix.detectors]
-            self._unmixings[number] = matrix.unmixing() @ np.eye(len(self._names))[columns]
-        return Signal(signal.name, number), self._unmixings[number][matrix.dyes.index(signal.name)]
+            column_of(self._sample, detector)  # refuses a file with another marker on that detector
+        if number not in self._dye_weights:
+            columns = [find_detector(self._sample, name) for name in matrix.channels]
+            self._dye_weights[number] = self._unmixing_weights(matrix, columns)
+        return _Found(Signal(signal.name, number), self._dye_weights[number][matrix.dyes.index(signal.name)])
 
-    def _plain(self, column: int) -> tuple[Signal, Floats]:
-        return Signal(self._names[column]), np.eye(1, len(self._names), column)[0]
+    def _as_stored(self, column: int) -> _Found:
+        weights = np.zeros(len(self._names))
+        weights[column] = 1
+        return _Found(Signal(self._names[column]), weights)
 
     @cached_property
-    def _own(self) -> dict[int, Floats]:
-        """The weights of each column that the file's matrix compensates."""
-        if self._sample.spillover is None:
+    def _weights_of_own_matrix(self) -> dict[int, Floats]:
+        """For each column that the file's own matrix compensates, the weights that do so."""
+        matrix = self._sample.spillover
+        if matrix is None:
             return {}
-        columns, inverse = self._sample.spillover.unmixing(self._sample)
-        return dict(zip(columns, inverse.T @ np.eye(len(self._names))[columns], strict=True))
+        columns = detector_columns(self._sample, matrix)
+        return dict(zip(columns, self._unmixing_weights(matrix, columns), strict=True))
 
-    def _compensated_copy(self, signal: Signal) -> int:
+    def _unmixing_weights(self, matrix: Spillover, columns: list[int]) -> Floats:
+        """Return dyes x all of the file's columns, given the column of each of the matrix's detectors."""
+        return matrix.unmixing_matrix().T @ np.eye(len(self._names))[columns]
+
+    def _compensated_column(self, signal: Signal) -> int:
         """Return a detector's column, choosing the compensated one in a file that holds both."""
         if already_compensated(self._names) and not COMPENSATED.match(signal.name):
             signal = Signal(f"Comp-{signal.name}", marker=signal.marker)
         return column_of(self._sample, signal)
 
+    def _mismatch(self, message: str, signal: Signal) -> CytoruleError:
+        return CytoruleError(
+            message, code="compensation_mismatch", sample=self._sample.name, channel=signal.name
+        )
+
 
 def column_of(sample: Sample, signal: Signal) -> int:
+    """Return the column with a signal's detector and marker, or refuse."""
     return match(sample, Channel(signal.name, signal.marker))
+
+
+def same_matrix(first: Spillover, second: Spillover) -> bool:
+    """Say whether two matrices agree, allowing for FlowJo's single precision and its spelling of names."""
+
+    def names(matrix: Spillover) -> tuple[list[str], list[str]]:
+        rows = [channel_key(matrix.channel_of(dye)) for dye in matrix.dyes]
+        return rows, [channel_key(detector) for detector in matrix.channels]
+
+    return names(first) == names(second) and np.allclose(first.matrix, second.matrix, rtol=1e-6, atol=1e-9)

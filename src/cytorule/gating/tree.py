@@ -1,142 +1,140 @@
-"""The gates that a file holds for one sample, in the file's order, before any is chosen."""
+"""The tree of populations: names, parents and paths, and the masks and frequencies that follow from them.
 
-from collections.abc import Iterable, Sequence
+Nothing here depends on how a population's cells are picked out, whether by a drawn gate or by a classifier.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from graphlib import CycleError, TopologicalSorter
+from functools import cached_property
 
-import msgspec
-from msgspec.structs import replace
+from msgspec import Struct
 
-from cytorule.data.sample import Sample
-from cytorule.errors import CytoruleError, refuse_all, unknown
-from cytorule.gating.axes import Matrix, Signal
-from cytorule.gating.clock import Clock
-from cytorule.gating.population import Gate, Population
-from cytorule.gating.regions import Boolean
+from cytorule.arrays import Mask
+from cytorule.errors import CytoruleError, unknown
 from cytorule.wording import listing
 
-MOST_GATES = 5000
-MOST_LEVELS = 100
-MOST_DRIFT = 0.05  # between a stored clock and the file's own, which then stands in for it in a shared gate
-
-# What a damaged description raises on its way to a region; LinAlgError is a ValueError.
-FAULTS = (ValueError, ArithmeticError)
+MOST_LEVELS = (
+    100  # far beyond any real gating; it bounds the length of the paths that a damaged file can make
+)
 
 
 @dataclass(frozen=True)
-class Node:
-    """A gate whose parent and operands are numbers in its tree, or the reason why it cannot be used."""
+class Frequency:
+    """The size of one population in one sample."""
 
     name: str
     path: str
-    gate: Gate | str
-    stored: int | None = None  # the count that FlowJo saved
+    events: int
+    parent_events: int  # for a population at the top of the tree, all events
+    all_events: int
+
+    @property
+    def of_parent(self) -> float | None:
+        """The share of its parent's events, or None if the parent is empty."""
+        return self.events / self.parent_events if self.parent_events else None
+
+    @property
+    def of_all(self) -> float | None:
+        """The share of the sample's events, or None if the sample is empty."""
+        return self.events / self.all_events if self.all_events else None
 
 
-@dataclass(frozen=True)
-class Tree:
-    source: str  # the name of the gate file
-    nodes: Sequence[Node]
-    matrices: tuple[Matrix, ...] = ()
-    caveat: str = ""  # what the user should know, to follow the name of the sample
-    acquired: bool = False  # borrowed, with a matrix that only came with that other sample
-    clock: Clock | None = None  # the one that FlowJo stored for this sample
+class PopulationTree(Struct, frozen=True, dict=True):
+    """A hierarchy of named populations. Siblings may overlap, and names may repeat.
+
+    A population is known by its number, which is its place in each of the attributes.
+
+    Attributes
+    ----------
+    names
+        Each population's own name, such as "CD4+".
+    parents
+        The number of each one's parent, or None at the top of the tree.
+    paths
+        The names from the top of the tree down to each one, such as "Live/T cells/CD4+".
+    """
+
+    names: tuple[str, ...]
+    parents: tuple[int | None, ...]
+    paths: tuple[str, ...]
+
+    @classmethod
+    def of(cls, names: Sequence[str], parents: Sequence[int | None]) -> "PopulationTree":
+        """Return the tree with these names and parents. A parent may be listed after its children."""
+        paths = ["/".join(names[each] for each in _lineage(parents, number)) for number in range(len(names))]
+        return cls(tuple(names), tuple(parents), tuple(paths))
 
     def matches(self, name: str) -> list[int]:
-        """Return the gates with this path; failing that, this name or end of a path; then ignoring case."""
-        for plain in (str, lambda text: text.strip().casefold()):
-            typed = plain(name)
-            whole = [n for n, node in enumerate(self.nodes) if plain(node.path) == typed.removeprefix("/")]
-            ends = [n for n, node in enumerate(self.nodes) if f"/{plain(node.path)}".endswith(f"/{typed}")]
-            named = [n for n in ends if len(plain(self.nodes[n].name)) <= len(typed)]
-            if found := whole or named:
-                return found
-        return []
+        """Return the populations that a user may mean by a name, a path or the end of a path.
 
-    def caveats(self, file: str) -> list[str]:
-        return [f"{file} {self.caveat}."] if self.caveat else []
+        Case and surrounding spaces are ignored only if nothing matches as it was typed.
+        """
+        return self._matches(name, str) or self._matches(name, lambda text: text.strip().casefold())
 
-    def find(self, name: str) -> int:
+    def _matches(self, name: str, normalise: Callable[[str], str]) -> list[int]:
+        typed = normalise(name)
+        paths = [normalise(path) for path in self.paths]
+        whole_paths = [number for number, path in enumerate(paths) if path == typed.removeprefix("/")]
+        if whole_paths:
+            return whole_paths
+        # A name may itself hold a slash, so the text must cover all of it: "CD8" does not mean "CD4/CD8".
+        return [
+            number
+            for number, path in enumerate(paths)
+            if f"/{path}".endswith(f"/{typed}") and len(typed) >= len(normalise(self.names[number]))
+        ]
+
+    def find(self, name: str, *, source: str) -> int:
+        """Return the one population that `name` means, or refuse. `source` names the file that holds the tree."""
         found = self.matches(name)
         if not found:
-            raise unknown("gate", name, (node.name for node in self.nodes), owner=self.source)
+            raise unknown("gate", name, self.names, owner=source)
         if len(found) > 1:
-            paths = listing(f"'{self.nodes[number].path}'" for number in found)
+            paths = listing(f"'{self.paths[number]}'" for number in found)
             raise CytoruleError(
-                f"{self.source} has {len(found)} gates called '{name}'. Give a path: {paths}."
+                f"{source} has {len(found)} gates called '{name}'. Give a path: {paths}.",
+                code="ambiguous_gate",
             )
         return found[0]
 
-    def select(self, wanted: Iterable[int]) -> tuple[Population, dict[int, int]]:
-        """Return the wanted gates with those they are built on, and each one's new number, or refuse."""
-        gates = self._needed(wanted)
-        try:
-            order = list(TopologicalSorter({n: gate.needs for n, gate in gates.items()}).static_order())
-        except CycleError as error:
-            names = listing(self.nodes[number].name for number in error.args[1][1:])
-            raise CytoruleError(f"{self.source}: these gates are built on each other: {names}.") from None
-        place = {number: new for new, number in enumerate(order)}
-        return Population(tuple(_renumbered(gates[n], place) for n in order), self.matrices), place
+    def masks(self, select: Callable[[int, Mapping[int, Mask]], Mask]) -> list[Mask]:
+        """Return which events belong to each population: those that it selects among its parent's.
 
-    def everything(self, sample: Sample) -> tuple[Population, dict[int, int]]:
-        """Like `select`, for all the gates as they apply to `sample`."""
-        if not self.nodes:
-            raise CytoruleError(f"{self.source} has no gates for {sample.name}.")
-        population, place = self.select(range(len(self.nodes)))
-        return self.timed(self.for_sample(population, sample), sample), place
+        `select` takes a population's number and the masks made so far, and returns a mask over all events.
+        It is called for the populations in order, except that a parent always comes before its children.
+        """
+        masks: dict[int, Mask] = {}
+        for number in self._parents_first:
+            selected = select(number, masks)
+            parent = self.parents[number]
+            masks[number] = selected if parent is None else selected & masks[parent]
+        return [masks[number] for number in range(len(self.names))]
 
-    def for_sample(self, population: Population, sample: Sample) -> Population:
-        """Return the population with a matrix that came with the file replaced by 'the file's own'."""
-        if not population.matrices:
-            return population
-        own = [
-            sample.spillover is not None and (self.acquired or matrix.matches(Matrix.of(sample.spillover)))
-            for matrix in population.matrices
-        ]
+    @cached_property
+    def _parents_first(self) -> list[int]:
+        lineages = (_lineage(self.parents, number) for number in range(len(self.names)))
+        return list(dict.fromkeys(number for lineage in lineages for number in lineage))
 
-        def changed(signal: Signal) -> Signal:
-            if isinstance(signal.compensation, int) and own[signal.compensation]:
-                return Signal(population.matrices[signal.compensation].detector(signal.name), "file")
-            return signal
-
-        return population.with_signals(changed)
-
-    def timed(self, population: Population, sample: Sample, *, roughly: bool = False) -> Population:
-        """Return the population on the stored clock, or as written if the file's own clock says the same."""
-        if self.clock is None or not population.clocked:
-            return population
-        own = Clock.of(sample)
-        same = self.clock.drift(own) <= MOST_DRIFT if roughly else self.clock.equals(own)
-        return population if same else population.timed(self.clock)
-
-    def _needed(self, wanted: Iterable[int]) -> dict[int, Gate]:
-        gates, problems = {}, []
-        queue = list(wanted)
-        seen = set(queue)
-        for number in queue:
-            node = self.nodes[number]
-            if isinstance(node.gate, str):
-                problems.append(f"gate '{node.path}' cannot be used: {node.gate}.")
-                continue
-            gates[number] = node.gate
-            queue += [need for need in dict.fromkeys(node.gate.needs) if need not in seen]
-            seen.update(node.gate.needs)
-        refuse_all(problems, where=self.source)
-        return gates
+    def frequencies(self, counts: Sequence[int], all_events: int) -> list[Frequency]:
+        """Return each population's frequency, given the events in each and in the whole sample."""
+        frequencies = []
+        for name, path, parent, events in zip(self.names, self.paths, self.parents, counts, strict=True):
+            parent_events = all_events if parent is None else counts[parent]
+            frequencies.append(Frequency(name, path, events, parent_events, all_events))
+        return frequencies
 
 
-def _renumbered(gate: Gate, place: dict[int, int]) -> Gate:
-    region = gate.region
-    if isinstance(region, Boolean):
-        region = replace(region, operands=tuple((place[n], negated) for n, negated in region.operands))
-    return replace(gate, region=region, parent=None if gate.parent is None else place[gate.parent])
+def _lineage(parents: Sequence[int | None], number: int) -> list[int]:
+    """Return a population's ancestors from the top of the tree down, and then the population itself.
 
-
-def fingerprint(gates: Tree | Population) -> bytes:
-    """Return what tells gates apart, since arrays do not compare as a whole."""
-    return msgspec.json.encode(gates, enc_hook=lambda array: array.tolist())
-
-
-def check_size(gates: int, levels: int) -> None:
-    if gates > MOST_GATES or levels > MOST_LEVELS:
-        raise ValueError(f"the limit is {MOST_GATES:,} gates for a sample, nested {MOST_LEVELS} deep")
+    In a damaged gate file a population can be its own ancestor. The walk then stops, so that the population
+    has a path by which to refuse it and the others stay usable.
+    """
+    lineage = [number]
+    while (parent := parents[lineage[-1]]) is not None and parent not in lineage:
+        lineage.append(parent)
+        if len(lineage) > MOST_LEVELS:
+            raise CytoruleError(
+                f"populations may be nested {MOST_LEVELS} deep at most", code="too_many_gates"
+            )
+    return lineage[::-1]

@@ -9,16 +9,24 @@ from lxml import etree
 from msgspec.structs import replace
 
 from cytorule.data.sample import Sample
+from cytorule.data.spillover import Spillover
 from cytorule.errors import CytoruleError
-from cytorule.gating import markup
-from cytorule.gating.axes import Axis, AxisScale, Biex, Hyperlog, Matrix, Signal
-from cytorule.gating.flowjo.reader import ACQUIRED, BINS
-from cytorule.gating.markup import DATA, GATING, NAMESPACES, TRANSFORMS, Element, add, add_grid
+from cytorule.face import option
+from cytorule.gating.flowjo.plots import ACQUISITION_MATRIX, PLOT_SIZE
+from cytorule.gating.geometry.axes import Axis, Signal
+from cytorule.gating.geometry.redrawing import redrawn
+from cytorule.gating.geometry.regions import Boolean, Box, Ellipsoid, Polygon, Shape
+from cytorule.gating.geometry.scales import AxisScale, Biex, Hyperlog
+from cytorule.gating.markup import elements
+from cytorule.gating.markup.elements import DATA, GATING, NAMESPACES, TRANSFORMS, Element, add, add_grid
+from cytorule.gating.markup.rulers import LN10, Ruler
 from cytorule.gating.population import Gate, Population
-from cytorule.gating.redrawing import redrawn
-from cytorule.gating.regions import Boolean, Box, Ellipsoid, Polygon, Shape
-from cytorule.gating.rulers import LN10, Ruler
+from cytorule.gating.signals import same_matrix
 from cytorule.preprocessing.scales import Arcsinh, Linear, Log, Logicle
+
+PLOT_MARGIN = 1.01  # a plot reaches a little beyond the outermost event, so that none lies on its edge
+MOST_LOG_DECADES = 12  # Gating-ML's log scale has no floor, and a plot must start somewhere
+UNCOUNTED = "-1"  # the count that FlowJo writes until it has one
 
 
 def workspace(
@@ -33,48 +41,58 @@ def workspace(
     show it on unless a polygon or ellipse needs another.
     """
     for gate in population.gates:
-        _check(gate)
+        _check_allowed(gate)
     plots = _plots(population, sample, ranges, scales)
+    matrix = _only_matrix(population, sample)
+
     root = etree.Element("Workspace", {"version": "20.0", "flowJoVersion": "10.6.2"}, nsmap=NAMESPACES)
     matrices = add(root, "Matrices")
-    everyone = add(add(root, "Groups"), "GroupNode", name="All Samples", owningGroup="All Samples")
-    add(add(add(everyone, "Group", name="All Samples"), "SampleRefs"), "SampleRef", sampleID="1")
+    group_node = add(add(root, "Groups"), "GroupNode", name="All Samples", owningGroup="All Samples")
+    group = add(group_node, "Group", name="All Samples")
+    add(add(group, "SampleRefs"), "SampleRef", sampleID="1")
     entry = add(add(root, "SampleList"), "Sample")
     add(entry, "DataSet", uri=f"file:{quote(sample.name)}", sampleID="1")
-    for parent in (matrices, entry):
-        _matrix(parent, population, sample)
+    if matrix is not None:
+        matrix_name = ACQUISITION_MATRIX if _uses_files_matrix(population) else "cytorule"
+        _add_matrix(matrices, matrix, matrix_name)
+        _add_matrix(entry, matrix, matrix_name)
+
     transformations = add(entry, "Transformations")
     for name, plot in plots.items():
+        add(_add_scale(transformations, plot, sample), DATA + "parameter", DATA, name=name)
         # Some readers look for a compensated channel's scale under the detector's name.
-        for each in [name, *{_spelt(plot.signals[0].name)} - plots.keys()]:
-            add(_scale(transformations, plot, sample), DATA + "parameter", DATA, name=each)
-    _keywords(add(entry, "Keywords"), sample)
+        detector = _flowjo_spelling(plot.signals[0].name)
+        if detector not in plots:
+            add(_add_scale(transformations, plot, sample), DATA + "parameter", DATA, name=detector)
+
+    _add_keywords(add(entry, "Keywords"), sample)
     title = sample.keywords.get("$FIL") or sample.name
-    count = str(sample.events if sample.kind != "array" else -1)
-    _populations(
-        add(entry, "SampleNode", name=title, owningGroup="", count=count, sampleID="1"), population, plots
-    )
-    return markup.dumps(root)
+    count = UNCOUNTED if sample.kind == "array" else str(sample.events)
+    sample_node = add(entry, "SampleNode", name=title, owningGroup="", count=count, sampleID="1")
+    _add_populations(sample_node, population, plots)
+    return elements.dumps(root)
 
 
-def _check(gate: Gate) -> None:
-    region = gate.region
-    if isinstance(region, Boolean):
-        problem = len(region.operands) > 1 and any(negated for _, negated in region.operands)
-        what = "mixes gates with their complements"
+def _check_allowed(gate: Gate) -> None:
+    if isinstance(gate.region, Boolean) and len(gate.region.operands) > 1 and gate.region.has_negation:
+        problem = "mixes gates with their complements"
+    elif len(gate.axes) > 2:
+        problem = "is drawn on more than two channels"
+    elif any(len(axis.signals) > 1 for axis in gate.axes):
+        problem = "is drawn on a ratio"
     else:
-        problem = len(region.axes) > 2 or any(len(axis.signals) > 1 for axis in region.axes)
-        what = "is drawn on more than two channels" if len(region.axes) > 2 else "is drawn on a ratio"
-    if problem:
-        raise CytoruleError(f"Gate '{gate.name}' {what}, which FlowJo does not allow.")
+        return
+    raise CytoruleError(f"Gate '{gate.name}' {problem}, which FlowJo does not allow.", code="cannot_export")
 
 
-def _spelt(name: str) -> str:
-    return name.replace("/", "_")  # as FlowJo does
+def _flowjo_spelling(name: str) -> str:
+    """FlowJo writes a slash in a channel's name as an underscore."""
+    return name.replace("/", "_")
 
 
 def _name(signal: Signal) -> str:
-    return _spelt(signal.name) if signal.compensation == "none" else f"Comp-{_spelt(signal.name)}"
+    name = _flowjo_spelling(signal.name)
+    return name if signal.compensation == "none" else f"Comp-{name}"
 
 
 def _gain(sample: Sample, signal: Signal) -> float:
@@ -87,10 +105,13 @@ def _plots(
     ranges: Mapping[Signal, tuple[float, float]],
     scales: Mapping[Signal, AxisScale],
 ) -> dict[str, Axis]:
-    """FlowJo has one scale for each channel. The last gate that depends on a scale sets it."""
+    """Return the axis on which to show each channel, by FlowJo's name for it.
+
+    FlowJo has one scale for each channel, so of the axes that are listed here for a channel the last one wins.
+    """
     axes = [Axis(signal, scale) for signal, scale in scales.items() if signal in ranges]
     axes += [axis for gate in population.gates if not isinstance(gate.region, Box) for axis in gate.axes]
-    # FlowJo does not divide by $PnG, and only a linear scale can be told to.
+    # We divide values by their $PnG gain and FlowJo does not. Only its linear scale has a setting to do so.
     axes += [Axis(signal) for signal in ranges if _gain(sample, signal) != 1]
     return {_name(axis.signals[0]): _framed(axis, *ranges[axis.signals[0]]) for axis in axes}
 
@@ -99,16 +120,21 @@ def _framed(axis: Axis, least: float, greatest: float) -> Axis:
     """Return the axis with the edges that FlowJo needs: its own, or else ones that leave no event off scale."""
     if axis.low is not None and axis.high is not None and not isinstance(axis.scale, Hyperlog):
         return axis
-    low = 1.01 * min(least, 0)
-    high = max(1.01 * greatest, -2 * low) or 1.0
-    match scale := axis.scale:
+    low = PLOT_MARGIN * min(least, 0)
+    high = max(PLOT_MARGIN * greatest, -2 * low)  # so that most of the plot is positive
+    if high == 0:
+        high = 1.0
+    scale = axis.scale
+    match scale:
         case Log(floor):
-            low = max(axis.low or floor, high * 1e-12)
+            low = max(axis.low or floor, high * 10.0**-MOST_LOG_DECADES)
             high = max(high, 10 * low)
         case Logicle(t, w, m, a) | Hyperlog(t, w, m, a):
-            scale = Logicle(max(t, high), w, m + math.log10(max(t, high) / t), a)
-            short = -(scale.m + a) * min(scale.forward([low])[0], 0)
-            scale = replace(scale, a=float(min(a + short, scale.m - 2 * w)))
+            # Add decades at the top, and then as many at the bottom as are needed and allowed.
+            top = max(t, high)
+            scale = Logicle(top, w, m + math.log10(top / t), a)
+            missing_decades = -(scale.m + a) * min(scale.forward([low])[0], 0)
+            scale = replace(scale, a=float(min(a + missing_decades, scale.m - 2 * w)))
             low, high = scale.inverse([0, 1]).tolist()
     return Axis(axis.source, scale, low, high)
 
@@ -117,13 +143,13 @@ def _ruler(plot: Axis) -> Ruler:
     return Ruler(plot.scale, plot.low or 0.0, plot.high or 0.0)
 
 
-def _scale(parent: Element, plot: Axis, sample: Sample) -> Element:
+def _add_scale(parent: Element, plot: Axis, sample: Sample) -> Element:
     low, high = _ruler(plot).bottom, _ruler(plot).top
     numbers: dict[str, str | float]
     match plot.scale:
         case Linear():
             element = add(parent, TRANSFORMS + "linear", TRANSFORMS, minRange=low, maxRange=high)
-            markup.put(element, "gain", 1 / _gain(sample, plot.signals[0]))
+            elements.put(element, "gain", 1 / _gain(sample, plot.signals[0]))
             return element
         case Log():
             return add(parent, TRANSFORMS + "log", TRANSFORMS, offset=low, decades=math.log10(high / low))
@@ -134,28 +160,37 @@ def _scale(parent: Element, plot: Axis, sample: Sample) -> Element:
             tag, numbers = "biex", {"maxRange": top, "neg": extra, "width": width, "pos": decades}
         case Logicle(t, w, m, a) | Hyperlog(t, w, m, a):
             tag, numbers = "logicle", {"T": t, "A": a, "W": w, "M": m}
-    return add(parent, TRANSFORMS + tag, TRANSFORMS, length=str(BINS), **numbers)
+    return add(parent, TRANSFORMS + tag, TRANSFORMS, length=str(PLOT_SIZE), **numbers)
 
 
-def _matrix(parent: Element, population: Population, sample: Sample) -> None:
+def _uses_files_matrix(population: Population) -> bool:
+    return any(signal.compensation == "file" for signal in population.signals())
+
+
+def _only_matrix(population: Population, sample: Sample) -> Spillover | None:
+    """Return the matrix that compensates the gates, if any does, or refuse if there is not exactly one."""
     matrices = list(population.matrices)
-    own = any(signal.compensation == "file" for signal in population.signals())
-    if own:
+    if _uses_files_matrix(population):
         if sample.spillover is None:
             raise CytoruleError(
-                "A workspace holds its sample's spillover matrix. Add --sample FILE, an FCS file that has one."
+                f"A workspace holds its sample's spillover matrix. Give {option('sample')} an FCS file that has one.",
+                code="sample_needed",
+                parameter="sample",
             )
-        matrices.insert(0, Matrix.of(sample.spillover))
+        matrices.insert(0, sample.spillover)
     if not matrices:
-        return
-    matrix, *others = matrices
-    if not all(matrix.matches(other) for other in others):
+        return None
+    if not all(same_matrix(matrices[0], other) for other in matrices[1:]):
         raise CytoruleError(
             "The parent gate and the rule use different compensation matrices, and FlowJo gives a sample one. "
-            "Fit with the workspace's matrix as --compensation."
+            f"Fit with the workspace's matrix as {option('compensation')}.",
+            code="cannot_export",
         )
-    name = ACQUIRED if own else "cytorule"
-    spectral = str(int(len(matrix.dyes) < len(matrix.detectors)))
+    return matrices[0]
+
+
+def _add_matrix(parent: Element, matrix: Spillover, name: str) -> None:
+    spectral = "0" if matrix.is_square else "1"
     element = add(
         parent, TRANSFORMS + "spilloverMatrix", name=name, prefix="Comp-", suffix="", spectral=spectral
     )
@@ -163,70 +198,88 @@ def _matrix(parent: Element, population: Population, sample: Sample) -> None:
         {"status": "FINALIZED", "weightOptAlgorithmType": "OLS", TRANSFORMS + "id": "matrix"}
     )
     parameters = add(element, DATA + "parameters")
-    for dye, spectrum in zip(map(_spelt, matrix.dyes), matrix.spectra, strict=True):
-        add(parameters, DATA + "parameter", DATA, name=dye)
-        row = add(element, TRANSFORMS + "spillover", DATA, parameter=dye)
-        for detector, value in zip(map(_spelt, matrix.detectors), spectrum, strict=True):
-            markup.put(
-                add(row, TRANSFORMS + "coefficient", DATA, parameter=detector), TRANSFORMS + "value", value
-            )
+    for dye, spectrum in zip(matrix.dyes, matrix.matrix, strict=True):
+        add(parameters, DATA + "parameter", DATA, name=_flowjo_spelling(dye))
+        row = add(element, TRANSFORMS + "spillover", DATA, parameter=_flowjo_spelling(dye))
+        for detector, value in zip(matrix.channels, spectrum, strict=True):
+            coefficient = add(row, TRANSFORMS + "coefficient", DATA, parameter=_flowjo_spelling(detector))
+            elements.put(coefficient, TRANSFORMS + "value", value)
 
 
-def _keywords(parent: Element, sample: Sample) -> None:
-    """Only what describes the channels: nothing about the patient."""
+def _add_keywords(parent: Element, sample: Sample) -> None:
+    """Add only the keywords that describe the channels. The others may identify a patient."""
     keywords = {"$PAR": str(len(sample.channels)), "$TIMESTEP": sample.keywords.get("$TIMESTEP")}
     for number, channel in enumerate(sample.channels, 1):
-        keywords |= {f"$P{number}N": _spelt(channel.name), f"$P{number}S": channel.label}
-        keywords[f"$P{number}G"] = sample.keywords.get(f"$P{number}G") if channel.gain != 1 else None
+        keywords[f"$P{number}N"] = _flowjo_spelling(channel.name)
+        keywords[f"$P{number}S"] = channel.label
+        if channel.gain != 1:
+            keywords[f"$P{number}G"] = sample.keywords.get(f"$P{number}G")
     for name, value in keywords.items():
         if value:
             add(parent, "Keyword", name=name, value=value)
 
 
-def _populations(top: Element, population: Population, plots: Mapping[str, Axis]) -> None:
-    nodes: dict[int | None, Element] = {None: top}
-    paths: dict[int | None, list[str]] = {None: []}
+def _add_populations(sample_node: Element, population: Population, plots: Mapping[str, Axis]) -> None:
+    paths = population.tree().paths
+    nodes: list[Element] = []
     for number, gate in enumerate(population.gates):
-        above, name, region = nodes[gate.parent], gate.name, gate.region
-        if (children := above.find("Subpopulations")) is None:
-            children = add(above, "Subpopulations")
-        tag = "Population"
-        if isinstance(region, Boolean):
-            tag = "NotNode" if region.operands[0][1] else f"{region.operation.title()}Node"
-        node = nodes[number] = add(children, tag, name=name, owningGroup="", expanded="1", count="-1")
-        paths[number] = [*paths[gate.parent], name]
-        if isinstance(region, Boolean):
+        parent_node = sample_node if gate.parent is None else nodes[gate.parent]
+        siblings = parent_node.find("Subpopulations")
+        if siblings is None:
+            siblings = add(parent_node, "Subpopulations")
+        node = add(siblings, _node_tag(gate), name=gate.name, owningGroup="", expanded="1", count=UNCOUNTED)
+        nodes.append(node)
+        if isinstance(gate.region, Boolean):
             dependents = add(node, "Dependents")
-            for operand, _ in region.operands:
-                add(dependents, "Dependent", name="/".join(paths[operand]))
+            for operand, _ in gate.region.operands:
+                add(dependents, "Dependent", name=paths[operand])
         else:
-            parent = None if gate.parent is None else f"ID{gate.parent + 1}"
-            shape = _shape(add(node, "Gate", GATING, id=f"ID{number + 1}", parent_id=parent), region, plots)
-            shape.attrib.update({"eventsInside": str(int(not gate.outside)), "userDefined": "1"})
+            parent_id = None if gate.parent is None else f"ID{gate.parent + 1}"
+            gate_element = add(node, "Gate", GATING, id=f"ID{number + 1}", parent_id=parent_id)
+            shape = _add_shape(gate_element, gate.region, plots)
+            shape.attrib.update({"eventsInside": "0" if gate.outside else "1", "userDefined": "1"})
 
 
-def _shape(parent: Element, shape: Shape, plots: Mapping[str, Axis]) -> Element:
+def _node_tag(gate: Gate) -> str:
+    if not isinstance(gate.region, Boolean):
+        return "Population"
+    if gate.region.has_negation:
+        return "NotNode"
+    return "OrNode" if gate.region.operation == "or" else "AndNode"
+
+
+def _add_shape(parent: Element, shape: Shape, plots: Mapping[str, Axis]) -> Element:
     names = [_name(axis.signals[0]) for axis in shape.axes]
-    if not isinstance(shape, Box):
-        shape = redrawn(shape, [plots[name] for name in names])
-    element = add(parent, GATING + ("Rectangle" if isinstance(shape, Box) else type(shape).__name__) + "Gate")
-    for side, name in enumerate(names):
-        limits = {"min": shape.low[side], "max": shape.high[side]} if isinstance(shape, Box) else {}
-        add(add(element, GATING + "dimension", GATING, **limits), DATA + "fcs-dimension", DATA, name=name)
+    if isinstance(shape, Box):
+        element = add(parent, GATING + "RectangleGate")
+        for name, low, high in zip(names, shape.low, shape.high, strict=True):
+            dimension = add(element, GATING + "dimension", GATING, min=low, max=high)
+            add(dimension, DATA + "fcs-dimension", DATA, name=name)
+        return element
+
+    shape = redrawn(shape, [plots[name] for name in names])
+    element = add(parent, GATING + ("PolygonGate" if isinstance(shape, Polygon) else "EllipsoidGate"))
+    for name in names:
+        add(add(element, GATING + "dimension"), DATA + "fcs-dimension", DATA, name=name)
     if isinstance(shape, Polygon):
-        values = [axis.scale.inverse(xs) for axis, xs in zip(shape.axes, shape.vertices.T, strict=True)]
+        values = [
+            axis.scale.inverse(column) for axis, column in zip(shape.axes, shape.vertices.T, strict=True)
+        ]
         add_grid(element, GATING + "vertex", GATING + "coordinate", np.column_stack(values))
-    elif isinstance(shape, Ellipsoid):
-        _ellipse(element, shape, [_ruler(plots[name]) for name in names])
+    else:
+        _add_ellipse(element, shape, [_ruler(plots[name]) for name in names])
     return element
 
 
-def _ellipse(element: Element, shape: Ellipsoid, rulers: list[Ruler]) -> None:
-    start, span = np.array([(ruler.start, ruler.span / BINS) for ruler in rulers]).T
+def _add_ellipse(element: Element, shape: Ellipsoid, rulers: list[Ruler]) -> None:
+    """Add the two foci and the ends of both axes, in the plot's coordinates."""
+    start, span = np.array([(ruler.start, ruler.span / PLOT_SIZE) for ruler in rulers]).T
     centre = (shape.centre - start) / span
+    # The eigenvalues are the squared lengths of the half-axes, the shorter first.
     squares, directions = np.linalg.eigh(shape.limit * shape.covariance / np.outer(span, span))
+    short_squared, long_squared = squares
     short, long = (directions * np.sqrt(squares)).T
-    focus = directions[:, 1] * math.sqrt(squares[1] - squares[0])
-    markup.put(element, GATING + "distance", 2 * math.sqrt(squares[1]))
-    for tag, offsets in (("foci", [focus, -focus]), ("edge", [long, -long, short, -short])):
+    to_focus = directions[:, 1] * math.sqrt(long_squared - short_squared)
+    elements.put(element, GATING + "distance", 2 * math.sqrt(long_squared))
+    for tag, offsets in (("foci", [to_focus, -to_focus]), ("edge", [long, -long, short, -short])):
         add_grid(add(element, GATING + tag), GATING + "vertex", GATING + "coordinate", centre + offsets)

@@ -6,15 +6,19 @@ import re
 import numpy as np
 from lxml import etree
 
-from cytorule.gating import markup
-from cytorule.gating.axes import Axis, Biex, Hyperlog, Matrix, Ratio, Signal, scaled
-from cytorule.gating.markup import DATA, GATING, NAMESPACES, TRANSFORMS, Element, add, add_grid
+from cytorule.data.spillover import Spillover
+from cytorule.gating.geometry.axes import Axis, Ratio, Signal
+from cytorule.gating.geometry.redrawing import redrawn
+from cytorule.gating.geometry.regions import Boolean, Box, Ellipsoid, Polygon, Region
+from cytorule.gating.geometry.scales import Biex, Hyperlog, scaled
+from cytorule.gating.markup import elements
+from cytorule.gating.markup.elements import DATA, GATING, NAMESPACES, TRANSFORMS, Element, add, add_grid
+from cytorule.gating.markup.rulers import LN10
 from cytorule.gating.population import Gate, Population
-from cytorule.gating.redrawing import redrawn
-from cytorule.gating.regions import Boolean, Box, Ellipsoid, Polygon, Region
-from cytorule.gating.rulers import LN10
 from cytorule.io.outputs import distinct_names
 from cytorule.preprocessing.scales import Arcsinh, Linear, Log, Logicle
+
+BELOW_EVERY_EVENT = -1e300  # the lower limit of an unlimited range, since the standard requires one limit
 
 
 def gatingml(population: Population) -> bytes:
@@ -22,32 +26,43 @@ def gatingml(population: Population) -> bytes:
     return _Writer(population).document()
 
 
+def _gate_ids(gates: tuple[Gate, ...]) -> list[str]:
+    """Return a distinct XML id for each gate. None holds a full stop, so other elements' ids can use one."""
+    ids = []
+    for gate in gates:
+        key = re.sub(r"\W", "_", gate.name, flags=re.ASCII)
+        ids.append(key if key[:1].isalpha() else f"gate_{key}")
+    # Where names repeat, the last gate keeps the plain one, since that is the population to be found.
+    return distinct_names(ids[::-1])[::-1]
+
+
 class _Writer:
     def __init__(self, population: Population):
         self.population = population
         self.root = etree.Element(GATING + "Gating-ML", nsmap=NAMESPACES)
-        self.transforms: dict[Axis | Ratio, str] = {}
-        # Ids with a full stop are ours alone. The last gate has first choice of the others.
-        stems = [re.sub(r"\W", "_", gate.name, flags=re.ASCII) for gate in reversed(population.gates)]
-        self.ids = distinct_names([stem if stem[:1].isalpha() else f"gate_{stem}" for stem in stems])[::-1]
+        self.transforms: dict[Axis | Ratio, str] = {}  # the id of each that has been written
+        self.ids = _gate_ids(population.gates)
 
     def document(self) -> bytes:
         for number, matrix in enumerate(self.population.matrices):
             self._matrix(matrix, f"matrix.{number + 1}")
         for gate, key in zip(self.population.gates, self.ids, strict=True):
-            if gate.outside:
+            if gate.outside:  # the standard can say this only as the NOT of another gate
                 self._gate(gate, f"{gate.name} (excluded)", f"{key}.excluded")
                 element = self._start("BooleanGate", gate, gate.name, key)
                 add(add(element, GATING + "not"), GATING + "gateReference", GATING, ref=f"{key}.excluded")
             else:
                 self._gate(gate, gate.name, key)
+        # Put the matrices and scales before the gates that refer to them.
         self.root[:] = sorted(self.root, key=lambda element: element.tag.startswith(GATING))
-        return markup.dumps(self.root)
+        return elements.dumps(self.root)
 
     def _start(self, tag: str, gate: Gate, name: str, key: str) -> Element:
+        """Append a gate's element, with its id, parent and name but no region yet."""
         parent = None if gate.parent is None else self.ids[gate.parent]
         element = add(self.root, GATING + tag, GATING, id=key, parent_id=parent)
-        add(add(add(element, DATA + "custom_info"), "cytorule"), "name").text = markup.legible(name)
+        info = add(add(element, DATA + "custom_info"), "cytorule")
+        add(info, "name").text = elements.legible(name)
         return element
 
     def _gate(self, gate: Gate, name: str, key: str) -> None:
@@ -55,8 +70,9 @@ class _Writer:
             case Box(axes, lows, highs):
                 element = self._start("RectangleGate", gate, name, key)
                 for axis, low, high in zip(axes, lows, highs, strict=True):
-                    unbounded = low is None and high is None  # the standard wants one limit at least
-                    self._dimension(element, axis, min=-1e300 if unbounded else low, max=high)
+                    if low is None and high is None:
+                        low = BELOW_EVERY_EVENT
+                    self._dimension(element, axis, min=low, max=high)
             case Polygon(axes, vertices):
                 element = self._start("PolygonGate", gate, name, key)
                 for axis in axes:
@@ -73,17 +89,23 @@ class _Writer:
                 add(element, GATING + "distanceSquare", DATA, value=limit)
             case Boolean(operation, operands):
                 joined = add(self._start("BooleanGate", gate, name, key), GATING + operation)
-                for number, negated in operands * (2 if len(operands) == 1 else 1):  # the schema wants two
+                if (
+                    len(operands) == 1
+                ):  # the schema requires two, and a gate combined with itself is unchanged
+                    operands = (operands[0], operands[0])
+                for number, negated in operands:
                     complement = {"use-as-complement": "true" if negated else None}
                     add(joined, GATING + "gateReference", GATING, ref=self.ids[number], **complement)
 
     def _dimension(self, gate: Element, axis: Axis, **limits: float | None) -> None:
         compensation = axis.signals[0].compensation
+        if isinstance(compensation, int):
+            matrix_id = f"matrix.{compensation + 1}"
+        else:
+            matrix_id = "FCS" if compensation == "file" else "uncompensated"
         references = {
-            "compensation-ref": {"none": "uncompensated", "file": "FCS"}[compensation]
-            if isinstance(compensation, str)
-            else f"matrix.{compensation + 1}",
-            "transformation-ref": None if axis == Axis(axis.source) else self._transform(axis),
+            "compensation-ref": matrix_id,
+            "transformation-ref": None if axis.is_plain else self._transform(axis),
         }
         element = add(gate, GATING + "dimension", GATING, **references, **limits)
         if isinstance(axis.source, Signal):
@@ -98,6 +120,7 @@ class _Writer:
         add(parent, DATA + "fcs-dimension", DATA, name=name)
 
     def _transform(self, what: Axis | Ratio) -> str:
+        """Return the id of the transformation for a scale or a ratio, writing it if it is new."""
         if what not in self.transforms:
             key = self.transforms[what] = f"scale.{len(self.transforms) + 1}"
             element = add(self.root, TRANSFORMS + "transformation", TRANSFORMS, id=key)
@@ -109,23 +132,23 @@ class _Writer:
                 _scale(element, what)
         return self.transforms[what]
 
-    def _matrix(self, matrix: Matrix, key: str) -> None:
+    def _matrix(self, matrix: Spillover, key: str) -> None:
         element = add(self.root, TRANSFORMS + "spectrumMatrix", TRANSFORMS, id=key)
         dyes = [_dye(matrix, dye) for dye in matrix.dyes]
-        for tag, names in (("fluorochromes", dyes), ("detectors", matrix.detectors)):
+        for tag, names in (("fluorochromes", dyes), ("detectors", matrix.channels)):
             listed = add(element, TRANSFORMS + tag)
             for name in names:
                 add(listed, DATA + "fcs-dimension", DATA, name=name)
-        add_grid(element, TRANSFORMS + "spectrum", TRANSFORMS + "coefficient", matrix.spectra, TRANSFORMS)
+        add_grid(element, TRANSFORMS + "spectrum", TRANSFORMS + "coefficient", matrix.matrix, TRANSFORMS)
 
 
-def _dye(matrix: Matrix, dye: str) -> str:
-    """The standard keeps the names of dyes apart from those of detectors."""
-    return f"Comp-{dye}" if dye in matrix.detectors else dye
+def _dye(matrix: Spillover, dye: str) -> str:
+    """Return the name to write for a dye, which the standard does not allow to be a detector's."""
+    return f"Comp-{dye}" if dye in matrix.channels else dye
 
 
 def _scale(transformation: Element, axis: Axis) -> None:
-    """Add the standard's scale with the parameters that make it equal ours."""
+    """Add the standard's scale, with parameters chosen so that its coordinates equal the positions on our axis."""
     match axis.scale:
         case Linear():
             add(transformation, TRANSFORMS + "flin", TRANSFORMS, T=1, A=0)
@@ -139,11 +162,16 @@ def _scale(transformation: Element, axis: Axis) -> None:
             )
     for name, edge in (("boundMin", axis.low), ("boundMax", axis.high)):
         if edge is not None:
-            markup.put(transformation, TRANSFORMS + name, scaled(axis.scale, np.array([edge]))[0])
+            elements.put(transformation, TRANSFORMS + name, scaled(axis.scale, np.array([edge]))[0])
 
 
 def _expressible(region: Region) -> Region:
-    """Leave FlowJo's own scale, and for polygons the piling of events on edges, which some readers ignore."""
+    """Return a region that every reader of Gating-ML will understand alike.
+
+    It is redrawn without FlowJo's biexponential scale, which the standard lacks, and without piling events on
+    the edges of the plot, which some readers ignore. Only a log scale keeps its lower edge, since values of 0
+    and less have no other place on it.
+    """
     if not isinstance(region, Polygon | Ellipsoid):
         return region
     axes = []

@@ -1,158 +1,201 @@
 """A model as gates: its parent, then its rule in the shapes that gate files have."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
 from cytorule.arrays import Floats
-from cytorule.cells.methods import gates as gate_rule
+from cytorule.cells.methods.gates import BoxOutline, ConvexGate, GateRule
 from cytorule.cells.model import CellModel
 from cytorule.cells.rules import LinearRule, RiskRule
 from cytorule.classifiers.scores import Gaussians, LinearScores
 from cytorule.data.sample import Sample
 from cytorule.data.spillover import Spillover, already_compensated
 from cytorule.errors import CytoruleError
-from cytorule.gating.axes import Axis, Matrix, Signal
+from cytorule.gating.geometry.axes import Axis, Signal
+from cytorule.gating.geometry.redrawing import REACH, UNDER_FLOOR
+from cytorule.gating.geometry.regions import Box, Ellipsoid, Interval, Polygon, Shape
 from cytorule.gating.population import Gate, Population
-from cytorule.gating.redrawing import REACH
-from cytorule.gating.regions import Box, Ellipsoid, Polygon, Shape
 from cytorule.io.outputs import distinct_names
+from cytorule.preprocessing.compensation import detector_columns
 from cytorule.preprocessing.scales import Log
 
 # A gate includes its edge, but an event whose score equals the cutoff is not kept, and the cutoff is often
 # the score of an event. So edges move inwards by more than rounding and less than any measurement resolves.
 NUDGE = 1e-9
-RADIUS = 1e8  # in standard deviations; bending and rounding then each move the plane by about 1e-7 of one
+
+# The radius, in standard deviations, of the sphere that stands in for a plane. A smaller one would curve away
+# from the plane and a larger one would be lost to rounding; here each error is about 1e-7 standard deviations.
+RADIUS = 1e8
+LANDMARK_SDS = 5  # a channel's outermost landmarks are about this many standard deviations apart
 
 
 @dataclass(frozen=True)
 class _Quadratic:
-    """`constant + slope · x − ½ x · bend · x`, which is positive where events are kept."""
+    """`constant + slope · x − ½ x · curvature · x`, which is positive where events are kept."""
 
     constant: float
     slope: Floats
-    bend: Floats
+    curvature: Floats
+
+
+class _Drawing(NamedTuple):
+    shapes: list[Shape]  # each applied to the events that pass the one before
+    outside: bool = False  # whether the kept events are those outside the shape
 
 
 def model_axes(model: CellModel, sample: Sample) -> list[Axis]:
     """Return the model's channels as axes, under the sample's names."""
-    pre, earlier = model.preprocessing, len(model.parent.matrices) if model.parent else 0
-    binding = pre.bind(sample)
-    names, spillover = [sample.channels[column].name for column in binding.columns], binding.spillover
-    if isinstance(pre.compensation, Spillover) and spillover is not None:
-        dyes = dict(zip(spillover.unmixing(sample)[0], spillover.channels, strict=True))
-        columns = zip(binding.columns, names, strict=True)
-        signals = [Signal(dyes[c], earlier) if c in dyes else Signal(name) for c, name in columns]
+    preprocessing = model.preprocessing
+    binding = preprocessing.bind(sample)
+    names = [sample.channels[column].name for column in binding.columns]
+    matrix = binding.spillover
+    if isinstance(preprocessing.compensation, Spillover) and matrix is not None:
+        # The model has a matrix of its own, which `as_gates` puts after those of the parent.
+        number = 0 if model.parent is None else len(model.parent.matrices)
+        column_of = dict(zip(matrix.channels, detector_columns(sample, matrix), strict=True))
+        dye_in = {column_of[matrix.channel_of(dye)]: dye for dye in matrix.dyes}
+        signals = [
+            Signal(dye_in[column], number) if column in dye_in else Signal(name)
+            for column, name in zip(binding.columns, names, strict=True)
+        ]
     else:
-        compensated = pre.from_tables or (pre.compensation == "auto" and pre.compensated)
-        expected = compensated and not already_compensated(names)
-        signals = [Signal(name, "file" if spillover is not None or expected else "none") for name in names]
+        # Even if this sample has no matrix, a rule for compensated values must ask other files for theirs.
+        learnt_compensated = preprocessing.from_tables or (
+            preprocessing.compensation == "auto" and preprocessing.compensated
+        )
+        needs_matrix = matrix is not None or (learnt_compensated and not already_compensated(names))
+        signals = [Signal(name, "file" if needs_matrix else "none") for name in names]
     return [
-        Axis(signal, scale, scale.floor if isinstance(scale, Log) else None)
-        for signal, scale in zip(signals, pre.scales, strict=True)
+        Axis(signal, scale, low=scale.floor if isinstance(scale, Log) else None)
+        for signal, scale in zip(signals, preprocessing.scales, strict=True)
     ]
 
 
 def as_gates(model: CellModel, axes: list[Axis]) -> Population:
     """Return the gates that hold the events which the model keeps, the last called `keep`, or refuse."""
-    gates = list(model.parent.gates) if model.parent else []
-    matrices = model.parent.matrices if model.parent else ()
-    if isinstance(given := model.preprocessing.compensation, Spillover):
-        matrices += (Matrix.of(given),)
-    shapes, outside = _shapes(model, axes)
+    gates = [] if model.parent is None else list(model.parent.gates)
+    matrices = () if model.parent is None else model.parent.matrices
+    if isinstance(model.preprocessing.compensation, Spillover):
+        matrices += (model.preprocessing.compensation,)
+    shapes, outside = _drawing(model, axes)
+    sources = [axis.source for axis in axes]
     for number, shape in enumerate(shapes, 1):
-        markers = [model.preprocessing.names[[a.source for a in axes].index(x.source)] for x in shape.axes]
+        markers = [model.preprocessing.names[sources.index(axis.source)] for axis in shape.axes]
         name = "keep" if number == len(shapes) else f"{number} {' vs '.join(markers)}"
         gates.append(Gate(name, shape, len(gates) - 1 if gates else None, outside))
+
+    # Repeated names are numbered from the last gate back, so that ours is the one that is called `keep`.
     names = distinct_names([gate.name for gate in reversed(gates)])[::-1]
     gates = [replace(gate, name=name) for gate, name in zip(gates, names, strict=True)]
-    return Population(tuple(gates), matrices).with_signals(lambda signal: signal)
+    return Population(tuple(gates), matrices).with_signals(lambda signal: signal)  # drops an unused matrix
 
 
-def _shapes(model: CellModel, axes: list[Axis]) -> tuple[list[Shape], bool]:
-    """Return the rule's shapes in order, and whether the kept events are those outside."""
+def _refusal(message: str) -> CytoruleError:
+    return CytoruleError(message, code="cannot_export", parameter="to")
+
+
+def _drawing(model: CellModel, axes: list[Axis]) -> _Drawing:
     cutoff = model.cutoff + NUDGE * max(1, abs(model.cutoff))
-    if isinstance(model.rule, gate_rule.GateRule):
-        return [_outlined(gate, cutoff, model, axes) for gate in model.rule.gates], False
+    if isinstance(model.rule, GateRule):
+        return _Drawing([_outlined(gate, cutoff, model, axes) for gate in model.rule.gates])
     rule = _quadratic(model.rule, cutoff)
-    if rule.bend.any():
-        shape, outside = _ellipsoid(rule, axes)
-        return [shape], outside
+    if rule.curvature.any():
+        return _ellipsoid(rule, axes)
     used = np.flatnonzero(rule.slope)
+    if len(used) == 0:
+        raise _refusal("This rule does not depend on any channel.")
     if len(used) > 2:
-        return [_plane(rule, model.reference.landmarks, axes)], False
-    if not len(used):
-        raise CytoruleError("This rule does not depend on any channel.")
-    side = gate_rule.ConvexGate(tuple(used.tolist()), rule.slope[None, used], np.array([rule.constant]))
-    return [_outlined(side, 0.0, model, axes)], False
+        return _Drawing([_plane(rule, model.reference.landmarks, axes)])
+    one_side = ConvexGate(tuple(used.tolist()), rule.slope[None, used], np.array([rule.constant]))
+    return _Drawing([_outlined(one_side, 0.0, model, axes)])
 
 
 def _quadratic(rule: LinearRule | RiskRule, cutoff: float) -> _Quadratic:
+    """Return the rule's score less the cutoff, or refuse a rule whose score is not quadratic."""
     flat = np.zeros((rule.width, rule.width))
     if isinstance(rule, LinearRule):
         return _Quadratic(rule.intercept - cutoff, rule.weights, flat)
     likelihoods = rule.likelihoods
     if not isinstance(likelihoods, LinearScores | Gaussians):
-        raise CytoruleError("No gate has the shape of a flexible rule.")
+        raise _refusal("No gate has the shape of a flexible rule.")
     if np.count_nonzero(rule.discarding) > 1 or np.count_nonzero(rule.keeping) > 1:
-        raise CytoruleError("No gate has the shape of a rule that weighs more than two classes.")
+        raise _refusal("No gate has the shape of a rule that weighs more than two classes.")
+
+    # With two classes, the score is the log of the ratio of their costs, plus the wanted class's log likelihood,
+    # less the other's.
     signs = np.sign(rule.discarding[0]) - np.sign(rule.keeping[0])  # 1 for the wanted class, −1 for the other
     constant = np.log(rule.discarding.sum() / rule.keeping.sum()) - cutoff
     if isinstance(likelihoods, LinearScores):
         return _Quadratic(constant + likelihoods.intercepts @ signs, likelihoods.weights @ signs, flat)
+
+    # A Gaussian with mean m and precision P has the log likelihood (offset − ½ m·Pm) + Pm·x − ½ x·Px.
     precisions = likelihoods.whiteners @ likelihoods.whiteners.transpose(0, 2, 1)
     slopes = np.einsum("kij,kj->ki", precisions, likelihoods.means)
-    heights = likelihoods.offsets - (slopes * likelihoods.means).sum(axis=1) / 2
-    return _Quadratic(constant + heights @ signs, signs @ slopes, np.tensordot(signs, precisions, 1))
+    constants = likelihoods.offsets - (slopes * likelihoods.means).sum(axis=1) / 2
+    return _Quadratic(constant + constants @ signs, signs @ slopes, np.tensordot(signs, precisions, 1))
 
 
-def _outlined(gate: gate_rule.ConvexGate, cutoff: float, model: CellModel, axes: list[Axis]) -> Shape:
+def _outlined(gate: ConvexGate, cutoff: float, model: CellModel, axes: list[Axis]) -> Shape:
+    """Return a learnt gate as a range, rectangle or polygon. An open polygon is closed far beyond the data."""
     limits = np.zeros((len(axes), 2))
-    for k in gate.channels:
-        top, landmarks = model.preprocessing.channels[k].range or 1, model.reference.landmarks[k]
-        far = REACH * max(top, np.abs(axes[k].scale.inverse(landmarks)).max())
-        limits[k] = axes[k].place(np.array([-far, far])) - [1e-12, 0]  # takes in events piled on a floor
+    for channel in gate.channels:
+        axis = axes[channel]
+        brightest = np.abs(axis.scale.inverse(model.reference.landmarks[channel])).max()
+        far = REACH * max(model.preprocessing.channels[channel].range or 1, brightest)
+        low, high = axis.place(np.array([-far, far]))
+        limits[channel] = low - UNDER_FLOOR, high
     outline = gate.outline(cutoff, limits)
-    own = [axes[channel] for channel in outline.channels]
-    if isinstance(outline, gate_rule.BoxOutline):
-        return _box(own, outline.low, outline.high)
+    own_axes = [axes[channel] for channel in outline.channels]
+    if isinstance(outline, BoxOutline):
+        return _box(own_axes, outline.low, outline.high)
     if len(outline.vertices) < 3:
-        raise CytoruleError("This rule keeps no event.")
-    return Polygon(tuple(own), outline.vertices)
+        raise _refusal("This rule keeps no event.")
+    return Polygon(tuple(own_axes), outline.vertices)
 
 
 def _box(axes: list[Axis], lows: Floats, highs: Floats) -> Box:
-    with np.errstate(over="ignore"):
-        ends = [axis.scale.inverse(np.array(pair)) for axis, *pair in zip(axes, lows, highs, strict=True)]
-    return Box.between([(axis, low, high) for axis, (low, high) in zip(axes, ends, strict=True)])
+    """Return the box between these scaled limits."""
+    intervals = []
+    for axis, low, high in zip(axes, lows, highs, strict=True):
+        with np.errstate(over="ignore"):  # a limit that overflows becomes infinite, which is no limit
+            unscaled_low, unscaled_high = axis.scale.inverse(np.array([low, high]))
+        intervals.append(Interval(axis, unscaled_low, unscaled_high))
+    return Box.between(intervals)
 
 
-def _ellipsoid(rule: _Quadratic, axes: list[Axis]) -> tuple[Shape, bool]:
-    units = np.sqrt(np.abs(rule.bend.diagonal())).clip(1e-150)  # channels may differ in size by 10⁵
-    bends = np.linalg.eigvalsh(rule.bend / np.outer(units, units))
-    if bends[0] * bends[-1] <= 0:
-        raise CytoruleError(
-            "The boundary of this quadratic rule is open, and a gate can only be an ellipsoid."
-        )
-    sign = np.sign(bends[0])
-    covariance = np.linalg.inv(sign * rule.bend)
+def _ellipsoid(rule: _Quadratic, axes: list[Axis]) -> _Drawing:
+    """Complete the square. The boundary is closed only if the score curves the same way in every direction."""
+    units = np.sqrt(np.abs(rule.curvature.diagonal())).clip(1e-150)  # channels may differ in size by 10⁵
+    eigenvalues = np.linalg.eigvalsh(rule.curvature / np.outer(units, units))
+    if eigenvalues.min() * eigenvalues.max() <= 0:
+        raise _refusal("The boundary of this quadratic rule is open, and a gate can only be an ellipsoid.")
+    sign = np.sign(eigenvalues[0])
+    keeps_outside = bool(sign < 0)
+    covariance = np.linalg.inv(sign * rule.curvature)
     centre = sign * covariance @ rule.slope
     limit = float(sign * (2 * rule.constant + rule.slope @ centre))
     if limit <= 0:
-        raise CytoruleError(f"This rule keeps {'no' if sign > 0 else 'every'} event.")
+        raise _refusal("This rule keeps every event." if keeps_outside else "This rule keeps no event.")
     if len(axes) == 1:
-        reach = np.sqrt(limit * covariance[0])
-        return _box(axes, centre - reach, centre + reach), bool(sign < 0)
-    return Ellipsoid(tuple(axes), centre, (covariance + covariance.T) / 2, limit), bool(sign < 0)
+        half_width = np.sqrt(limit * covariance[0])
+        return _Drawing([_box(axes, centre - half_width, centre + half_width)], keeps_outside)
+    return _Drawing([Ellipsoid(tuple(axes), centre, (covariance + covariance.T) / 2, limit)], keeps_outside)
 
 
 def _plane(rule: _Quadratic, landmarks: Floats, axes: list[Axis]) -> Ellipsoid:
-    """No gate adds up scaled channels, but a vast sphere is flat where it touches the plane near the data."""
+    """Return a vast sphere that touches the rule's plane near the data, where it is as good as flat.
+
+    No gate adds up more than two scaled channels, so this is the only way to write such a linear rule.
+    """
     middle = np.median(landmarks, axis=1)
-    spread = np.ptp(landmarks, axis=1) / 5
+    spread = np.ptp(landmarks, axis=1) / LANDMARK_SDS
     spread[spread == 0] = 1
-    normal = rule.slope * spread
+    normal = rule.slope * spread  # in standard deviations, as the distances below are
     length = np.linalg.norm(normal)
-    inwards = RADIUS * (1 + 1e-15) - (rule.constant + rule.slope @ middle) / length
-    return Ellipsoid(tuple(axes), middle + spread * inwards * normal / length, np.diag(spread**2), RADIUS**2)
+    middle_to_plane = (rule.constant + rule.slope @ middle) / length
+    middle_to_centre = RADIUS * (1 + 1e-15) - middle_to_plane  # errs inwards by more than the rounding
+    centre = middle + spread * middle_to_centre * normal / length
+    return Ellipsoid(tuple(axes), centre, np.diag(spread**2), RADIUS**2)

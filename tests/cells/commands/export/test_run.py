@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 import cytorule
 from cytorule import CytoruleError, cells
-from cytorule.cells.commands.export import gates as rule_gates
+from cytorule.cells.commands.export import gates
 from cytorule.cells.rules import RiskRule
 from cytorule.classifiers.scores import Gaussians
 from cytorule.data.sample import Channel
@@ -103,9 +103,9 @@ def test_flowkit_selects_the_events_that_apply_keeps(study, tmp_path, compensate
 def test_rules_on_many_channels_become_ellipsoids(study, tmp_path, compensated, method, keep):
     model = fitted(study[compensated], method, keep)
     export = assert_same_events(model, "gatingml", study[compensated], tmp_path, sample=False)
-    assert "No sorter takes one" in export.attention()[0]
+    assert "No sorter takes one" in export.findings()[0].message
     with pytest.raises(
-        CytoruleError, match=r"more than two channels.*--to gatingml.*cells apply.*--method gates"
+        CytoruleError, match=r"more than two channels.*to='gatingml'.*cells.apply.*method='gates'"
     ):
         cells.export(model, to="flowjo", sample=study[compensated] / "mixed.fcs")
 
@@ -150,7 +150,7 @@ def test_a_rule_from_tables_is_exported_as_compensated(study, tmp_path):
     for to in ("gatingml", "flowjo"):
         assert not assert_same_events(model, to, study[True], tmp_path).flags
     for to in ("flowjo", "lut"):
-        with pytest.raises(CytoruleError, match="Add --sample"):
+        with pytest.raises(CytoruleError, match="Give `sample` an FCS file"):
             cells.export(model, to=to)
 
 
@@ -163,7 +163,8 @@ def test_a_rule_from_transformed_values_is_not_exported_for_a_raw_sample(study, 
     for sample in (None, table):
         export = cells.export(model, to="gatingml", sample=sample)
         assert (
-            "wrong cells in raw files" in export.attention()[0] and "transformed" in export.tables()[1].note
+            "wrong cells in raw files" in export.findings()[0].message
+            and "transformed" in export.tables()[1].note
         )
 
 
@@ -173,7 +174,7 @@ def test_the_sample_is_flagged_as_by_apply(study, tmp_path, to, gain, flag):
     model, file = fitted(study[False], "lda", channels=PAIR), tmp_path / "faulty.fcs"
     write_fcs(file, CHANNELS, cytorule.read(study[False] / "mixed.fcs").values * [1, gain, 1, 1])
     export = cells.export(model, to=to, sample=file)
-    assert flag in cells.apply(model, file).files[0].flags[0] and flag in export.attention()[0]
+    assert flag in cells.apply(model, file).files[0].flags[0] and flag in export.findings()[0].message
     assert "faulty.fcs is flagged" in export.headline() and "Sort on" not in export.headline()
 
 
@@ -202,7 +203,7 @@ def test_events_under_the_floor_of_a_log_scale(study, tmp_path):
     assert_same_events(model, "flowjo", study[True], tmp_path)
     export = cells.export(model, to="gatingml", sample=study[True] / "mixed.fcs")
     assert export.checks[0].lost == export.checks[0].gained == 0
-    assert "boundMin" in export.attention()[0]
+    assert "boundMin" in export.findings()[0].message
 
 
 def with_parent(folder, model):
@@ -224,8 +225,8 @@ def with_parent(folder, model):
         scales=scales,
         matrix=doc.spillover_matrix(names, names, SPILL.matrix.astype(np.float32).tolist()),
     )
-    gates = GateFile(doc.workspace(entry), "parent.wsp")
-    return replace(model, parent=gates.population(AWKWARD, cytorule.read(folder / "mixed.fcs")))
+    drawn = GateFile(doc.workspace(entry), "parent.wsp")
+    return replace(model, parent=drawn.population(AWKWARD, cytorule.read(folder / "mixed.fcs")))
 
 
 @pytest.mark.parametrize("channels", [PAIR, ["FSC-A", "FITC-A"], ["APC-A"]])
@@ -244,18 +245,18 @@ def test_the_parent_gate_goes_with_the_rule(study, tmp_path, to, channels):
 def test_without_a_sample_the_parent_is_checked_on_made_up_events(study, tmp_path):
     model = with_parent(study[True], fitted(study[True], "lda", channels=["APC-A"]))
     assert_same_events(model, "gatingml", study[True], tmp_path, sample=False)
-    with pytest.raises(CytoruleError, match=r"Add --sample FILE[^.]*\.$"):
+    with pytest.raises(CytoruleError, match=r"Give `sample` an FCS file[^.]*\.$"):
         cells.export(model, to="flowjo")
 
 
 @pytest.mark.parametrize("transform", ["auto", "arcsinh"])
 def test_channels_with_an_amplifier_gain(data, tmp_path, transform):
-    file, gates = data / "gatingml" / "data1.fcs", data / "gatingml" / "gml" / "gml_all_gates.xml"
+    file, drawn = data / "gatingml" / "data1.fcs", data / "gatingml" / "gml" / "gml_all_gates.xml"
     options = {"channels": ["FSC-H", "SSC-H"], "transform": transform, "method": "lda"}
-    model = cells.fit(data=[file], gates=gates, keep=["Rectangle1"], parent="Range1", **options).model
+    model = cells.fit(data=[file], gates=drawn, keep=["Rectangle1"], parent="Range1", **options).model
     export = cells.export(model, to="flowjo", sample=file)
     assert (selected_by_flowkit(export, file, tmp_path) == cells.apply(model, file).files[0].keep).all()
-    assert b'gain="0.125"' in export.document and "$PnG" in export.attention()[-1]
+    assert b'gain="0.125"' in export.document and "$PnG" in export.findings()[-1].message
 
 
 @pytest.mark.parametrize("to", ["gatingml", "flowjo", "lut"])
@@ -271,7 +272,7 @@ def test_a_time_gate_is_saved_as_written_and_exported_in_the_samples_seconds(stu
     expected = cells.apply(alone, file).files[0].keep & (times >= 5) & (times < 15)
     assert (cells.apply(model, file).files[0].keep == expected).all()
     export = cells.export(model, to=to, sample=file)
-    assert export.checks[0].kept == expected.sum() and "seconds of mixed.fcs" in export.attention()[0]
+    assert export.checks[0].kept == expected.sum() and "seconds of mixed.fcs" in export.findings()[0].message
     assert to == "lut" or (selected_by_flowkit(export, file, tmp_path) == expected).all()
 
 
@@ -302,21 +303,21 @@ def test_events_that_tie_with_the_cutoff_stay_out(study, channels):
     sample = cytorule.read(study[True] / "mixed.fcs")
     scores = model.score(model.preprocessing.apply(sample))
     for event in range(12):
-        export = cells.export(replace(model, cutoff=float(scores[event])), to="gatingml", sample=sample)
+        export = cells.export(model.with_cutoff(float(scores[event])), to="gatingml", sample=sample)
         assert (export.gates.members(sample) == (scores > scores[event])).all()
 
 
 def test_a_wrong_export_is_caught_even_without_a_sample(study, monkeypatch):
     model = fitted(study[False], "gates")
-    monkeypatch.setattr(rule_gates, "NUDGE", 0.02)
+    monkeypatch.setattr(gates, "NUDGE", 0.02)
     with pytest.raises(CytoruleError, match=r"Read back, it differs from the model on \d+"):
         cells.export(model, to="gatingml")
 
 
 def test_one_event_that_differs_stops_the_export(study, monkeypatch):
     model, sample = fitted(study[False], "lda", channels=PAIR), cytorule.read(study[False] / "mixed.fcs")
-    model = replace(model, cutoff=float(model.score(model.preprocessing.apply(sample))[0]))
-    monkeypatch.setattr(rule_gates, "NUDGE", -1e-9)
+    model = model.with_cutoff(float(model.score(model.preprocessing.apply(sample))[0]))
+    monkeypatch.setattr(gates, "NUDGE", -1e-9)
     with pytest.raises(CytoruleError, match="differs from the model on 1 of 4,500"):
         cells.export(model, to="gatingml", sample=sample)
 
@@ -338,7 +339,7 @@ def test_rules_that_no_gate_can_hold_are_refused_with_the_routes(study):
         (replace(model, rule=RiskRule(saddle, model.rule.keeping, model.rule.discarding)), "is open"),
         (cells.fit(classes=three, keep=["good"], method="lda").model, "more than two classes"),
     ):
-        with pytest.raises(CytoruleError, match=f"{reason}.*cells apply.*--method gates"):
+        with pytest.raises(CytoruleError, match=f"{reason}.*cells.apply.*method='gates'"):
             cells.export(refused, to="gatingml")
 
 
@@ -378,5 +379,24 @@ def test_command_replaces_its_own_exports_but_not_the_users_gates(study, tmp_pat
     assert cli(*command).out == cli(*command).out
     for theirs in (doc.workspace(doc.entry()), doc.gatingml()):
         out.write_bytes(theirs)
-        assert "another program" in cli(*command, status=2).err
+        assert "was not written by" in cli(*command, status=2).err
         assert out.read_bytes() == theirs
+
+
+@pytest.mark.parametrize(("brightest", "refused"), [(30, False), (60, True)])
+def test_only_values_far_beyond_any_transformed_ones_count_as_raw(study, brightest, refused):
+    model, table = fitted_to_tables(study[True], lambda x: np.arcsinh(x / 150))
+    brighter = {name: values * brightest / np.quantile(values, 0.99) for name, values in table.items()}
+    if refused:
+        with pytest.raises(CytoruleError, match="holds raw ones"):
+            cells.export(model, to="gatingml", sample=brighter)
+    else:
+        assert cells.export(model, to="gatingml", sample=brighter).flags
+
+
+def test_a_rule_that_keeps_almost_nothing_is_still_checked_on_both_sides_of_its_boundary(study):
+    model, sample = fitted(study[False], "lda"), cytorule.read(study[False] / "mixed.fcs")
+    strict = model.with_cutoff(float(np.sort(model.score(model.preprocessing.apply(sample)))[-2]))
+    on_sample, on_probes = cells.export(strict, to="gatingml", sample=sample).checks
+    assert on_sample.kept == 1
+    assert 0.25 < on_probes.kept / on_probes.events < 0.6

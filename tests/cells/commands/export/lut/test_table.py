@@ -1,4 +1,5 @@
-"""Tables are judged by a runtime written from docs/lut.md alone, and against the models they come from."""
+"""Tables are judged by a runtime written from docs/reference/lookup-tables.md alone, and against the
+models they come from."""
 
 import json
 import math
@@ -16,16 +17,16 @@ from msgspec.structs import replace
 
 import cytorule
 from cytorule import CytoruleError, cells
+from cytorule.cells.commands.export.checks import BoundModel
 from cytorule.cells.commands.export.lut.compiler import compile_lut
 from cytorule.cells.commands.export.lut.table import loads
-from cytorule.cells.commands.export.probes import decision
 from cytorule.cells.rules import LinearRule
 from cytorule.data.sample import Channel, Sample
 from cytorule.data.spillover import Spillover
 from cytorule.gating import Population
-from cytorule.gating.axes import Axis, Ratio, Signal
+from cytorule.gating.geometry.axes import Axis, Ratio, Signal
+from cytorule.gating.geometry.regions import Boolean, Box, Ellipsoid, Polygon
 from cytorule.gating.population import Gate
-from cytorule.gating.regions import Boolean, Box, Ellipsoid, Polygon
 from cytorule.preprocessing.scales import Arcsinh, Linear, Log, Logicle
 
 NAMES = ("FSC-A", "FL1-A", "FL2-A")
@@ -45,7 +46,7 @@ INSTRUMENTS = {
 
 
 def documented(document):
-    """Return the function that decides one event, by docs/lut.md and with nothing of cytorule's."""
+    """Return the function that decides one event, by docs/reference/lookup-tables.md and with nothing of cytorule's."""
     assert document[:8] == b"CYTO-LUT"
     assert struct.unpack("<I", document[-4:]) == (zlib.crc32(document[:-4]),)
     version, length = struct.unpack("<II", document[8:16])
@@ -116,7 +117,7 @@ def compared(model, instrument, stored):
     np.testing.assert_array_equal(table.decide(block.astype(np.float64)), kept)
     for keeps in (documented(document), table.keeps):
         assert [keeps(event) for event in block[:400].tolist()] == kept[:400].tolist()
-    return decision(model, sample)(sample.values), kept
+    return BoundModel(model, sample).keeps(sample.values), kept
 
 
 @pytest.mark.parametrize("method", ["lda", "gates"])
@@ -149,7 +150,7 @@ def test_no_event_just_under_the_cutoff_gets_through(instrument, scale):
     for sign, event in ((1, np.abs(stored[:, 1]).argmin()), (-1, 1)):
         rule = LinearRule(np.array([0.0, sign, 0]), 0.0)
         scores = rule.score(pre.apply(sample))
-        kept = compile_lut(replace(model, rule=rule, cutoff=scores[event]), sample).decide(stored)
+        kept = compile_lut(replace(model, rule=rule).with_cutoff(scores[event]), sample).decide(stored)
         assert not kept[scores <= scores[event]].any()
         assert (scores > scores[event]).sum() - kept.sum() <= 1
 
@@ -177,7 +178,7 @@ def test_every_bit_pattern_is_decided_as_documented(instrument):
         hostile = sample_of(instrument, events)
     assert kept.tolist() == [table.keeps(event) for event in events]
     assert kept.sum() > 300
-    assert not (kept & ~decision(model, hostile)(hostile.values)).any()
+    assert not (kept & ~BoundModel(model, hostile).keeps(hostile.values)).any()
 
 
 def test_values_that_are_already_logarithms_get_even_steps():
@@ -247,14 +248,14 @@ RANGE = Gate("first", REGIONS["rectangle"])
 )
 def test_other_parent_gates_are_refused_by_name_with_the_routes(gate, words):
     model = replace(fitted("float", "lda"), parent=Population((RANGE, gate)))
-    with pytest.raises(CytoruleError, match=f"'odd' .*{words}.*--to gatingml.*cells apply"):
+    with pytest.raises(CytoruleError, match=f"'odd' .*{words}.*to='gatingml'.*cells.apply"):
         compile_lut(model, sample_of("float", stored_events("float", 0)))
 
 
 def test_what_no_table_can_hold_is_refused():
-    with pytest.raises(CytoruleError, match=r"qda rule.*--method gates"):
+    with pytest.raises(CytoruleError, match=r"qda rule.*method='gates'"):
         compile_lut(fitted("float", "qda"))
-    with pytest.raises(CytoruleError, match=r"compensates its files.*--sample"):
+    with pytest.raises(CytoruleError, match=r"compensates its files.*`sample`"):
         compile_lut(fitted("float compensated", "lda"))
     model = fitted("10-bit log", "lda")
     model = replace(model, preprocessing=replace(model.preprocessing, compensation=SPILL))
@@ -269,7 +270,7 @@ def test_the_command_writes_a_table_that_decides_a_file_as_it_reports(cli, tmp_p
     file.write_bytes(fcs_bytes(stored[:, ::-1].astype("<u2"), names=NAMES[::-1], keywords=amplifiers))
     cytorule.save(model, tmp_path / "model.json")
     sample = cytorule.read(file)
-    exact = decision(model, sample)(sample.values)
+    exact = BoundModel(model, sample).keeps(sample.values)
     for options in ((), ("--sample", file)):
         result = cli(
             "cells", "export", tmp_path / "model.json", "--to", "lut", "--out", out, "--json", *options

@@ -1,0 +1,159 @@
+"""How a workspace shows each channel of one sample: its compensation, its units and its scale."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from cytorule.data.channels import channel_key
+from cytorule.data.sample import Sample, is_time
+from cytorule.data.spillover import Spillover
+from cytorule.gating.flowjo.clock import Clock
+from cytorule.gating.geometry.axes import Axis, Signal
+from cytorule.gating.markup import elements
+from cytorule.gating.markup.elements import DATA, TRANSFORMS, Element, child, kind, number, text
+from cytorule.gating.markup.rulers import Ruler, read_ruler
+from cytorule.io.fcs.reader import channel_from_keywords
+
+ACQUISITION_MATRIX = "Acquisition-defined"  # FlowJo's name for the matrix that came with the file
+PLOT_SIZE = (
+    256  # ellipses, unlike other gates, are stored in the plot's coordinates, which run from 0 to this
+)
+
+
+@dataclass(frozen=True)
+class PlotAxis:
+    """One axis of a FlowJo plot."""
+
+    axis: Axis
+    ruler: Ruler | None  # None if the plot has no range
+    unit: float  # what to multiply the workspace's coordinates by, to get values as we read them
+    time_gain: float = 0.0  # on a time axis, FlowJo's seconds for a stored 1
+
+
+class Plots:
+    """The axes of one <Sample> element, by the names that its gates give them, such as Comp-FITC-A."""
+
+    def __init__(self, element: Element, keywords: Mapping[str, str]):
+        self._element = element
+        self._keywords = keywords
+        self._matrix_element = element.find(TRANSFORMS + "spilloverMatrix")
+        self._axes: dict[str, PlotAxis] = {}  # those that gates have asked for
+
+    def has_scale(self, name: str) -> bool:
+        return self._scale_element(name) is not None
+
+    def axis(self, name: str) -> PlotAxis:
+        """Return the axis on which a channel is shown."""
+        if name not in self._axes:
+            element = self._scale_element(name)
+            if element is None:
+                raise ValueError(f"the workspace does not say on which scale '{name}' is shown")
+            self._axes[name] = self._read_axis(name, element)
+        return self._axes[name]
+
+    def signal(self, name: str) -> Signal:
+        """Return what a channel's name stands for. A sample has one matrix at most, so its number is 0."""
+        if name not in self._dyes:
+            return Signal(name)
+        return Signal(self.matrix.dyes[list(self._dyes).index(name)], 0)
+
+    def stored_unit(self, name: str) -> float:
+        """Return the value that our FCS reader gives for a stored 1, once it has applied $PnG or $TIMESTEP."""
+        detector = self._dyes.get(name, name)
+        parameter = self._parameters.get(detector) or self._parameters.get(channel_key(detector), 0)
+        keywords = {**self._keywords, f"$P{parameter}N": detector}
+        return 1 / channel_from_keywords(keywords, parameter, keywords.get("$DATATYPE", "I"), []).gain
+
+    def clock(self, sample: Sample) -> Clock | None:
+        """Return the clock that FlowJo stored for the sample, if a gate that has been read is drawn on time."""
+        for name, plot in self._axes.items():
+            if not plot.axis.signals[0].flowjo_time:
+                continue
+            if plot.time_gain in (0, 1):  # as in FlowJo 10.0, whose limits are in plain seconds
+                unit = 1.0
+            else:
+                # Prefer the file's own $TIMESTEP. A file that was written again in seconds no longer has one,
+                # and then the workspace's copy of the keywords gives the step that FlowJo saw.
+                steps = [1 / each.gain for each in sample.channels if is_time(each.name) and each.gain != 1]
+                unit = (steps[0] if steps else self.stored_unit(name)) / plot.time_gain
+            if plot.ruler is None:
+                return Clock(unit)
+            return Clock.between(unit, unit * plot.ruler.bottom, unit * plot.ruler.top)
+        return None
+
+    @property
+    def matrix_came_with_file(self) -> bool:
+        return self._matrix_element is not None and self._matrix_element.get("name") == ACQUISITION_MATRIX
+
+    @cached_property
+    def matrix(self) -> Spillover:
+        element = child(self._element, TRANSFORMS + "spilloverMatrix")
+        if elements.flag(element, "spectral") and element.get("weightOptAlgorithmType", "OLS") != "OLS":
+            raise ValueError(
+                "weighted spectral unmixing is not supported; export unmixed files and gate those"
+            )
+        rows = list(element.iterchildren(TRANSFORMS + "spillover"))
+        detectors = {tuple(text(cell, DATA + "parameter") for cell in row) for row in rows}
+        if len(detectors) != 1:
+            raise ValueError("the rows of its compensation matrix name different detectors")
+        spectra = elements.grid(rows, TRANSFORMS + "coefficient", TRANSFORMS + "value")
+        matrix = Spillover(detectors.pop(), spectra, tuple(self._dyes.values()))
+        matrix.unmixing_matrix()  # refuses a matrix that cannot be inverted
+        return matrix
+
+    def _read_axis(self, name: str, element: Element) -> PlotAxis:
+        """FlowJo plots the numbers as they are stored, times the `gain` attribute of a linear scale."""
+        signal, unit = self.signal(name), self.stored_unit(name)
+        if kind(element) == "linear":
+            gain = max(number(element, "gain", 0), 0)
+            unit = unit / gain if gain else 1.0
+            # FlowJo sometimes saves a range from 0 to 0. Such a plot piles no event on its edges.
+            has_range = number(element, TRANSFORMS + "minRange") < number(element, TRANSFORMS + "maxRange")
+            if is_time(name):
+                ruler = read_ruler(element) if has_range else None
+                return PlotAxis(Axis(Signal(name, flowjo_time=True)), ruler, unit=1.0, time_gain=gain)
+            if not has_range:
+                return PlotAxis(Axis(signal), None, unit)
+        ruler = read_ruler(element).times(unit)
+        return PlotAxis(Axis(signal, ruler.scale, ruler.bottom, ruler.top), ruler, unit)
+
+    def _scale_element(self, name: str) -> Element | None:
+        """A compensated channel that has no scale of its own uses its detector's."""
+        if name in self._scale_elements:
+            return self._scale_elements[name]
+        return self._scale_elements.get(self._dyes.get(name, name))
+
+    @cached_property
+    def _scale_elements(self) -> dict[str | None, Element]:
+        return {
+            parameter.get(DATA + "name"): scale
+            for scale in self._element.iterfind("Transformations/*")
+            for parameter in scale.iterchildren(DATA + "parameter")
+        }
+
+    @cached_property
+    def _parameters(self) -> dict[str, int]:
+        """The n of each channel's $PnN keyword, by its name and by its `channel_key`.
+
+        The lowest n wins, because FlowJo lists its Comp- channels after the file's own, and without their gains.
+        """
+        names = []
+        for keyword, name in self._keywords.items():
+            if found := re.fullmatch(r"\$P(\d{1,4})N", keyword):
+                names.append((int(found[1]), name))
+        parameters: dict[str, int] = {}
+        for parameter, name in sorted(names):
+            parameters.setdefault(name, parameter)
+            parameters.setdefault(channel_key(name), parameter)
+        return parameters
+
+    @cached_property
+    def _dyes(self) -> dict[str, str]:
+        """The name of each row of the matrix, such as FITC-A, by the name that gates use, such as Comp-FITC-A."""
+        if self._matrix_element is None:
+            return {}
+        prefix, suffix = self._matrix_element.get("prefix", ""), self._matrix_element.get("suffix", "")
+        rows = self._matrix_element.iterchildren(TRANSFORMS + "spillover")
+        dyes = [text(row, DATA + "parameter") for row in rows]
+        return {elements.checked_name(prefix + dye + suffix): dye for dye in dyes}

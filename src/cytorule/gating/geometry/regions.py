@@ -1,0 +1,179 @@
+"""The shapes of gates. `contains` takes one array of positions per axis; edges follow Gating-ML 2.0."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import numpy as np
+from msgspec import Struct
+
+from cytorule.arrays import Floats, Mask
+from cytorule.gating.geometry.axes import Axis
+
+MOST_VERTICES = 10_000  # far more than anyone draws; it bounds the time that a damaged file can take
+MOST_PAIRS = 2**17  # of an edge and an event to compare in one step, so that the arrays stay in the cache
+
+
+class Interval(NamedTuple):
+    """The limits of a range or rectangle on one axis, in unscaled values. An open end is infinite."""
+
+    axis: Axis
+    low: float
+    high: float
+
+
+class Box(Struct, frozen=True, tag="box"):
+    """A range or rectangle: `low <= value < high` on each axis, where None is no limit.
+
+    Its edges are straight on every scale, so its limits are kept in unscaled values.
+    """
+
+    axes: tuple[Axis, ...]
+    low: tuple[float | None, ...]
+    high: tuple[float | None, ...]
+
+    def __post_init__(self) -> None:
+        if not (0 < len(self.axes) == len(self.low) == len(self.high)):
+            raise ValueError("a range or rectangle needs one or more dimensions, each with its limits")
+        if not all(axis.is_plain for axis in self.axes):
+            raise ValueError("the axes of a range or rectangle must be unscaled")
+
+    @classmethod
+    def between(cls, intervals: Sequence[Interval], *, include_top_edge: bool = False) -> "Box":
+        """Return the box that holds the same events as these intervals do on their plots.
+
+        A plot piles off-scale events on its edges, so a limit that takes in an edge becomes no limit. An
+        upper limit that lies exactly on the top edge takes it in only if `include_top_edge`, as in FlowJo.
+        """
+        lows, highs = [], []
+        for axis, drawn_low, drawn_high in intervals:
+            low, high = _beyond_edges(drawn_low, axis), _beyond_edges(drawn_high, axis)
+            if include_top_edge and high == axis.high:
+                high = np.inf
+            if not low < high:
+                low = high = 0.0  # holds no event
+            lows.append(None if low == -np.inf else low)
+            highs.append(None if high == np.inf else high)
+        return cls(tuple(Axis(interval.axis.source) for interval in intervals), tuple(lows), tuple(highs))
+
+    def contains(self, positions: Sequence[Floats]) -> Mask:
+        inside = np.ones(len(positions[0]), bool)
+        for values, low, high in zip(positions, self.low, self.high, strict=True):
+            if low is not None:
+                inside &= values >= low
+            if high is not None:
+                inside &= values < high
+        return inside
+
+
+def _beyond_edges(limit: float, axis: Axis) -> float:
+    """Return a limit, made infinite if no event on the plot lies below it, or if every event does."""
+    if axis.low is not None and limit <= axis.low:
+        return -np.inf
+    if axis.high is not None and limit > axis.high:
+        return np.inf
+    return float(limit)
+
+
+class Polygon(Struct, frozen=True, dict=True, tag="polygon"):
+    """A polygon whose `vertices` (rows) are positions on its axes.
+
+    Its edges belong to it, and where they cross each other the even-odd rule applies.
+    """
+
+    axes: tuple[Axis, ...]
+    vertices: Floats
+
+    def __post_init__(self) -> None:
+        shape = self.vertices.shape
+        if len(self.axes) != 2 or shape[1:] != (2,) or not 3 <= shape[0] <= MOST_VERTICES:
+            raise ValueError(f"a polygon needs two dimensions and from 3 to {MOST_VERTICES:,} vertices")
+        if not np.isfinite(self.vertices).all():
+            raise ValueError("a vertex lies off its scale")
+
+    @cached_property
+    def _edges(self) -> Floats:
+        """A column for each edge, which runs upwards from (x0, y0) to (x1, y1), with the rows listed below."""
+        starts, ends = self.vertices, np.roll(self.vertices, -1, axis=0)
+        upwards = (starts[:, 1] <= ends[:, 1])[:, None]
+        x0, y0 = np.where(upwards, starts, ends).T
+        x1, y1 = np.where(upwards, ends, starts).T
+        run, rise = x1 - x0, y1 - y0
+        left, right = np.minimum(x0, x1), np.maximum(x0, x1)
+        return np.array([x0, y0, y1, run, rise, left, right])
+
+    def contains(self, positions: Sequence[Floats]) -> Mask:
+        """An event is inside if a ray from it to the right crosses an odd number of edges.
+
+        FlowUtils has such a function, but it leaves out the upper and right edges, and whole-number data
+        often lie exactly on them.
+        """
+        x, y = positions
+        inside, on_edge = np.zeros(len(x), bool), np.zeros(len(x), bool)
+        edges_per_step = MOST_PAIRS // (len(x) + 1) + 1
+        for first in range(0, len(self.vertices), edges_per_step):
+            x0, y0, y1, run, rise, left, right = self._edges[:, first : first + edges_per_step, None]
+
+            # These are edges x events. The ray surely crosses an edge that is level with it and wholly to its right.
+            level = (y >= y0) & (y <= y1)
+            crossed = level & (x < left)
+
+            # Only within an edge's bounding box does it take a cross product to tell the event's side.
+            in_box = np.flatnonzero(level & ~crossed & (x <= right))
+            edge = in_box // len(x)
+            event = in_box - edge * len(x)
+            height = y[event]
+            leftness = run.take(edge) * (height - y0.take(edge)) - rise.take(edge) * (
+                x[event] - x0.take(edge)
+            )
+            crossed.reshape(-1)[in_box] = leftness > 0
+            on_edge[event[leftness == 0]] = True
+
+            # Leaving out each edge's upper end keeps a ray through a vertex from counting twice.
+            inside ^= np.logical_xor.reduce(crossed & (y < y1))
+        return inside | on_edge
+
+
+class Ellipsoid(Struct, frozen=True, tag="ellipsoid"):
+    """The events whose squared Mahalanobis distance from `centre` is at most `limit`."""
+
+    axes: tuple[Axis, ...]
+    centre: Floats
+    covariance: Floats
+    limit: float
+
+    def __post_init__(self) -> None:
+        size = len(self.axes)
+        if size < 2 or self.centre.shape != (size,) or self.covariance.shape != (size, size):
+            raise ValueError("an ellipsoid needs two or more dimensions, and a centre and matrix to match")
+        # The rank is judged on the correlations, since the axes may differ greatly in their units.
+        with np.errstate(all="ignore"):
+            spread = np.sqrt(self.covariance.diagonal())
+            correlation = self.covariance / spread / spread[:, None]
+        finite = np.isfinite(self.centre).all() and np.isfinite(correlation).all()
+        invertible = finite and spread.min() > 1e-100 and np.linalg.matrix_rank(correlation) == size
+        if not (invertible and self.limit >= 0):
+            raise ValueError("its ellipsoid has no area or lies off its scale")
+
+    def contains(self, positions: Sequence[Floats]) -> Mask:
+        offsets = np.array(positions) - self.centre[:, None]
+        return np.einsum("ij,ij->j", np.linalg.inv(self.covariance) @ offsets, offsets) <= self.limit
+
+
+class Boolean(Struct, frozen=True, tag="boolean"):
+    """The events in all, or any, of some other gates. An operand is a gate's number and whether to negate it."""
+
+    operation: Literal["and", "or"]
+    operands: tuple[tuple[int, bool], ...]
+
+    def __post_init__(self) -> None:
+        if not self.operands:
+            raise ValueError("a Boolean gate needs other gates to combine")
+
+    @property
+    def has_negation(self) -> bool:
+        return any(negated for _, negated in self.operands)
+
+
+Shape = Box | Polygon | Ellipsoid
+Region = Shape | Boolean

@@ -1,0 +1,1 @@
+"""The XML that Gating-ML and FlowJo workspaces have in common."""
