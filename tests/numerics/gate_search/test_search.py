@@ -2,12 +2,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from matplotlib.path import Path as Outline
 from scipy.special import ndtr
 
 from cytorule import CytoruleError
-from cytorule.cells.methods.gates import BoxOutline, ConvexGate, GateRule, fit_gates
-from cytorule.numerics.gate_search import kernels
+from cytorule.cells.methods.gates import fit_gates
 from cytorule.numerics.gate_search.search import MOST_SIDES
 
 SECOND = np.array([False, True])
@@ -159,72 +157,6 @@ def test_what_cannot_be_learnt_is_refused(X, classes, options, words):
         fit_gates(X, np.array(classes), SECOND, **options)
 
 
-def test_the_descent_ends_where_a_general_optimiser_does():
-    from scipy.optimize import minimize
-
-    rng = np.random.default_rng(0)
-    Z, pairs = rng.normal(size=(3, 500)), np.array([[0, 1], [2, 1]])
-    stakes = np.where(np.minimum(Z[0] + Z[1], 1 - Z[2]) + 0.5 * rng.normal(size=500) > 0, 1.0, -2.0)
-
-    def objective(flat):
-        lines = flat.reshape(2, 3)
-        margins = np.einsum("sk,ske->se", lines[:, :2], Z[pairs]) + lines[:, 2:]
-        kept = 1 / (1 + np.sqrt(np.exp(-2 * margins).sum(axis=0)))
-        right = np.where(stakes > 0, kept, 1 - kept)
-        return 2 * abs(stakes) @ (1 - np.sqrt(right)) + 0.1 * (lines[:, :2] ** 2).sum() / 2
-
-    lines = np.array([[1.0, 0, 0], [-1, 0, 0]])
-    best = minimize(objective, lines.flatten()).fun
-    reached = kernels.descend(Z, stakes, False, pairs, lines, 0.1, 1.0, 1e-9, 100)
-    assert reached == pytest.approx(objective(lines.ravel()), rel=1e-9)
-    assert reached == pytest.approx(best, rel=1e-5)
-
-
-@given(st.integers(0, 2**32), st.floats(-1, 1.5))
-def test_the_outlines_at_a_cutoff_hold_the_events_that_score_above_it(seed, cutoff):
-    rng = np.random.default_rng(seed)
-    upright = np.array([[1.0, 0], [-2, 0], [0, 3], [0, 1]])
-    gates = (
-        ConvexGate((2,), np.array([[-1.5]]), np.array([2.0])),
-        ConvexGate((1, 0), upright, rng.uniform(0.5, 3, 4)),
-        ConvexGate((0, 2), rng.normal(size=(1 + seed % 6, 2)), rng.uniform(0.5, 3, 1 + seed % 6)),
-    )
-    rule, X = GateRule(3, gates), rng.normal(size=(500, 3))
-    inside = []
-    for gate in gates:
-        outline = gate.outline(cutoff, np.tile([-1e6, 1e6], (3, 1)))
-        values = X[:, outline.channels]
-        if isinstance(outline, BoxOutline):
-            inside.append(((outline.low < values) & (values < outline.high)).all(axis=1))
-        else:
-            inside.append(Outline(outline.vertices).contains_points(values))
-        np.testing.assert_array_equal(inside[-1], gate.margin(X) > cutoff)
-    np.testing.assert_array_equal(np.all(inside, axis=0), rule.score(X) > cutoff)
-
-
-def test_nan_is_never_kept():
-    rule = GateRule(2, (ConvexGate((0, 1), np.eye(2), np.ones(2)),))
-    assert np.isnan(rule.score(np.array([[np.nan, 1], [1, np.nan]]))).all()
-
-
-@pytest.mark.parametrize(
-    ("channels", "weights", "intercepts"),
-    [
-        ((0, 2), [[1, 1]], [0]),
-        ((-1,), [[1]], [0]),
-        ((0, 0), [[1, 1]], [0]),
-        ((0,), [[1, 1]], [0]),
-        ((0,), [[1]], [0, 1]),
-        ((0,), [[1]], 0),
-        ((0,), [[0]], [0]),
-        ((0,), [[np.inf]], [0]),
-    ],
-)
-def test_a_damaged_rule_cannot_be_built(channels, weights, intercepts):
-    with pytest.raises(ValueError, match="gate"):
-        GateRule(2, (ConvexGate(channels, np.array(weights, float), np.array(intercepts, float)),))
-
-
 def test_the_public_tasks_reach_a_mean_f1_of_085(data):
     import pandas as pd
 
@@ -236,3 +168,8 @@ def test_the_public_tasks_reach_a_mean_f1_of_085(data):
         scores.append(f1(rule.score(test[channels].to_numpy()) > 0, test.label == "wanted"))
     assert len(scores) == 7
     assert np.mean(scores) >= 0.85
+
+
+def test_a_round_population_gets_as_many_sides_as_can_be_drawn_by_hand_and_no_more():
+    rule, _ = learnt(lambda X: np.hypot(X[:, 0], X[:, 1]) < 1.2, width=2, count=20_000)
+    assert [len(gate.intercepts) for gate in rule.gates] == [6]

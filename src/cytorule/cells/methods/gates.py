@@ -9,7 +9,7 @@ from cytorule.arrays import Floats, Ints, Mask
 from cytorule.errors import CytoruleError
 from cytorule.face import option
 from cytorule.jit import kernel
-from cytorule.numerics.gate_search.aims import CAUTION, Aim
+from cytorule.numerics.gate_search.aims import AIM_SHARE, Aim
 from cytorule.numerics.gate_search.search import search
 from cytorule.numerics.gate_search.sides import Sides
 
@@ -163,8 +163,9 @@ def fit_gates(
     min_yield: float | None = None,
     leak_per_yield: float | None = None,
     costs: Floats | None = None,
-    caution: float = CAUTION,
+    aim_share: float = AIM_SHARE,
     seed: int = 0,
+    caution: float | None = None,  # TRANSITIONAL
 ) -> GateRule:
     """Return at most `max_gates` gates that enclose the wanted events.
 
@@ -187,7 +188,7 @@ def fit_gates(
         The largest ratio of pooled leak to yield that a purity target allows.
     costs
         For each class, its prior times the cost of getting one of its cells wrong.
-    caution
+    aim_share
         The search aims at this share of the errors that the target allows.
     seed
         For drawing the events that each round of the search looks at.
@@ -205,7 +206,7 @@ def fit_gates(
             code="empty_class",
         )
     sizes = np.asarray(counts if sizes is None else sizes, dtype=np.float64)
-    aim = Aim(wanted, sizes, max_leak, min_yield, leak_per_yield, costs, caution)
+    aim = Aim(wanted, sizes, max_leak, min_yield, leak_per_yield, costs, caution or aim_share)
     sides = search(np.asarray(X, dtype=np.float64), classes, aim, max_gates=max_gates, seed=seed)
     gates = []
     for channels, members in sides.gates.items():

@@ -11,7 +11,8 @@ from cytorule.arrays import Floats, Ints, Mask
 
 # The search aims at this share of the errors that a target allows, because a cutoff that guarantees the
 # target on new cells will also lie some way inside it.
-CAUTION = 0.7
+AIM_SHARE = 0.7
+CAUTION = AIM_SHARE  # TRANSITIONAL
 
 # However easily its limit is met, an unwanted class keeps this share of its first price. If it were free, the
 # search would drop the sides that reject it.
@@ -32,7 +33,7 @@ class Aim:
     min_yield: float | None = None
     leak_per_yield: float | None = None  # a purity target: the most that pooled leak / yield may be
     costs: Floats | None = None
-    caution: float = CAUTION
+    aim_share: float = AIM_SHARE
 
     def first_prices(self) -> Floats:
         """Return the prices to start from, which add up to 1 over the wanted classes.
@@ -70,12 +71,12 @@ class Aim:
         leaks = (first * ~self.wanted) @ kept
 
         if self.max_leak is not None:
-            ranks = (kept <= self.caution * self.max_leak[:, None]).sum(axis=1)
+            ranks = (kept <= self.aim_share * self.max_leak[:, None]).sum(axis=1)
             ranks[self.max_leak >= 1] = len(scores)
         elif self.min_yield is not None:
-            ranks = (1 - yields > self.caution * (1 - self.min_yield)).sum()
+            ranks = (1 - yields > self.aim_share * (1 - self.min_yield)).sum()
         elif self.leak_per_yield is not None:
-            ranks = np.flatnonzero(leaks <= self.caution * self.leak_per_yield * yields).max(initial=0)
+            ranks = np.flatnonzero(leaks <= self.aim_share * self.leak_per_yield * yields).max(initial=0)
         else:
             return self._prices_for_f1(yields, leaks)
 

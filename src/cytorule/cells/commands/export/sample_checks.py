@@ -60,4 +60,4 @@ def sample_flags(model: CellModel, sample: Sample) -> list[Finding]:
         applied = sorting.account()
         if applied.scored >= ENOUGH_IN_PARENT or sample.events <= size:
             break
-    return [Finding("sample_flag", "flag", text) for text in applied.flags]  # TRANSITIONAL
+    return [finding for finding in applied.findings if finding.severity == "flag"]
