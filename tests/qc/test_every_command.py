@@ -7,6 +7,7 @@ from cohorts import CHANNELS, events, write_rows
 from msgspec.structs import replace
 
 from cytorule import cells, patients
+from cytorule.data.spillover import Spillover
 from cytorule.io.fcs.writer import write_fcs
 
 SCALE = {"transform": "arcsinh:150"}
@@ -26,10 +27,10 @@ FAULTS = {
 each_fault = pytest.mark.parametrize(("fault", "code"), FAULTS.values(), ids=FAULTS)
 
 
-def tube(folder, seed, blasts, change=np.array):
+def tube(folder, seed, blasts, change=np.array, spillover=None):
     values = events(np.random.default_rng(seed), blasts=blasts)
     values[:, CD16] = change(values[:, CD16])
-    write_fcs(folder / f"{seed}.fcs", CHANNELS, values)
+    write_fcs(folder / f"{seed}.fcs", CHANNELS, values, spillover=spillover)
     return folder / f"{seed}.fcs"
 
 
@@ -97,6 +98,17 @@ def test_a_cell_model_without_limits_still_flags_a_dead_detector(tmp_path, cell_
     model = replace(cell_model, reference=replace(cell_model.reference, limits=None))
     result = cells.apply(model, [tube(tmp_path, 20, 0.3, piled(0.67)), tube(tmp_path, 21, 0.3, piled(share))])
     assert about_channels(result) == [("dead_channel", "21.fcs", "CD16")]
+
+
+def test_compensation_does_not_hide_a_dead_detector_and_its_spillover_is_named(tmp_path):
+    spillover = Spillover(tuple(channel.name for channel in CHANNELS), np.eye(3) * 0.9 + 0.1)
+    classes = {
+        "marrow": tube(tmp_path, 0, 0, spillover=spillover),
+        "blasts": tube(tmp_path, 1, 1, piled(0.99), spillover),
+    }
+    result = cells.fit(classes=classes, keep="marrow", method="lda", **SCALE)
+    codes = [finding.code for finding in result.findings() if finding.channel == "CD16"]
+    assert codes == ["dead_channel", "fault_in_compensation"]
 
 
 def test_a_class_with_two_thirds_at_the_floor_keeps_its_marker_without_a_word(tmp_path):

@@ -79,6 +79,7 @@ def check_tubes(
         _warning(preprocessing, channel, by_file, left_out=channel not in kept)
         for channel, by_file in sorted(faults.items())
     ]
+    findings += _spillover_warnings(samples[0], preprocessing, checked, kept)
     findings += compare_training_settings(checked, samples)
     classes = [health.take(kept) for tube in tubes for health in tube.classes]
     limits = limits_of_classes(classes, checked.scales) if classes else None
@@ -153,7 +154,7 @@ def _warning(
         cause, innocent = "a dead detector", "the cells truly lack this marker"
     if left_out:
         advice = (
-            f"It was left out, so that the rule cannot learn a fault. If {innocent}, it may be what sets them "
+            f"It was left out, so that the rule does not learn a fault. If {innocent}, it may be what sets them "
             f"apart: list it with the other channels in {option('channels')}."
         )
     else:
@@ -161,3 +162,21 @@ def _warning(
     message = f"{preprocessing.channels[channel].title} has {_symptom(by_file)}, as from {cause}. {advice}"
     marker = preprocessing.names[channel]
     return Finding(fault.code, "warning", message, sample=name, channel=marker, parameter="channels")
+
+
+def _spillover_warnings(
+    sample: Sample, before: Preprocessing, after: Preprocessing, kept: Sequence[int]
+) -> list[Finding]:
+    """Warn of each channel that was left out, but that compensation still subtracts from the others."""
+    still_read = after.bind(sample).sources
+    warnings = []
+    for channel, column in enumerate(before.bind(sample).columns):
+        if channel not in kept and column in still_read:
+            message = (
+                f"Compensation still mixes {before.channels[channel].title} into other channels. If its detector "
+                "failed, they are wrongly compensated in that tube, so measure it again."
+            )
+            warnings.append(
+                Finding("fault_in_compensation", "warning", message, channel=before.names[channel])
+            )
+    return warnings

@@ -59,13 +59,13 @@ class Health:
     def of(cls, raw: Values, scaled: Floats) -> Self:
         """Return the signs of some finite events (rows), given both raw and compensated and scaled."""
         events = len(raw)
-        raw, scaled = _sorted_by_channel(raw), _sorted_by_channel(scaled)
+        raw, levels = _sorted_by_channel(raw), _sorted_by_channel(scaled)
         return cls(
             events=events,
             floor=np.count_nonzero(raw == raw[:, :1], axis=1) / events,
             ceiling=np.count_nonzero(raw == raw[:, -1:], axis=1) / events,
             quantiles=raw[:, [int(share * events) for share in RAW_QUANTILES]].astype(np.float64),
-            levels=scaled[:, [int(share * events) for share in LEVELS]],
+            levels=levels[:, [int(share * events) for share in LEVELS]].astype(np.float64),
         )
 
     def take(self, channels: Sequence[int]) -> "Health":

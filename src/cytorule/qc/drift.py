@@ -142,8 +142,8 @@ class Brightness(Struct, frozen=True):
         """Return for each sample a flag if any gain seems to have changed. `names` are the channels as shown."""
         found: list[list[Finding]] = []
         for factors, evidence in zip(*self.likeliest_gains(quantiles), strict=True):
-            changed = np.flatnonzero(evidence > self.limit)
-            if not len(changed):
+            changed = np.flatnonzero(evidence > self.limit).tolist()
+            if not changed:
                 found.append([])
                 continue
             shifts = listing((f"{names[j]} reads about {factors[j]:.2g} times" for j in changed), 4)

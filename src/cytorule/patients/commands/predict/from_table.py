@@ -82,7 +82,7 @@ def _missing_values(
     usable = np.abs(values) < LARGEST_VALUE  # false for NaN too
     missing = [
         f"{names[j]} (found {unread[j][row]})" if row in unread[j] else names[j]
-        for j in np.flatnonzero(~usable)
+        for j in np.flatnonzero(~usable).tolist()
     ]
     if not missing:
         return []
