@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 from msgspec import Struct
@@ -88,12 +87,6 @@ class Spillover(Struct, frozen=True):
         if unmixing is None:
             raise _invalid("the spillover matrix cannot be inverted")
         return unmixing.copy()
-
-    def unmixing(self, sample: Any) -> tuple[list[int], Floats]:  # TRANSITIONAL
-        from importlib import import_module
-
-        find_detector = import_module("cytorule.data.channels").find_detector
-        return [find_detector(sample, name) for name in self.channels], self.unmixing_matrix()
 
 
 def _invalid(cause: str) -> CytoruleError:
