@@ -14,14 +14,15 @@ from cytorule.errors import CytoruleError
 from cytorule.estimators.seeds import seed_of
 from cytorule.patients import rules
 from cytorule.patients.labels import Labels
-from cytorule.patients.methods.decision import Aim
-from cytorule.patients.methods.training import Method, train
+from cytorule.patients.methods.aim import Aim
+from cytorule.patients.methods.lasso import Lasso
+from cytorule.patients.methods.method import Method
 
 
 class PatientClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """The classifier of `cytorule patients fit`, on a row of features per sample.
 
-    Labels of 0 and 1, or False and True, name the positive class as `--positive` does. With any others,
+    Labels of 0 and 1, or False and True, make 1 or True the positive class. With any other labels,
     the class that varies least serves as the controls.
 
     Parameters
@@ -68,16 +69,19 @@ class PatientClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         values, y = validate_data(self, X, y, dtype=np.float64, order="C")
         check_classification_targets(y)
         check_consistent_length(values, groups)
-        self.classes_, codes = np.unique(y, return_inverse=True)
+        self.classes_, class_of = np.unique(y, return_inverse=True)
         if len(self.classes_) < 2:
-            raise CytoruleError("y holds one class, and a classifier needs at least two.")
-        subjects = np.arange(len(codes)) if groups is None else np.unique(groups, return_inverse=True)[1]
-        labels = Labels(tuple(map(str, self.classes_)), codes, subjects, self.classes_.tolist() == [0, 1])
+            message = "y holds one class, and a classifier needs at least two."
+            raise CytoruleError(message, code="too_few_classes", parameter="y")
+        subject_of = np.arange(len(y)) if groups is None else np.unique(groups, return_inverse=True)[1]
+        has_positive = self.classes_.tolist() == [0, 1]  # which False and True equal too
+        labels = Labels(tuple(map(str, self.classes_)), class_of, subject_of, has_positive)
         aim = Aim(self.prevalence, self.costs or {}, self.min_sensitivity)
-        implied = self.method == "auto" and (self.select, self.alpha) != ("bee", 1)
-        method = Method("lasso" if implied else self.method, self.select, self.alpha, aim=aim)
-        method.check(labels)
-        self.rule_, self.decision_ = train(method, values, labels, seed_of(self.random_state))
+        aim.check(labels)
+        lasso = Lasso(self.select, self.alpha)
+        implies_lasso = self.method == "auto" and lasso != Lasso()
+        method = Method("lasso" if implies_lasso else self.method, lasso, aim)
+        self.rule_, self.decision_ = method.fit(values, labels, seed_of(self.random_state))
         return self
 
     def _scores(self, X: ArrayLike) -> Floats:

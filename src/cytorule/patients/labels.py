@@ -1,6 +1,5 @@
-"""Who has which diagnosis, and ways to divide or shuffle them that never part a subject's samples."""
+"""Who has which diagnosis, and ways to split or shuffle the samples that keep each subject's together."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -8,67 +7,95 @@ import numpy as np
 
 from cytorule.arrays import Ints, Mask
 from cytorule.data.cohort import Roster
-from cytorule.data.names import label_key
-from cytorule.errors import CytoruleError, unknown
+from cytorule.data.names import index_of
+from cytorule.errors import CytoruleError
+from cytorule.face import option
+from cytorule.numerics.folds import assign_folds
 from cytorule.wording import listing
 
 
-def class_index(name: str, classes: Sequence[str]) -> int:
-    """Return the place of a class that a user typed, whatever its case and spacing."""
-    folded = [label_key(known) for known in classes]
-    if label_key(str(name)) not in folded:
-        raise unknown("label", str(name), classes)
-    return folded.index(label_key(str(name)))
+@dataclass(frozen=True, eq=False)
+class Split:
+    """The rows of the samples to learn from, and of those to test on. No subject is in both."""
+
+    train: Ints
+    test: Ints
 
 
 @dataclass(frozen=True, eq=False)
 class Labels:
-    """Each sample's class and subject as numbers from 0. The positive class, if `named`, is the last."""
+    """A roster's labels and subjects as numbers from 0.
+
+    Attributes
+    ----------
+    classes
+        The classes' names. The positive class is the last.
+    class_of, subject_of
+        Each sample's index in `classes`, and the number of its subject.
+    has_positive
+        Whether a positive class was named. With more than two classes, none need be.
+    """
 
     classes: tuple[str, ...]
-    y: Ints
-    subjects: Ints
-    named: bool = True
+    class_of: Ints
+    subject_of: Ints
+    has_positive: bool = True
 
     @classmethod
     def of(cls, roster: Roster, positive: str | None) -> Self:
-        """Number a roster's labels. With more than two classes, none need be named as positive."""
+        """Return a roster's labels, with the class that the user typed as `positive` moved to the end."""
         classes = sorted(set(roster.labels))
         if len(classes) < 2:
             raise CytoruleError(
                 f"All {len(roster.labels)} samples are labelled '{classes[0]}', and a classifier needs at "
-                "least two classes. Add samples of another class."
+                "least two classes. Add samples of another class.",
+                code="too_few_classes",
             )
         if positive is not None:
-            classes.append(classes.pop(class_index(positive, classes)))
+            classes.append(classes.pop(index_of(positive, classes, "label")))
         elif len(classes) == 2:
-            raise CytoruleError(f"Say with --positive which class is to be detected: {listing(classes)}.")
-        y = np.array([classes.index(label) for label in roster.labels], dtype=np.int64)
-        subjects = np.unique(roster.subjects, return_inverse=True)[1].astype(np.int64)
-        return cls(tuple(classes), y, subjects, positive is not None)
+            raise CytoruleError(
+                f"Say with {option('positive')} which class is to be detected: {listing(classes)}.",
+                code="missing_option",
+                parameter="positive",
+            )
+        class_of = np.array([classes.index(label) for label in roster.labels], dtype=np.int64)
+        return cls(tuple(classes), class_of, roster.subject_numbers(), has_positive=positive is not None)
+
+    def __len__(self) -> int:
+        """Return the number of samples."""
+        return len(self.class_of)
+
+    @property
+    def y(self) -> Ints:  # TRANSITIONAL
+        return self.class_of
 
     @property
     def positive(self) -> int | None:
-        return len(self.classes) - 1 if self.named else None
+        """The index of the positive class, if one was named."""
+        return len(self.classes) - 1 if self.has_positive else None
 
     @property
-    def _ranked(self) -> Ints:
-        """The classes as they first appear, the positive one last: an order that owes nothing to spelling."""
-        present, first = np.unique(self.y, return_index=True)
-        return present[np.lexsort((first, present == self.positive))]
+    def scored_classes(self) -> list[int]:
+        """The classes that a rule sets against the rest: the last of two, and otherwise each one."""
+        return [1] if len(self.classes) == 2 else list(range(len(self.classes)))
+
+    def targets(self) -> Mask:
+        """Return scored classes by samples: whether the sample is of that class."""
+        return np.array([self.class_of == scored for scored in self.scored_classes])
 
     def take(self, rows: Ints) -> Self:
         """Return the labels of some samples, with the same numbers for classes and subjects."""
-        return replace(self, y=self.y[rows], subjects=self.subjects[rows])
+        return replace(self, class_of=self.class_of[rows], subject_of=self.subject_of[rows])
 
-    def against_rest(self, target: Mask) -> Self:
-        """Return two classes: the samples in `target`, which are positive, and all others."""
-        return replace(self, classes=("others", "target"), y=target.astype(np.int64))
+    def against_rest(self, target: Mask, name: str = "target") -> Self:
+        """Return two classes: "others", and the samples in `target`, which are positive."""
+        return replace(self, classes=("others", name), class_of=target.astype(np.int64))
 
     def by_subject(self) -> Ints:
         """Return the number of samples of each subject (rows) in each class (columns)."""
-        counts = np.zeros((self.subjects.max() + 1, len(self.classes)), dtype=np.int64)
-        np.add.at(counts, (self.subjects, self.y), 1)
+        counts = np.zeros((self.subject_of.max() + 1, len(self.classes)), dtype=np.int64)
+        np.add.at(counts, (self.subject_of, self.class_of), 1)
         return counts
 
     def subject_counts(self) -> Ints:
@@ -76,16 +103,20 @@ class Labels:
         return (self.by_subject() > 0).sum(axis=0)
 
     def folds(self, count: int, rng: np.random.Generator) -> Ints:
-        """Return each sample's fold, from 0 to `count` − 1, with every class spread evenly.
+        """Return each sample's fold, from 0 to `count` − 1, with subjects whole and classes spread evenly."""
+        has_class = self.by_subject() > 0
+        present = has_class.any(axis=1)  # after `take`, some subjects have no sample left
+        fold_of_subject = np.zeros(len(has_class), dtype=np.int64)
+        fold_of_subject[present] = assign_folds(has_class[present][:, self._class_order()], count, rng)
+        return fold_of_subject[self.subject_of]
 
-        Subjects are grouped by the set of classes that they have, and dealt out in turn.
-        """
-        present = self.by_subject() > 0
-        order = rng.permutation(np.flatnonzero(present.any(axis=1)))
-        order = order[np.lexsort(present[order].T[self._ranked])]
-        dealt = np.zeros(len(present), dtype=np.int64)
-        dealt[order] = np.arange(len(order)) % count
-        return dealt[self.subjects]
+    def splits(self, count: int, rng: np.random.Generator) -> list[Split]:
+        """Return a split for each of `count` folds, or for each subject if there are fewer."""
+        fold_of = self.folds(count, rng)
+        return [
+            Split(train=np.flatnonzero(fold_of != fold), test=np.flatnonzero(fold_of == fold))
+            for fold in np.unique(fold_of)
+        ]
 
     def shuffled(self, rng: np.random.Generator) -> Self:
         """Return labels with any link to the measurements broken, and the study's design kept.
@@ -93,11 +124,23 @@ class Labels:
         Subjects with one class trade labels among themselves. A subject with several, as in a paired
         design, has those classes shuffled among its own samples, replicates staying together.
         """
-        present = self.by_subject() > 0
-        ranked, recode = self._ranked, np.zeros(present.shape, dtype=np.int64)
-        single = np.flatnonzero(present.sum(axis=1) == 1)
-        recode[single] = rng.permutation(present[single].argmax(axis=1))[:, None]
-        for subject in np.flatnonzero(present.sum(axis=1) > 1):
-            own = ranked[present[subject, ranked]]
-            recode[subject, own] = rng.permutation(own)
-        return replace(self, y=recode[self.subjects, self.y])
+        has_class = self.by_subject() > 0
+        classes_per_subject = has_class.sum(axis=1)
+        new_class = np.zeros(has_class.shape, dtype=np.int64)  # by subject and old class
+
+        unpaired = np.flatnonzero(classes_per_subject == 1)
+        new_class[unpaired] = rng.permutation(has_class[unpaired].argmax(axis=1))[:, None]
+
+        order = self._class_order()
+        for subject in np.flatnonzero(classes_per_subject > 1):
+            own_classes = order[has_class[subject, order]]
+            new_class[subject, own_classes] = rng.permutation(own_classes)
+        return replace(self, class_of=new_class[self.subject_of, self.class_of])
+
+    def _class_order(self) -> Ints:
+        """Return the classes in order of first appearance, with the positive one last.
+
+        Random draws follow this order and not the alphabet, so that renaming a class changes no result.
+        """
+        present, first_row = np.unique(self.class_of, return_index=True)
+        return present[np.lexsort((first_row, present == self.positive))]

@@ -9,9 +9,10 @@ from msgspec import Struct
 from cytorule.arrays import Floats, check_shape
 from cytorule.findings import Finding
 from cytorule.gating import Population
+from cytorule.patients.decision import Decision
 from cytorule.patients.measurements.features import KINDS, Feature, rare_features, tube_features, tube_title
 from cytorule.patients.measurements.sketches import Landmarks
-from cytorule.patients.rules import Decision, Rule
+from cytorule.patients.rules import Rule
 from cytorule.preprocessing.pipeline import Preprocessing
 from cytorule.qc.channel_health import LEVELS, RAW_QUANTILES, Limits
 from cytorule.qc.drift import Brightness, Envelope
@@ -19,7 +20,19 @@ from cytorule.result import Table
 
 
 class Tube(Struct, frozen=True):
-    """How one tube of the panel is read, what its training files looked like, and its controls' cells."""
+    """One tube of the panel.
+
+    Attributes
+    ----------
+    name
+        As in the sample sheet, or "" if that has no tube column.
+    preprocessing, parent
+        How its events are compensated and scaled, and the gate that they must lie in.
+    limits
+        What a healthy file looks like. None until the training files have been screened.
+    controls
+        Where each control subject's cells lie, for the rare features.
+    """
 
     name: str
     preprocessing: Preprocessing
@@ -29,7 +42,9 @@ class Tube(Struct, frozen=True):
 
     def __post_init__(self) -> None:
         widths = [len(landmarks.spread) for landmarks in self.controls]
-        if set(widths + ([len(self.limits.floor)] if self.limits else [])) - {len(self.markers)}:
+        if self.limits:
+            widths.append(len(self.limits.floor))
+        if any(width != len(self.markers) for width in widths):
             raise ValueError(f"tube '{self.name}' does not describe the same channels throughout")
 
     @property
@@ -46,7 +61,28 @@ class SavedWarning(Struct, frozen=True):
 
 
 class PatientModel(Struct, frozen=True, tag="patients"):
-    """The positive class is the last of `classes`. A model fitted to a feature table has no tubes."""
+    """A fitted classifier of patients.
+
+    Attributes
+    ----------
+    method
+        "auto" or "lasso".
+    classes
+        The labels that it can call. The positive class is the last.
+    kinds, tubes
+        The kinds of feature, and the tubes that they are measured on. Both are empty for a feature table.
+    features, rule, decision
+        The steps from a sample to its call.
+    ranges
+        Classes by (lowest, median, highest) by features, in training.
+    neutral
+        Scored classes by features: the rule's contributions for a sample half-way between the classes.
+    envelope, brightness
+        What the training samples looked like, so that a new one unlike them can be flagged. They describe
+        every tube's channels. For a feature table, the envelope describes the features in use.
+    warnings
+        What training found that bears on every later call.
+    """
 
     method: str
     classes: tuple[str, ...]
@@ -55,31 +91,35 @@ class PatientModel(Struct, frozen=True, tag="patients"):
     features: tuple[Feature, ...]
     rule: Rule
     decision: Decision
-    ranges: Floats  # classes by (lowest, median, highest) by features, in training
-    neutral: Floats  # heads by features: the contributions of a sample half-way between the classes
-    envelope: Envelope  # of every tube's channel levels, or of a table's used features
-    brightness: Brightness | None = None  # of every tube's channels
+    ranges: Floats
+    neutral: Floats
+    envelope: Envelope
+    brightness: Brightness | None = None
     warnings: tuple[SavedWarning, ...] = ()
 
     def __post_init__(self) -> None:
-        classes, width = len(self.classes), len(self.features)
-        if classes < 2 or not set(self.kinds) <= set(KINDS):
+        if len(self.classes) < 2 or not set(self.kinds) <= set(KINDS):
             raise ValueError("a model needs two classes or more, and known kinds of feature")
-        heads = 1 if classes == 2 else classes
-        check_shape("rule.centre", self.rule.centre, width)
-        check_shape("rule.intercepts", self.rule.intercepts, heads)
+        self._check_shapes()
+        if self.tubes and list(self.features) != panel_features(self.tubes, self.kinds):
+            raise ValueError("the features are not those of the tubes")
+        needs_controls = "rare" in self.kinds
+        if any(tube.limits is None or bool(tube.controls) != needs_controls for tube in self.tubes):
+            raise ValueError("a tube lacks its limits or its controls")
+
+    def _check_shapes(self) -> None:
+        classes, features = len(self.classes), len(self.features)
+        scored_classes = 1 if classes == 2 else classes
+        check_shape("rule.centre", self.rule.centre, features)
+        check_shape("rule.intercepts", self.rule.intercepts, scored_classes)
         check_shape("decision.offsets", self.decision.offsets, classes)
-        check_shape("ranges", self.ranges, classes, 3, width)
-        check_shape("neutral", self.neutral, heads, width)
+        check_shape("ranges", self.ranges, classes, 3, features)
+        check_shape("neutral", self.neutral, scored_classes, features)
         channels = sum(len(tube.markers) for tube in self.tubes)
         if self.brightness:
             check_shape("brightness.centres", self.brightness.centres, classes, channels, len(RAW_QUANTILES))
-        levels = len(LEVELS) * channels
-        check_shape("envelope.centres", self.envelope.centres, classes, levels or len(watched(self.rule)))
-        if self.tubes and list(self.features) != panel_features(self.tubes, self.kinds):
-            raise ValueError("the features are not those of the tubes")
-        if any(tube.limits is None or bool(tube.controls) != ("rare" in self.kinds) for tube in self.tubes):
-            raise ValueError("a tube lacks its limits or its controls")
+        described = len(LEVELS) * channels if self.tubes else len(watched(self.rule))
+        check_shape("envelope.centres", self.envelope.centres, classes, described)
 
     @property
     def positive(self) -> str:
@@ -95,15 +135,19 @@ class PatientModel(Struct, frozen=True, tag="patients"):
     def cautions(self) -> list[str]:  # TRANSITIONAL
         return [saved.message for saved in self.warnings]
 
-    def effects(self, X: Floats) -> Floats:
+    def effects(self, values: Floats) -> Floats:
         """Return samples by classes by features: how far a feature moves a sample towards a class."""
-        moved = self.rule.contributions(X) - self.neutral
-        return np.concatenate([-moved, moved], axis=1) if moved.shape[1] == 1 else moved
+        effects = self.rule.contributions(values) - self.neutral
+        if len(self.classes) == 2:
+            return np.concatenate([-effects, effects], axis=1)
+        return effects
 
 
 def watched(rule: Rule) -> list[int]:
-    """Return the features that a new table must have: those in use, or the first if none is."""
-    return rule.used.tolist() or [0]
+    """Return the indices of the features that a new table must have: those in use, or else the first."""
+    if len(rule.used) == 0:
+        return [0]
+    return [int(index) for index in rule.used]
 
 
 def panel_features(tubes: tuple[Tube, ...], kinds: tuple[str, ...]) -> list[Feature]:
@@ -115,14 +159,13 @@ def panel_features(tubes: tuple[Tube, ...], kinds: tuple[str, ...]) -> list[Feat
 
 
 def channel_tables(tubes: Sequence[Tube]) -> list[Table]:
-    """Return each tube's channels; only a single tube's are short enough to print."""
-    found = []
+    """Return a table of each tube's channels. They are printed only if there is one tube, to save space."""
+    tables = []
     for number, tube in enumerate(tubes, 1):
-        table = tube.preprocessing.table()
-        gate = f" Only events in {tube.parent.describe()} are used." if tube.parent else ""
-        title = f"Channels of {tube_title(tube.name)}" if tube.name else table.title
-        brief = len(tubes) == 1
-        found.append(
-            replace(table, key=f"channels_{number}", title=title, note=table.note + gate, brief=brief)
-        )
-    return found
+        table = replace(tube.preprocessing.table(), key=f"channels_{number}", brief=len(tubes) == 1)
+        if tube.name:
+            table = replace(table, title=f"Channels of {tube_title(tube.name)}")
+        if tube.parent:
+            table = replace(table, note=f"{table.note} Only events in {tube.parent.describe()} are used.")
+        tables.append(table)
+    return tables

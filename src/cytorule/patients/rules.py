@@ -1,6 +1,7 @@
-"""From a row of features to a score per class, a probability and a call.
+"""From a sample's features to a score for each class.
 
-A rule has one row of weights for two classes, and otherwise one per class, against all the others.
+A rule has one row of weights for each *scored class*, which it sets against all the others. With two
+classes only the positive one is scored, and the other's score is its negative.
 """
 
 import numpy as np
@@ -8,15 +9,16 @@ from msgspec import Struct
 
 from cytorule.arrays import Floats, Ints, check_shape
 
-USUAL = 2.0  # standard deviations within which a control's feature counts as usual
+NORMAL_RANGE = 2.0  # in SDs of the controls, as in a laboratory's reference range
+TERMS = 5  # that `terms` makes of each feature
 
 
-class Linear(Struct, frozen=True, tag="linear"):
-    """A weighted sum of z-scores, (x − centre) · gain."""
+class LassoRule(Struct, frozen=True, tag="linear"):
+    """A weighted sum of the features' z-scores, (x − centre) · gain."""
 
     centre: Floats
-    gain: Floats
-    weights: Floats  # heads by features
+    gain: Floats  # one over each feature's SD
+    weights: Floats  # scored classes by features
     intercepts: Floats
 
     def __post_init__(self) -> None:
@@ -27,26 +29,28 @@ class Linear(Struct, frozen=True, tag="linear"):
 
     @property
     def used(self) -> Ints:
-        """The features that a score depends on."""
+        """The indices of the features that a score depends on."""
         return np.flatnonzero(self.weights.any(axis=0))
 
-    def contributions(self, X: Floats) -> Floats:
-        """Return each feature's part of each score: samples by heads by features."""
-        return ((X - self.centre) * self.gain)[:, None, :] * self.weights
+    def contributions(self, values: Floats) -> Floats:
+        """Return each feature's part of each score, as samples by scored classes by features."""
+        z_scores = (values - self.centre) * self.gain
+        return z_scores[:, None, :] * self.weights
 
 
-class Referenced(Struct, frozen=True, tag="referenced"):
+class ReferencedRule(Struct, frozen=True, tag="referenced"):
     """A weighted sum of `terms`, which measure a sample against the controls.
 
-    z = (x − centre) · gain is each feature's distance from the controls. r = (z − z B′B) · residual_gain
-    is what remains of it after the controls' usual joint variation, B being `basis`.
+    z = (x − centre) · gain is each feature's z-score among the controls. Its residual,
+    (z − z B′B) · residual_gain with B the `basis`, is the part of z that the other features do not predict.
+    So a marker can be within its normal range and still have a large residual.
     """
 
     centre: Floats
-    gain: Floats
+    gain: Floats  # one over the controls' SD, or 0 for a feature that never varied
     basis: Floats
     residual_gain: Floats
-    weights: Floats  # heads by 5 terms by features
+    weights: Floats  # scored classes by TERMS by features
     intercepts: Floats
 
     def __post_init__(self) -> None:
@@ -55,95 +59,51 @@ class Referenced(Struct, frozen=True, tag="referenced"):
         check_shape("basis", self.basis, -1, len(self.centre))
         check_shape("residual_gain", self.residual_gain, len(self.centre))
         check_shape("intercepts", self.intercepts, -1)
-        check_shape("weights", self.weights, len(self.intercepts), 5, len(self.centre))
+        check_shape("weights", self.weights, len(self.intercepts), TERMS, len(self.centre))
 
     @property
     def used(self) -> Ints:
-        """The features that a score depends on."""
+        """The indices of the features that a score depends on."""
         return np.flatnonzero(self.gain)
 
-    def contributions(self, X: Floats) -> Floats:
-        """Return each feature's part of each score: samples by heads by features."""
-        z = (X - self.centre) * self.gain
-        r = (z - (z @ self.basis.T) @ self.basis) * self.residual_gain
-        return np.einsum("ntp,htp->nhp", terms(z, r, len(self.used)), self.weights)
+    def contributions(self, values: Floats) -> Floats:
+        """Return each feature's part of each score, as samples by scored classes by features."""
+        z_scores = (values - self.centre) * self.gain
+        residuals = (z_scores - (z_scores @ self.basis.T) @ self.basis) * self.residual_gain
+        return np.einsum("stf,ctf->scf", terms(z_scores, residuals, len(self.used)), self.weights)
 
 
-def terms(z: Floats, r: Floats, count: int) -> Floats:
-    """Return samples by 5 by features: z and r compressed, the excess of each, and the overall distance.
+Rule = LassoRule | ReferencedRule
 
-    The last is the logarithm of r's root mean square over the `count` features in use, shared out among
-    them in proportion to r².
+
+def terms(z_scores: Floats, residuals: Floats, features_used: int) -> Floats:
+    """Return what the default method weighs, as samples by TERMS by features.
+
+    The terms are, in order:
+
+    0. the z-score on a logarithmic scale, sign(z) ln(1 + |z|), so that no single feature dominates;
+    1. how far the z-score lies outside the normal range on either side, ln(1 + max(|z| − 2, 0));
+    2. and 3. the same two for the residual;
+    4. the sample's overall distance from the controls, which is the logarithm of the residuals' root mean
+       square. It is divided among the features in proportion to their squared residuals, so that a call can
+       be traced to markers.
     """
-    out = np.empty((len(z), 5, z.shape[1]))
-    for place, values in ((0, z), (2, r)):
+    found = np.empty((len(z_scores), TERMS, z_scores.shape[1]))
+    for first_term, values in ((0, z_scores), (2, residuals)):
         size = np.abs(values)
-        out[:, place] = np.copysign(np.log1p(size), values)
-        out[:, place + 1] = np.log1p(np.maximum(size - USUAL, 0))
-    squares = r * r + 1e-12
+        found[:, first_term] = np.copysign(np.log1p(size), values)
+        found[:, first_term + 1] = np.log1p(np.maximum(size - NORMAL_RANGE, 0))
+    # The two small constants keep the quotient and the logarithm finite when every residual is 0.
+    squares = residuals * residuals + 1e-12
     total = squares.sum(axis=1, keepdims=True)
-    out[:, 4] = squares * (np.log(total / max(count, 1) + 0.01) / (2 * total))
-    return out
+    log_distance = np.log(total / max(features_used, 1) + 0.01) / 2
+    found[:, 4] = squares * (log_distance / total)
+    return found
 
 
-Rule = Linear | Referenced
-
-
-def scores(rule: Rule, X: Floats) -> Floats:
-    """Return samples by classes; a high score speaks for its class."""
-    heads = rule.contributions(X).sum(axis=2) + rule.intercepts
-    return np.hstack([-heads, heads]) if heads.shape[1] == 1 else heads
-
-
-def softmax(logits: Floats) -> Floats:
-    odds = np.exp(logits - logits.max(axis=1, keepdims=True))
-    return odds / odds.sum(axis=1, keepdims=True)
-
-
-class Decision(Struct, frozen=True):
-    """Probabilities are softmax(slope · scores + offsets) in the training mix of classes, `shares`.
-
-    The call is the class with the greatest probability × cost of missing it. With a `threshold`, the
-    positive class is called exactly when its probability reaches that.
-    """
-
-    slope: float
-    offsets: Floats
-    shares: Floats
-    priors: Floats  # the mix of classes expected in use
-    costs: Floats
-    threshold: float | None = None
-
-    def __post_init__(self) -> None:
-        check_shape("offsets", self.offsets, -1)
-        for name in ("shares", "priors", "costs"):
-            check_shape(name, getattr(self, name), len(self.offsets))
-            if (getattr(self, name) <= 1e-100).any():
-                raise ValueError(f"{name} must be above 0")
-        if self.slope <= 0 or not 0 <= (self.threshold or 0) <= 1:
-            raise ValueError("the slope must be above 0, and the threshold from 0 to 1")
-
-    def logits(self, scores: Floats, *, in_training_mix: bool = False) -> Floats:
-        """Return samples by classes: log probabilities, up to a constant."""
-        return (
-            self.slope * scores + self.offsets + (0 if in_training_mix else np.log(self.priors / self.shares))
-        )
-
-    def probabilities(self, scores: Floats, *, in_training_mix: bool = False) -> Floats:
-        """Return samples by classes."""
-        return softmax(self.logits(scores, in_training_mix=in_training_mix))
-
-    def calls(self, scores: Floats) -> Ints:
-        """Return each sample's class."""
-        probabilities = self.probabilities(scores)
-        merit = probabilities * self.costs
-        if self.threshold is not None:
-            merit[:, -1] = np.where(probabilities[:, -1] >= self.threshold, np.inf, -np.inf)
-        return merit.argmax(axis=1)
-
-    @property
-    def cutoff(self) -> float | None:
-        """The positive class's probability from which it is called, where one number says it."""
-        if self.threshold is None and len(self.costs) == 2:
-            return float(self.costs[0] / self.costs.sum())
-        return self.threshold
+def scores(rule: Rule, values: Floats) -> Floats:
+    """Return samples by classes, given samples by features. A high score speaks for its class."""
+    scored = rule.contributions(values).sum(axis=2) + rule.intercepts
+    if scored.shape[1] == 1:
+        return np.hstack([-scored, scored])
+    return scored

@@ -1,5 +1,6 @@
 """`patients features`: a row of numbers per sample, for a spreadsheet or another program."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,12 +11,24 @@ import numpy as np
 from cytorule.arrays import Floats
 from cytorule.data.cohort import Cohort, Roster
 from cytorule.errors import CytoruleError, refuse_all
+from cytorule.face import command, option
+from cytorule.findings import Finding, messages
 from cytorule.io.outputs import csv_bytes, marked
 from cytorule.io.sheets.reader import read_cohort
-from cytorule.patients.measurements.features import PAPER_KINDS, checked_kinds, in_tube
-from cytorule.patients.measurements.files import learn_tubes, read_files, sheet_name
-from cytorule.patients.measurements.measure import gather, inputs_of, reading_notes, refuse_problems
+from cytorule.patients.measurements.choices import chosen_kinds
+from cytorule.patients.measurements.features import PAPER_KINDS, in_tube
+from cytorule.patients.measurements.files import (
+    Reading,
+    read_files,
+    reading_findings,
+    refuse_unread_files,
+    sheet_name,
+)
+from cytorule.patients.measurements.measure import Measurements, gather, inputs_of
+from cytorule.patients.measurements.settings import ReadingSettings
+from cytorule.patients.measurements.tubes import settle_tubes
 from cytorule.patients.model import Tube, channel_tables
+from cytorule.preprocessing.learning import Compensation
 from cytorule.preprocessing.scales import Linear, Log
 from cytorule.result import FileResult, Provenance, Table
 from cytorule.wording import listing
@@ -29,7 +42,7 @@ class Features(FileResult):
     names: tuple[str, ...]
     values: Floats
     tubes: tuple[Tube, ...]
-    notes: tuple[str, ...]
+    notes: tuple[Finding, ...]
     provenance: Provenance
 
     command: ClassVar[str] = "patients features"
@@ -37,22 +50,23 @@ class Features(FileResult):
     def headline(self) -> str:
         return f"{len(self.names):,} features for each of {len(self.values):,} samples."
 
-    def attention(self) -> list[str]:
+    def findings(self) -> list[Finding]:
         return list(self.notes)
 
     def rows(self) -> list[list[Any]]:
         """Return the feature table, headings first."""
         roster = self.roster
-        subjects = roster.subjects if roster.subjects != roster.samples else ()
-        known = {
-            "sample": roster.samples,
-            "label": roster.labels,
-            "subject": subjects,
-            "batch": roster.batches,
-        }
-        columns = {name: cells for name, cells in known.items() if cells and any(cells)}
-        body = zip(*columns.values(), self.values.tolist(), strict=True)
-        return [[*columns, *self.names], *([*who, *values] for *who, values in body)]
+        columns = {"sample": roster.samples}
+        if any(roster.labels):
+            columns["label"] = roster.labels
+        if roster.has_subjects:
+            columns["subject"] = roster.subjects
+        if roster.batches and any(roster.batches):
+            columns["batch"] = roster.batches
+        rows: list[list[Any]] = [[*columns, *self.names]]
+        for row, values in enumerate(self.values.tolist()):
+            rows.append([column[row] for column in columns.values()] + values)
+        return rows
 
     def tables(self) -> list[Table]:
         headings, *rows = self.rows()
@@ -67,7 +81,7 @@ class Features(FileResult):
         return csv_bytes(self.rows())
 
     def fields(self) -> dict[str, Any]:
-        return {"samples": len(self.values), "features": self.names, "attention": self.attention()}
+        return {"samples": len(self.values), "features": self.names, "attention": messages(self.notes)}
 
 
 def features(
@@ -75,60 +89,118 @@ def features(
     *,
     features: str | Sequence[str] | None = None,
     scales_from: Any = None,
+    channels: str | Sequence[str] | None = None,
+    compensation: Compensation = "auto",
+    transform: str = "auto",
+    dataset: int | None = None,
+    gates: str | os.PathLike[str] | None = None,
+    parent: str | None = None,
     client: Any = None,
-    **reading: Any,
 ) -> Features:
-    """Return any of mean, sd (the default pair), quantiles and correlations for each sample of a sheet.
+    """Return a row of features for each sample of a sheet.
 
-    Labels are optional. Channels and scales are settled on the sheet `scales_from` if given, so that two
-    tables can be compared. `reading` holds `channels`, `compensation`, `transform`, `dataset`, `gates`
-    and `parent`, as on the command line.
+    Parameters
+    ----------
+    source
+        A sample sheet, as a path or a data frame. It needs no labels.
+    features
+        Any of "mean", "sd", "quantiles" and "correlations". By default, the first two.
+    scales_from
+        Another sheet, whose files settle the channels and scales. Two tables can be compared only if they
+        were made on the same scales.
+    channels, compensation, transform, dataset, gates, parent
+        How the events are read, as for `fit`.
+    client
+        A Dask client on which to read the files.
     """
-    kinds = checked_kinds(features or PAPER_KINDS)
+    kinds = chosen_kinds(features or PAPER_KINDS)
     if "rare" in kinds:
         raise CytoruleError(
             "The rare features are measured against the controls, so in a table they would give the labels "
-            "away. Give the sheet itself to 'patients fit', which measures them within each fold."
+            f"away. Give the sheet itself to {command('patients fit')}, which measures them within each fold.",
+            code="invalid_option",
+            parameter="features",
         )
-    cohort = _sheet(source)
-    standard = cohort if scales_from is None else _sheet(scales_from)
-    gaps = [(s, t) for s in cohort.roster.samples for t in standard.tubes if (s, t) not in cohort.files]
-    refuse_all([f"sample {sample} has no tube {tube}." for sample, tube in gaps], where=sheet_name(cohort))
-    tubes, opened, doubts = learn_tubes(standard, client=client, **reading)
-    readings = read_files(cohort, tubes, kinds, opened, health=False, client=client)
-    refuse_problems(cohort, readings)
-    flat, empty = [], []
-    for sample, row in zip(cohort.roster.samples, readings, strict=True):
-        for tube, summary in zip(tubes, (reading.summary for reading in row), strict=True):
-            if summary.events < 2:
-                empty.append(
-                    f"sample {in_tube(sample, tube.name)} has {summary.events} usable events, too few."
-                )
-            elif not summary.spread.all():
-                flat.append(f"{in_tube(tube.markers[np.argmin(summary.spread)], tube.name)} of {sample}")
-    refuse_all(empty, where=sheet_name(cohort))
-    data = gather(cohort, tubes, kinds, readings, range(len(readings)))
-    notes = [*cohort.notes, *doubts, *reading_notes(data)]
-    notes += [f"Every event has the same value in {listing(flat, 6)}."] * bool(flat)
-    learnt = any(not isinstance(scale, Linear | Log) for tube in tubes for scale in tube.preprocessing.scales)
-    if learnt and scales_from is None and ":" not in reading.get("transform", "auto"):
-        notes.append(
-            "The scales were fitted to these files. Use --scales-from to measure others on the same ones."
-        )
-    settings = {"features": kinds, "scales_from": None if scales_from is None else standard.path, **reading}
-    inputs = tuple(dict.fromkeys((*inputs_of(cohort, *reading.values()), *inputs_of(standard))))
+    reading = ReadingSettings(
+        channels=channels,
+        compensation=compensation,
+        transform=transform,
+        dataset=dataset,
+        gates=gates,
+        parent=parent,
+    )
+    cohort = _read_sheet(source, "source")
+    scale_cohort = cohort if scales_from is None else _read_sheet(scales_from, "scales_from")
+    _refuse_missing_tubes(cohort, scale_cohort.tubes)
+    settled = settle_tubes(scale_cohort, reading, client=client)
+    readings = read_files(cohort, settled.tubes, kinds, settled.headers, health=False, client=client)
+    refuse_unread_files(cohort, readings)
+    _refuse_empty_files(cohort, settled.tubes, readings)
+    data = gather(cohort, settled.tubes, kinds, readings, range(len(readings)))
+
+    notes = [
+        *cohort.notes,
+        *settled.warnings,
+        *reading_findings(cohort.roster.samples, readings),
+        *_constant_channels(data),
+    ]
+    if scales_from is None and _has_fitted_scales(data.tubes, transform):
+        message = f"The scales were fitted to these files. Use {option('scales_from')} to measure others on the same ones."
+        notes.append(Finding("scales_fitted", "note", message, parameter="scales_from"))
+    settings = {
+        "features": kinds,
+        "scales_from": None if scales_from is None else scale_cohort.path,
+        **vars(reading),
+    }
+    inputs = tuple(dict.fromkeys((*inputs_of(cohort, gates, compensation), *inputs_of(scale_cohort))))
     return Features(
-        data.roster,
-        data.names,
-        data.values,
-        tubes,
-        tuple(notes),
-        Provenance(settings, inputs),
+        data.roster, data.names, data.values, data.tubes, tuple(notes), Provenance(settings, inputs)
     )
 
 
-def _sheet(source: Any) -> Cohort:
+def _read_sheet(source: Any, parameter: str) -> Cohort:
     cohort = read_cohort(source, labelled=False)
     if not isinstance(cohort, Cohort):
-        raise CytoruleError("This is a feature table already. A sample sheet has a 'file' column.")
+        message = "This is a feature table already. A sample sheet has a 'file' column."
+        raise CytoruleError(message, code="sheet_needed", parameter=parameter)
     return cohort
+
+
+def _refuse_missing_tubes(cohort: Cohort, tubes: Sequence[str]) -> None:
+    problems = [
+        f"sample {sample} has no tube {tube}."
+        for sample in cohort.roster.samples
+        for tube in tubes
+        if (sample, tube) not in cohort.files
+    ]
+    refuse_all(problems, where=sheet_name(cohort), code="missing_tube", parameter="source")
+
+
+def _refuse_empty_files(cohort: Cohort, tubes: Sequence[Tube], readings: Sequence[Sequence[Reading]]) -> None:
+    problems = []
+    for sample, row in zip(cohort.roster.samples, readings, strict=True):
+        for tube, reading in zip(tubes, row, strict=True):
+            events = reading.summary.events
+            if events < 2:  # an SD needs two
+                problems.append(f"sample {in_tube(sample, tube.name)} has {events} usable events, too few.")
+    refuse_all(problems, where=sheet_name(cohort), code="too_few_events", parameter="source")
+
+
+def _constant_channels(data: Measurements) -> list[Finding]:
+    """Return one warning that names the files with a channel whose value never changes, if there are any."""
+    constant = []
+    for sample, row in zip(data.roster.samples, data.readings, strict=True):
+        for tube, reading in zip(data.tubes, row, strict=True):
+            spread = reading.summary.spread
+            if spread.min() == 0:
+                constant.append(f"{in_tube(tube.markers[np.argmin(spread)], tube.name)} of {sample}")
+    if not constant:
+        return []
+    return [Finding("dead_channel", "warning", f"Every event has the same value in {listing(constant, 6)}.")]
+
+
+def _has_fitted_scales(tubes: Sequence[Tube], transform: str) -> bool:
+    """Say whether any scale has a parameter that was learnt from the files."""
+    if ":" in transform:  # the user gave the parameter, as in arcsinh:150
+        return False
+    return any(not isinstance(scale, Linear | Log) for tube in tubes for scale in tube.preprocessing.scales)

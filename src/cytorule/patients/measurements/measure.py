@@ -1,71 +1,72 @@
-"""A study's samples as numbers: the features that can be measured without looking at a label."""
+"""A study's samples as numbers: everything that can be measured without looking at a label."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
-from cytorule.arrays import Floats, Ints
+from cytorule.arrays import Floats
 from cytorule.data.cohort import Cohort, FeatureTable, Roster
-from cytorule.errors import CytoruleError, refuse_all
-from cytorule.findings import Finding
+from cytorule.errors import refuse_all
+from cytorule.findings import Finding, messages
 from cytorule.io.sheets.reader import read_cohort
-from cytorule.patients.measurements import features as naming
-from cytorule.patients.measurements.features import Feature
-from cytorule.patients.measurements.files import Reading, as_findings, learn_tubes, read_files, sheet_name
+from cytorule.patients.measurements.choices import Names, chosen_kinds, chosen_tubes
+from cytorule.patients.measurements.feature_tables import table_features
+from cytorule.patients.measurements.features import KINDS, Feature
+from cytorule.patients.measurements.files import (
+    Reading,
+    as_findings,
+    read_files,
+    reading_findings,
+    refuse_unread_files,
+    sheet_name,
+)
 from cytorule.patients.measurements.screening import screen
-from cytorule.patients.measurements.sketches import CLUSTERS, Landmarks, Singles, Sketch, rarity
+from cytorule.patients.measurements.settings import DEFAULT_READING, ReadingSettings
+from cytorule.patients.measurements.sketches import TubeSketches
+from cytorule.patients.measurements.tubes import settle_tubes
 from cytorule.patients.model import Tube, panel_features
+from cytorule.qc.channel_health import Health
 from cytorule.qc.replicates import with_twins_joined
-from cytorule.wording import listing
-
-
-@dataclass(frozen=True, eq=False)
-class Sketches:
-    """One tube's sketches of all samples. Distances to a control are worked out once, for every fold."""
-
-    sketches: Sequence[Sketch]
-    _known: dict[int, Singles] = field(default_factory=dict, repr=False)
-
-    @cached_property
-    def _stacked(self) -> tuple[Floats, Floats]:
-        return np.vstack([s.centres for s in self.sketches]), np.array([s.shares for s in self.sketches])
-
-    def _distances(self, control: Landmarks) -> Singles:
-        return control.distances(self._stacked[0]).reshape(-1, CLUSTERS)
-
-    def against(self, controls: Sequence[Landmarks]) -> Floats:
-        """Return the rare features of new samples."""
-        return rarity(np.mean([self._distances(control) for control in controls], axis=0), self._stacked[1])
-
-    def against_own(self, controls: Ints, subjects: Ints) -> Floats:
-        """Return the rare features against some of these samples, never of the same subject."""
-        total = np.zeros((len(subjects), CLUSTERS), dtype=np.float32)
-        others = subjects != subjects[controls, None]
-        for control, counts in zip(controls.tolist(), others, strict=True):
-            if control not in self._known:
-                self._known[control] = self._distances(self.sketches[control].landmarks)
-            total += self._known[control] * counts[:, None]
-        return rarity(total / np.maximum(others.sum(axis=0, dtype=np.float32), 1)[:, None], self._stacked[1])
 
 
 @dataclass(frozen=True, eq=False)
 class Measurements:
-    """`values` holds each sample's own `features`. The rare ones depend on the controls, and come later."""
+    """The measured samples of a sheet or a feature table.
+
+    Attributes
+    ----------
+    roster
+        The samples that were kept.
+    features, values
+        The features that each sample gives by itself, and their values as samples by features. The rare
+        features are not among them, since they depend on who the controls are.
+    kinds, tubes
+        What was measured. These and the next two are empty for a feature table.
+    readings
+        Samples by tubes.
+    sketches
+        By tube, if the rare features were asked for.
+    inputs
+        The files that were read.
+    notes
+        What the user should know about the sheet and its files.
+    model_warnings
+        Those of the notes that bear on every later call, and so are saved with a model.
+    """
 
     roster: Roster
     features: tuple[Feature, ...]
     values: Floats
-    kinds: tuple[str, ...] = ()  # empty for a feature table, as are the next three
+    kinds: tuple[str, ...] = ()
     tubes: tuple[Tube, ...] = ()
-    readings: Sequence[Sequence[Reading]] = ()  # samples by tubes
-    sketches: tuple[Sketches, ...] = ()  # by tube
+    readings: Sequence[Sequence[Reading]] = ()
+    sketches: tuple[TubeSketches, ...] = ()
     inputs: tuple[Path, ...] = ()
     notes: tuple[Finding, ...] = ()
-    model_warnings: tuple[Finding, ...] = ()  # those of the notes that hold for every later call
+    model_warnings: tuple[Finding, ...] = ()
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -76,8 +77,27 @@ class Measurements:
         """`features`, followed by the rare ones."""
         return tuple(panel_features(self.tubes, self.kinds)) if self.tubes else self.features
 
-    def health(self, sign: str) -> Floats:
-        """Return the `levels` or the `quantiles` of `Health`, as samples by all tubes' channels by values."""
+    def with_rare_features(self, tubes: Sequence[Tube]) -> Floats:
+        """Return samples by `all_features`, the rare ones being measured against a model's saved controls."""
+        if not self.sketches:
+            return self.values
+        rare = [sketches.against(tube.controls) for sketches, tube in zip(self.sketches, tubes, strict=True)]
+        return np.hstack([self.values, *rare])
+
+    def channel_levels(self) -> Floats:
+        """Return a row per sample, with the `Health.levels` of each channel of each tube in turn."""
+        return np.array([np.vstack([health.levels for health in row]).ravel() for row in self._healths()])
+
+    def channel_quantiles(self) -> Floats:
+        """Return samples by the channels of all tubes by `Health.quantiles`."""
+        return np.array([np.vstack([health.quantiles for health in row]) for row in self._healths()])
+
+    def _healths(self) -> list[list[Health]]:
+        return [
+            [reading.summary.health for reading in row if reading.summary.health] for row in self.readings
+        ]
+
+    def health(self, sign: str) -> Floats:  # TRANSITIONAL
         return np.array([np.vstack([getattr(r.summary.health, sign) for r in row]) for row in self.readings])
 
     def only(self, kinds: Sequence[str]) -> Self:
@@ -85,77 +105,75 @@ class Measurements:
         kept = tuple(kind for kind in self.kinds if kind in kinds)
         if not kept:
             return self
-        columns = [j for j, feature in enumerate(self.features) if feature.kind in kept]
-        features, sketches = tuple(self.features[j] for j in columns), self.sketches * ("rare" in kept)
-        return replace(self, features=features, values=self.values[:, columns], kinds=kept, sketches=sketches)
+        columns = [column for column, feature in enumerate(self.features) if feature.kind in kept]
+        return replace(
+            self,
+            features=tuple(self.features[column] for column in columns),
+            values=self.values[:, columns],
+            kinds=kept,
+            sketches=self.sketches if "rare" in kept else (),
+        )
 
 
 def measure(
     source: Any,
+    settings: ReadingSettings = DEFAULT_READING,
     *,
-    features: str | Sequence[str] | None = None,
-    tubes: str | Sequence[str] | None = None,
-    channels: str | Sequence[str] | None = None,
-    compensation: Any = "auto",
-    transform: str = "auto",
-    dataset: int | None = None,
-    gates: Any = None,
-    parent: str | None = None,
+    features: Names | None = None,
     client: Any = None,
 ) -> Measurements:
-    """Return a labelled sheet's `features` (default: every kind), or a table's.
-
-    Samples with an empty tube or a dead channel are left out, by name, lest the fault be learnt as disease.
-    """
+    """Return the measurements of a labelled sheet or table. `features` are kinds, and default to all."""
     cohort = read_cohort(source)
-    kinds = naming.KINDS if features is None else naming.checked_kinds(features)
+    kinds = KINDS if features is None else chosen_kinds(features)
     if isinstance(cohort, FeatureTable):
-        if (compensation, transform, dataset, gates, parent) != ("auto", "auto", None, None, None):
-            raise CytoruleError(
-                "A feature table holds no events to compensate, transform or gate. Give a sample sheet, "
-                "or leave those options out."
-            )
-        return _by_subject(_from_table(cohort, kinds, tubes, channels))
-    if tubes:
-        kept = naming.of_tubes(cohort.tubes, tubes)
-        cohort = replace(
-            cohort, tubes=kept, files={k: path for k, path in cohort.files.items() if k[1] in kept}
-        )
-    options = {"channels": channels, "compensation": compensation, "transform": transform}
-    panel, opened, doubts = learn_tubes(
-        cohort, gates=gates, parent=parent, dataset=dataset, client=client, **options
-    )
-    readings = read_files(cohort, panel, kinds, opened, client=client)
-    refuse_problems(cohort, readings)
-    found = screen(cohort.roster, panel, readings)
-    rows = [row for row in range(len(readings)) if row not in found.left_out]
-    notes = [
-        f"Left out sample {cohort.roster.samples[row]}: {why}." for row, why in sorted(found.left_out.items())
-    ]
-    if not rows:
-        refuse_all(notes, where=sheet_name(cohort))
-    data = gather(cohort, tuple(found.tubes), kinds, readings, rows)
-    notes += [*cohort.notes, *found.notes, *found.cautions, *doubts, *reading_notes(data)]
-    inputs = inputs_of(cohort, gates, compensation)
-    return _by_subject(
-        replace(
-            data,
-            inputs=inputs,
-            notes=tuple(notes),
-            model_warnings=tuple(as_findings(found.cautions, "class_looks_like_fault", "warning")),
-        )
-    )
-
-
-def _by_subject(data: Measurements) -> Measurements:
+        chosen, values = table_features(cohort, kinds, settings)
+        data = Measurements(cohort.roster, chosen, values, inputs=inputs_of(cohort), notes=cohort.notes)
+    else:
+        data = _measure_files(cohort, kinds, settings, client)
     roster, notes = with_twins_joined(data.roster, data.values)
     return replace(
         data, roster=roster, notes=tuple(as_findings([*notes, *data.notes], "input_note", "warning"))
     )
 
 
-def refuse_problems(cohort: Cohort, readings: Sequence[Sequence[Reading]]) -> None:
-    refuse_all([r.problem for row in readings for r in row if r.problem], where=sheet_name(cohort))
+def _measure_files(
+    cohort: Cohort, kinds: tuple[str, ...], settings: ReadingSettings, client: Any
+) -> Measurements:
+    """Samples with an empty tube or a dead channel are left out, so that the fault is not learnt as disease."""
+    if settings.tubes:
+        tubes = chosen_tubes(settings.tubes, cohort.tubes)
+        files = {(sample, tube): path for (sample, tube), path in cohort.files.items() if tube in tubes}
+        cohort = replace(cohort, tubes=tubes, files=files)
+    settled = settle_tubes(cohort, settings, client=client)
+    readings = read_files(cohort, settled.tubes, kinds, settled.headers, client=client)
+    refuse_unread_files(cohort, readings)
+
+    screening = screen(cohort.roster, settled.tubes, readings)
+    left_out = []
+    for row, reason in sorted(screening.left_out.items()):
+        sample = cohort.roster.samples[row]
+        message = f"Left out sample {sample}: {reason}."
+        left_out.append(Finding("sample_left_out", "warning", message, sample=sample))
+    kept_rows = [row for row in range(len(readings)) if row not in screening.left_out]
+    if not kept_rows:
+        refuse_all(messages(left_out), where=sheet_name(cohort), code="unusable_files", parameter="source")
+
+    data = gather(cohort, tuple(screening.tubes), kinds, readings, kept_rows)
+    notes = (
+        *left_out,
+        *cohort.notes,
+        *screening.notes,
+        *screening.cautions,
+        *settled.warnings,
+        *reading_findings(data.roster.samples, data.readings),
+    )
+    inputs = inputs_of(cohort, settings.gates, settings.compensation)
+    return replace(
+        data,
+        inputs=inputs,
+        notes=notes,
+        model_warnings=tuple(as_findings(screening.cautions, "class_looks_like_fault", "warning")),
+    )
 
 
 def gather(
@@ -165,57 +183,29 @@ def gather(
     readings: Sequence[Sequence[Reading]],
     rows: Sequence[int],
 ) -> Measurements:
-    """Join the tubes of the samples at `rows`, whose readings must all be complete."""
+    """Return the measurements of the samples at `rows`, all of whose files must have been summarised."""
     kept = [readings[row] for row in rows]
-    by_tube = [[s for row in kept if (s := row[t].summary.sketch)] for t in range(len(tubes))]
+    sketches = []
+    if "rare" in kinds:
+        for of_tube in zip(*kept, strict=True):
+            sketches.append(
+                TubeSketches([reading.summary.sketch for reading in of_tube if reading.summary.sketch])
+            )
     return Measurements(
-        cohort.roster.take(rows),
-        tuple(feature for feature in panel_features(tubes, kinds) if feature.kind != "rare"),
-        np.array([np.concatenate([reading.summary.values for reading in row]) for row in kept]),
-        kinds,
-        tubes,
-        kept,
-        tuple(Sketches(sketches) for sketches in by_tube if sketches),
+        roster=cohort.roster.take(rows),
+        features=tuple(feature for feature in panel_features(tubes, kinds) if feature.kind != "rare"),
+        values=np.array([np.concatenate([reading.summary.values for reading in row]) for row in kept]),
+        kinds=kinds,
+        tubes=tubes,
+        readings=kept,
+        sketches=tuple(sketches),
     )
 
 
-def inputs_of(cohort: Cohort | FeatureTable, *options: Any) -> tuple[Path, ...]:
-    """Return the sheet, its files, and those of `options` that name a file."""
-    named = [Path(option) for option in options if isinstance(option, str | Path) and Path(option).is_file()]
-    files = cohort.files.values() if isinstance(cohort, Cohort) else ()
-    return (*([cohort.path] if cohort.path else []), *named, *files)
-
-
-def _from_table(
-    table: FeatureTable,
-    kinds: Sequence[str],
-    tubes: str | Sequence[str] | None,
-    channels: str | Sequence[str] | None,
-) -> Measurements:
-    features = naming.from_headings(table.names)
-    columns = naming.of_markers(features, channels) if channels else range(len(features))
-    if tubes:
-        kept = naming.of_tubes([feature.tube for feature in features], tubes)
-        columns = [j for j in columns if features[j].tube in kept]
-    columns = [j for j in columns if features[j].kind in (*kinds, "")]
-    if not columns:
-        raise CytoruleError(
-            f"--features, --tubes and --channels leave none of the table's columns ({listing(table.names, 6)})."
-        )
-    used, values = tuple(features[j] for j in columns), table.values[:, columns]
-    if vast := [used[j].name for j in np.flatnonzero(np.abs(values).max(axis=0) >= 1e100)]:
-        raise CytoruleError(f"Column {listing(vast)} has values beyond ±1e100. Correct or delete them.")
-    return Measurements(table.roster, used, values, inputs=inputs_of(table), notes=table.notes)
-
-
-def reading_notes(data: Measurements) -> list[str]:
-    """Return what a user should know about the files behind these measurements."""
-    rows = list(zip(data.roster.samples, data.readings, strict=True))
-    notes = []
-    if lost := sum(reading.summary.not_finite for _, row in rows for reading in row):
-        owners = [sample for sample, row in rows if any(reading.summary.not_finite for reading in row)]
-        notes.append(f"Left out {lost:,} events with a missing or infinite value, in {listing(owners, 6)}.")
-    if flagged := [(sample, flag) for sample, row in rows for reading in row for flag in reading.flags]:
-        owners = list(dict.fromkeys(sample for sample, _ in flagged))
-        notes.append(f"The settings of {listing(owners, 6)} differ from the others'. First: {flagged[0][1]}")
-    return notes
+def inputs_of(cohort: Cohort | FeatureTable, *settings: object) -> tuple[Path, ...]:
+    """Return the paths of the sheet or table, of any `settings` that name a file, and of the sheet's files."""
+    paths = [cohort.path] if cohort.path else []
+    paths += [Path(value) for value in settings if isinstance(value, str | Path) and Path(value).is_file()]
+    if isinstance(cohort, Cohort):
+        paths += cohort.files.values()
+    return tuple(paths)

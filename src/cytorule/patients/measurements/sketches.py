@@ -1,24 +1,26 @@
-"""Features that see a small abnormal population, which a mean hides.
+"""The rare features, which see a small abnormal population that a mean would hide.
 
-Each tube is reduced once, without labels, to a few dozen cluster centres with their shares of the events.
-Averaging over a cluster removes most of the noise of single cells. A centre is unusual by its distance to
-the nearest centre of a control, averaged over controls; the features are the distances that the most
-unusual 0.1% to 10% of a sample's events reach.
+Each file is reduced once, without labels, to a *sketch*: a few dozen cluster centres with their shares of
+the events. Averaging over a cluster removes most of the noise of single cells. A centre is unusual by its
+distance to the nearest centre of a control, averaged over the controls. The features are the distances
+that the most unusual 0.1% to 10% of a sample's events reach.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 from msgspec import Struct
-from numpy.typing import NDArray
 
 from cytorule.arrays import Floats, Ints, check_shape
-from cytorule.jit import summing_kernel
+from cytorule.patients.measurements.clusters import Singles, cluster, nearest_centres, standardised
 from cytorule.patients.measurements.features import RARE_SHARES
 
-CLUSTERS = 64
-EVENTS_PER_CLUSTER = 10  # at least, on average
-Singles = NDArray[np.float32]
+CLUSTERS = 64  # enough for a population of 0.3% to get its own; each control's are saved in the model
+EVENTS_PER_CLUSTER = (
+    10  # small files get fewer clusters, so that a centre is an average and not one noisy cell
+)
 
 
 class Landmarks(Struct, frozen=True):
@@ -30,19 +32,20 @@ class Landmarks(Struct, frozen=True):
     def __post_init__(self) -> None:
         check_shape("spread", self.spread, -1)
         check_shape("centres", self.centres, -1, len(self.spread))
-        if not (len(self.centres) and (self.spread > 1e-100).all()):
+        if len(self.centres) == 0 or (self.spread <= 1e-100).any():
             raise ValueError("landmarks need a centre, and spreads above 0")
 
     def distances(self, points: Floats) -> Singles:
         """Return each point's distance to the nearest centre, in SDs."""
-        origin = self.centres[0]
-        squares, _ = _assign(_columns(points, origin, self.spread), (self.centres - origin) / self.spread)
+        origin = self.centres[0]  # measuring from a nearby point keeps single precision accurate
+        columns = standardised(points, origin, self.spread)
+        squares, _ = nearest_centres(columns, (self.centres - origin) / self.spread)
         return np.sqrt(squares)
 
 
 @dataclass(frozen=True, eq=False)
 class Sketch:
-    """A tube in brief: always CLUSTERS centres, of which the spare ones have a share of 0."""
+    """One file in brief. It always has CLUSTERS centres, and those that are not needed have a share of 0."""
 
     centres: Floats
     shares: Floats
@@ -54,85 +57,59 @@ class Sketch:
 
 
 def sketch(events: Floats, spread: Floats) -> Sketch:
-    """Cluster scaled events, whose channels have the SDs `spread`, by two rounds of k-means."""
+    """Return the sketch of scaled events, whose channels have the SDs `spread`."""
     spread = np.where(spread > 1e-100, spread, 1.0)
     origin = events[0]
-    columns = _columns(events, origin, spread)
     count = int(np.clip(len(events) // EVENTS_PER_CLUSTER, 1, CLUSTERS))
-    luck = 1 / np.random.default_rng(0).standard_exponential(len(events), dtype=np.float32).clip(1e-9)
-    nearest = np.zeros(len(events), dtype=np.int32)
-    _seed(columns, count, luck, np.full(len(events), np.inf, dtype=np.float32), nearest)
-    centres, sizes = _means(columns, nearest)
-    centres, sizes = _means(columns, _assign(columns, centres[sizes > 0])[1])
+    centres, sizes = np.zeros((CLUSTERS, len(spread))), np.zeros(CLUSTERS)
+    centres[:count], sizes[:count] = cluster(standardised(events, origin, spread), count)
     return Sketch(centres * spread + origin, sizes / len(events), spread)
 
 
-def rarity(distances: Singles, shares: Floats) -> Floats:
-    """Return samples by RARE_SHARES, given each cluster's mean distance from the controls and its share."""
-    order = np.argsort(-distances, axis=1)
-    reached = np.take_along_axis(shares, order, axis=1).cumsum(axis=1)
-    places = (reached[:, :, None] < np.array(RARE_SHARES)).sum(axis=1)
-    farthest = np.take_along_axis(distances, np.take_along_axis(order, places, axis=1), axis=1)
-    return np.log(farthest.astype(np.float64) + 0.01)
+@dataclass(frozen=True, eq=False)
+class TubeSketches:
+    """The sketches of all samples for one tube, from which its rare features are worked out."""
 
+    sketches: Sequence[Sketch]
+    # The distances to each sample that has served as a control, by its row. Every fold reuses them.
+    _distances_to: dict[int, Singles] = field(default_factory=dict, repr=False)
 
-def _columns(points: Floats, origin: Floats, spread: Floats) -> Singles:
-    columns = np.empty(points.shape[::-1], dtype=np.float32)
-    _transpose(np.ascontiguousarray(points), np.ascontiguousarray(origin), 1 / spread, columns)
-    return columns
+    def against(self, controls: Sequence[Landmarks]) -> Floats:
+        """Return samples by RARE_SHARES, measured against the controls that a model has saved."""
+        return self._features(np.mean([self._distances(control) for control in controls], axis=0))
 
+    def against_rows(self, control_rows: Ints, subject_of: Ints) -> Floats:
+        """Return samples by RARE_SHARES, measured against some of these same samples.
 
-def _assign(columns: Singles, centres: Floats) -> tuple[Singles, NDArray[np.int32]]:
-    squares = np.full(columns.shape[1], np.inf, dtype=np.float32)
-    nearest = np.zeros(columns.shape[1], dtype=np.int32)
-    for number, centre in enumerate(centres.astype(np.float32)):
-        _claim(columns, centre, number, squares, nearest)
-    return squares, nearest
+        No sample is measured against a control from its own subject, which it would resemble too closely.
+        """
+        total = np.zeros((len(subject_of), CLUSTERS), dtype=np.float32)
+        controls_used = np.zeros(len(subject_of), dtype=np.float32)
+        for row in control_rows.tolist():
+            if row not in self._distances_to:
+                self._distances_to[row] = self._distances(self.sketches[row].landmarks)
+            other_subject = subject_of != subject_of[row]
+            total += self._distances_to[row] * other_subject[:, None]
+            controls_used += other_subject
+        return self._features(total / np.maximum(controls_used, 1)[:, None])
 
+    @cached_property
+    def _all_centres(self) -> Floats:
+        return np.vstack([one.centres for one in self.sketches])
 
-def _means(columns: Singles, nearest: NDArray[np.int32]) -> tuple[Floats, Ints]:
-    sizes = np.bincount(nearest, minlength=CLUSTERS)
-    sums = np.zeros((CLUSTERS, len(columns)))
-    _add_up(columns, nearest, sums)
-    return sums / np.maximum(sizes, 1)[:, None], sizes
+    @cached_property
+    def _shares(self) -> Floats:
+        return np.array([one.shares for one in self.sketches])
 
+    def _distances(self, control: Landmarks) -> Singles:
+        """Return samples by clusters: each centre's distance to one control."""
+        return control.distances(self._all_centres).reshape(-1, CLUSTERS)
 
-def _seed(columns: Singles, count: int, luck: Singles, squares: Singles, nearest: NDArray[np.int32]) -> None:
-    """Draw each next centre with chance ∝ distance⁴, so that a small, distant population gets its own."""
-    pick = int(luck.argmax())
-    for number in range(count):
-        _claim(columns, columns[:, pick].copy(), number, squares, nearest)
-        pick = int((squares * squares * luck).argmax())
-
-
-@summing_kernel
-def _transpose(points: Floats, origin: Floats, gain: Floats, columns: Singles) -> None:
-    for i in range(points.shape[0]):
-        for j in range(points.shape[1]):
-            columns[j, i] = (points[i, j] - origin[j]) * gain[j]
-
-
-@summing_kernel
-def _add_up(columns: Singles, nearest: NDArray[np.int32], sums: Floats) -> None:
-    for i in range(columns.shape[1]):
-        for j in range(columns.shape[0]):
-            sums[nearest[i], j] += columns[j, i]
-
-
-@summing_kernel
-def _claim(
-    columns: Singles, centre: Singles, number: int, squares: Singles, nearest: NDArray[np.int32]
-) -> None:
-    """Give this centre every point that is nearer to it than to any centre so far."""
-    run = np.empty(1024, dtype=np.float32)
-    for start in range(0, len(squares), len(run)):
-        best, owner = squares[start : start + len(run)], nearest[start : start + len(run)]
-        for i in range(len(best)):
-            run[i] = 0
-        for j in range(len(centre)):
-            values, place = columns[j, start : start + len(run)], centre[j]
-            for i in range(len(best)):
-                run[i] += (values[i] - place) * (values[i] - place)
-        for i in range(len(best)):
-            owner[i] = number if run[i] < best[i] else owner[i]
-            best[i] = min(run[i], best[i])
+    def _features(self, distances: Singles) -> Floats:
+        """Go through each sample's clusters from the farthest inwards, until they hold each share of events."""
+        farthest_first = np.argsort(-distances, axis=1)
+        cumulative_shares = np.take_along_axis(self._shares, farthest_first, axis=1).cumsum(axis=1)
+        ranks = (cumulative_shares[:, :, None] < np.array(RARE_SHARES)).sum(axis=1)
+        clusters = np.take_along_axis(farthest_first, ranks, axis=1)
+        reached = np.take_along_axis(distances, clusters, axis=1).astype(np.float64)
+        return np.log(reached + 0.01)  # the constant keeps a distance of 0 finite

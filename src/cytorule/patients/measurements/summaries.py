@@ -6,6 +6,7 @@ import numpy as np
 
 from cytorule.arrays import Floats, Values
 from cytorule.data.sample import Sample
+from cytorule.io.models.document import MAX_NUMBER
 from cytorule.numerics import discriminant
 from cytorule.patients.measurements.features import PAPER_KINDS, QUANTILES
 from cytorule.patients.measurements.sketches import Sketch, sketch
@@ -13,34 +14,42 @@ from cytorule.patients.model import Tube
 from cytorule.preprocessing.pipeline import Binding
 from cytorule.qc.channel_health import Health
 
-KEPT_EVENTS = 60_000  # at most, evenly spaced, for quantiles, correlations and the sketch
-PROBED_EVENTS = 2_000  # the same, for the channels' health
+# Quantiles, correlations and the sketch use at most this many evenly spaced events, which bounds memory.
+# At least half as many are kept, so a population of 0.1% still has 30 cells.
+KEPT_EVENTS = 60_000
+HEALTH_EVENTS = 2_000  # the same for the channels' health, which needs shares only to within a few per cent
 
 
 @dataclass(frozen=True, eq=False)
 class Summary:
-    """One file. `values` follows `naming.tube_features`; nothing is measured on fewer than two events."""
+    """What is kept of one file. With fewer than two events, only the counts are filled in."""
 
     events: int  # in the parent gate, with finite values
-    not_finite: int = 0
-    values: Floats = field(default_factory=lambda: np.empty(0))
-    spread: Floats = field(default_factory=lambda: np.empty(0))
+    not_finite: int = 0  # events that were left out for a missing or infinite value
+    values: Floats = field(default_factory=lambda: np.empty(0))  # in the order of `tube_features`
+    spread: Floats = field(default_factory=lambda: np.empty(0))  # each channel's SD
     health: Health | None = None
     sketch: Sketch | None = None
 
 
-class _Spaced:
+class EvenSample:
     """Keeps every k-th row of a stream, doubling k whenever more than `most` rows would be held."""
 
     def __init__(self, most: int) -> None:
-        self._most, self._step, self._seen = most, 1, 0
+        self._most = most
+        self._step = 1
+        self._seen = 0
         self._parts: list[Values] = []
 
     def add(self, rows: Values) -> None:
         while self._seen + len(rows) > self._most * self._step:
             self._step *= 2
-            self._parts = [self.rows()[::2]] if self._parts else []
-        self._parts.append(np.ascontiguousarray(rows[-self._seen % self._step :: self._step]))
+            if self._parts:
+                self._parts = [self.rows()[::2]]
+        first = (
+            -self._seen % self._step
+        )  # the next row whose position in the stream is a multiple of the step
+        self._parts.append(np.ascontiguousarray(rows[first :: self._step]))
         self._seen += len(rows)
 
     def rows(self) -> Values:
@@ -48,75 +57,103 @@ class _Spaced:
 
 
 class _Moments:
-    """Sums and sums of squares about the first event, so that no digits cancel."""
+    """Running sums for each channel's mean and SD.
+
+    Values are summed as differences from the first event. Otherwise a large mean would cancel the
+    digits of a small SD.
+    """
 
     def __init__(self, binding: Binding) -> None:
-        self._binding, width = binding, len(binding.columns)
-        self.count, self._origin, self._sums = 0, np.zeros(width), np.zeros((2, width))
+        self.count = 0
+        self._binding = binding
+        self._origin = np.zeros(len(binding.columns))
+        self._totals = np.zeros((2, len(binding.columns)))  # the sums, and the sums of squares
 
     def add(self, raw: Values) -> bool:
-        """Take in a block, unless it holds a value that is not finite."""
+        """Take in a block of raw events. If it holds a value that is not finite, take none and return False."""
         if len(raw) == 0:
             return True
         origin = self._origin if self.count else self._binding.scaled(raw[:1])[0]
-        sums = self._binding.totals(raw, origin)
-        if not np.isfinite(sums).all():
+        totals = self._binding.totals(raw, origin)
+        if not np.isfinite(totals).all():
             return False
-        self.count, self._origin, self._sums = self.count + len(raw), origin, self._sums + sums
+        self.count += len(raw)
+        self._origin = origin
+        self._totals += totals
         return True
 
     def mean_and_sd(self) -> tuple[Floats, Floats]:
-        shift = self._sums[0] / self.count
-        scatter = np.maximum(self._sums[1] - self._sums[0] * shift, 0)
+        sums, sums_of_squares = self._totals
+        shift = sums / self.count
+        scatter = np.maximum(sums_of_squares - sums * shift, 0)
         return self._origin + shift, np.sqrt(scatter / (self.count - 1))
 
 
 def summarise(sample: Sample, tube: Tube, kinds: tuple[str, ...], *, health: bool = True) -> Summary:
     """Return the features of `kinds`, on compensated and scaled values. Means and SDs use every event."""
     binding = tube.preprocessing.bind(sample)
-    inside = tube.parent.bind(sample) if tube.parent else None
-    moments, not_finite = _Moments(binding), 0
-    detailed = bool(set(kinds) - set(PAPER_KINDS))
-    kept, probe = _Spaced(KEPT_EVENTS), _Spaced(PROBED_EVENTS)
+    in_parent = tube.parent.bind(sample) if tube.parent else None
+    needs_events = any(kind not in PAPER_KINDS for kind in kinds)
+    moments = _Moments(binding)
+    for_features, for_health = EvenSample(KEPT_EVENTS), EvenSample(HEALTH_EVENTS)
+    not_finite = 0
     for block in sample.blocks():
-        raw = block[inside(block)] if inside else block
+        raw = block[in_parent(block)] if in_parent else block
         if not moments.add(raw):
-            finite = (np.abs(binding.scaled(raw)) < 1e100).all(axis=1)
+            finite = (np.abs(binding.scaled(raw)) < MAX_NUMBER).all(axis=1)
             not_finite += len(raw) - int(finite.sum())
             raw = raw[finite]
             moments.add(raw)
-        if detailed:
-            kept.add(raw)
+        if needs_events:
+            for_features.add(raw)
         if health:
-            probe.add(raw)
+            for_health.add(raw)
     if moments.count < 2:
         return Summary(moments.count, not_finite)
+
     mean, sd = moments.mean_and_sd()
-    events = binding.scaled(kept.rows()) if detailed else np.empty((0, len(sd)))
+    events = binding.scaled(for_features.rows()) if needs_events else np.empty((0, len(sd)))
+    channel_health = None
+    if health:
+        raw = for_health.rows()
+        channel_health = Health.of(raw[:, binding.columns], binding.scaled(raw))
     return Summary(
-        moments.count,
-        not_finite,
-        _features(kinds, mean, sd, events),
-        sd,
-        Health.of(probe.rows()[:, binding.columns], binding.scaled(probe.rows())) if health else None,
-        sketch(events, sd) if "rare" in kinds else None,
+        events=moments.count,
+        not_finite=not_finite,
+        values=_feature_values(kinds, mean, sd, events),
+        spread=sd,
+        health=channel_health,
+        sketch=sketch(events, sd) if "rare" in kinds else None,
     )
 
 
-def _features(kinds: tuple[str, ...], mean: Floats, sd: Floats, events: Floats) -> Floats:
-    by_marker = [values for kind, values in (("mean", mean), ("sd", sd)) if kind in kinds]
+def _feature_values(kinds: tuple[str, ...], mean: Floats, sd: Floats, events: Floats) -> Floats:
+    statistics = []  # each has a value for every channel
+    if "mean" in kinds:
+        statistics.append(mean)
+    if "sd" in kinds:
+        statistics.append(sd)
     if "quantiles" in kinds:
-        ordered = events.T.copy()
-        ordered.sort(axis=1)
-        below, part = np.divmod(np.array(QUANTILES) * (ordered.shape[1] - 1), 1)
-        lower, upper = ordered[:, below.astype(int)], ordered[:, below.astype(int) + 1]
-        by_marker += list((lower + part * (upper - lower)).T)
-    values = np.array(by_marker).T.ravel()
-    return np.append(values, _correlations(events)) if "correlations" in kinds else values
+        statistics.extend(_quantiles(events))
+    values = np.array(statistics).T.ravel()
+    if "correlations" in kinds:
+        return np.append(values, _correlations(events))
+    return values
+
+
+def _quantiles(events: Floats) -> Floats:
+    """Return QUANTILES by channels. These are the values of `np.quantile`, but a full sort is quicker."""
+    ordered = events.T.copy()
+    ordered.sort(axis=1)
+    whole, fraction = np.divmod(np.array(QUANTILES) * (len(events) - 1), 1)
+    below = ordered[:, whole.astype(int)]
+    above = ordered[:, whole.astype(int) + 1]
+    return (below + fraction * (above - below)).T
 
 
 def _correlations(events: Floats) -> Floats:
-    """Return Pearson's r for each pair of channels; 0 where one is constant."""
-    scatter = discriminant.moments(events, np.zeros(len(events), np.int64), 1).scatters[0]
-    size = np.sqrt(np.maximum(np.diag(scatter), 1e-100))
-    return (scatter / np.outer(size, size))[np.triu_indices(len(size), 1)]
+    """Return Pearson's r for each pair of channels, or 0 where one of them is constant."""
+    one_class = np.zeros(len(events), np.int64)
+    scatter = discriminant.moments(events, one_class, 1).scatters[0]
+    norms = np.sqrt(np.maximum(np.diag(scatter), 1e-100))
+    return (scatter / np.outer(norms, norms))[np.triu_indices(len(norms), 1)]

@@ -1,1 +1,1 @@
-"""The ways to fit a classifier of patients."""
+"""Everything that is learnt from labels. Validation reaches it only through `training.Trainer`."""

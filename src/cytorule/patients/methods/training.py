@@ -1,119 +1,72 @@
-"""Every step that learns from labels, behind one call: the outer loop, the study and the estimator use it."""
+"""Everything that is learnt inside a fold, behind one class.
 
-from dataclasses import dataclass, field
-from typing import Any
+Validation decides which samples train and which test, and what is made of the scores. `Trainer` does all
+the learning in between: features, rule and decision. A new step that learns from the samples belongs here,
+so that cross-validation, the permutation test, the check across batches and `patients study` all repeat it.
+"""
+
+from dataclasses import dataclass
 
 import numpy as np
 
-from cytorule.arrays import Floats, Ints, Mask
-from cytorule.errors import CytoruleError, unknown
-from cytorule.numerics.lasso.selection import CRITERIA
+from cytorule.arrays import Floats, Ints
 from cytorule.patients import rules
-from cytorule.patients.labels import Labels
+from cytorule.patients.decision import Decision
+from cytorule.patients.labels import Labels, Split
 from cytorule.patients.measurements.measure import Measurements
-from cytorule.patients.methods.decision import Aim, decide
-from cytorule.patients.methods.lasso import TENFOLD, Folding, fit_lasso
-from cytorule.patients.methods.referenced import control_class, fit_referenced
-from cytorule.patients.rules import Decision, Linear, Rule
-
-METHODS = ("auto", "lasso")
-INNER_FOLDS = 5
-MOST_CONTROLS = 16  # whose cells the rare features are measured against
-
-
-@dataclass(frozen=True)
-class Method:
-    """The lasso alone uses `select` (its criterion for λ), `alpha` (the penalty's L1 share) and `folding`."""
-
-    name: str = "auto"
-    select: str = "bee"
-    alpha: float = 1.0
-    folding: Folding = TENFOLD
-    aim: Aim = field(default_factory=Aim)
-
-    @property
-    def lasso_options(self) -> dict[str, Any]:
-        return {"select": self.select, "alpha": self.alpha, "folding": self.folding}
-
-    def check(self, labels: Labels) -> None:
-        """Refuse settings that cannot be used on these samples."""
-        if self.name not in METHODS:
-            raise unknown("method", self.name, METHODS)
-        if self.select not in CRITERIA:
-            raise unknown("criterion", self.select, CRITERIA)
-        if not 0 < self.alpha <= 1:
-            raise CytoruleError(f"--alpha is {self.alpha}, and must be above 0 and at most 1 (the lasso).")
-        self.aim.check(labels)
+from cytorule.patients.methods.learnt_features import LearntFeatures, learn_features
+from cytorule.patients.methods.method import Method
+from cytorule.patients.rules import Rule
 
 
 @dataclass(frozen=True, eq=False)
-class Scored:
-    """Samples by classes. Probabilities are for the training mix; calls follow the method's aim."""
+class Fold:
+    """What was learnt from a split's training samples, and the scores of its test samples by classes."""
 
+    split: Split
+    rule: Rule
+    decision: Decision
     scores: Floats
-    probabilities: Floats
-    calls: Ints
 
-    @classmethod
-    def of(cls, scores: Floats, decision: Decision) -> "Scored":
-        return cls(scores, decision.probabilities(scores, in_training_mix=True), decision.calls(scores))
+    @property
+    def calls(self) -> Ints:
+        """The class that each test sample is called, following the method's aim."""
+        return self.decision.calls(self.scores)
 
-
-def design(data: Measurements, labels: Labels, train: Ints) -> tuple[Floats, Ints]:
-    """Return all samples' features, and the controls in `train` that the rare ones are measured against."""
-    if not data.sketches:
-        return data.values, train[:0]
-    controls = train[labels.y[train] == control_class(data.values[train], labels.y[train], labels.positive)]
-    # One order for all folds, unrelated to the sheet's, lets them share the distances already worked out.
-    rank = np.random.default_rng(0).permutation(len(labels.y))
-    controls = controls[np.argsort(rank[controls])[:MOST_CONTROLS]]
-    rare = [tube.against_own(controls, labels.subjects) for tube in data.sketches]
-    return np.hstack([data.values, *rare]), controls
+    @property
+    def probabilities(self) -> Floats:
+        """Test samples by classes, for the training mix of classes whatever the aim."""
+        return self.decision.probabilities(self.scores, in_training_mix=True)
 
 
-def targets(labels: Labels) -> Mask:
-    """Return heads by samples: the positive class alone if there are two, and otherwise each class."""
-    each = labels.y == np.arange(len(labels.classes))[:, None]
-    return each[1:] if len(each) == 2 else each
+@dataclass(frozen=True, eq=False)
+class Trainer:
+    """Trains one method on any part of a study's samples."""
 
+    method: Method
+    data: Measurements
+    labels: Labels
+    seed: int = 0
 
-def fit_rule(method: Method, X: Floats, labels: Labels, seed: int) -> Rule:
-    """Return a rule whose scores are 0 where the classes are equally likely and equally common."""
-    if method.name == "auto":
-        return fit_referenced(X, targets(labels), labels.y == control_class(X, labels.y, labels.positive))
-    heads = targets(labels)
-    centre, gain = np.zeros(X.shape[1]), np.zeros(X.shape[1])
-    weights, intercepts = np.zeros((len(heads), X.shape[1])), np.zeros(len(heads))
-    for head, target in enumerate(heads):
-        if target.any() and not target.all():
-            fit = fit_lasso(X, labels.against_rest(target), seed=seed, **method.lasso_options)
-            centre, gain, weights[head] = fit.centre, 1 / fit.scale, fit.coefficients
-            intercepts[head] = fit.intercept - np.log(target.sum() / (~target).sum())
-    return Linear(centre, gain, weights, intercepts)
+    def features(self, training_rows: Ints) -> LearntFeatures:
+        """Return the features of all samples, as learnt from those at `training_rows`."""
+        return learn_features(self.data, self.labels, training_rows)
 
+    def train(self, split: Split) -> Fold:
+        """Learn everything from the training samples, and score the test samples."""
+        values = self.features(split.train).values
+        rule, decision = self.method.fit(values[split.train], self.labels.take(split.train), self.seed)
+        return Fold(split, rule, decision, rules.scores(rule, values[split.test]))
 
-def train(method: Method, X: Floats, labels: Labels, seed: int) -> tuple[Rule, Decision]:
-    """Fit a rule, and set its probabilities and cutoff on scores from an inner cross-validation."""
-    log_odds = method.name == "lasso" and len(labels.classes) == 2
-    inner = None
-    counts = labels.subject_counts()
-    # Scores from a single control are on another scale, and would calibrate worse than the prior alone.
-    calibrated = not log_odds and counts.max() > 2
-    if (calibrated or method.aim.min_sensitivity) and counts.min() > 1:
-        inner = np.empty((len(X), len(labels.classes)))
-        folds = labels.folds(INNER_FOLDS, np.random.default_rng(seed))
-        for fold in np.unique(folds):
-            rest = np.flatnonzero(folds != fold)
-            inner[folds == fold] = rules.scores(
-                fit_rule(method, X[rest], labels.take(rest), seed), X[folds == fold]
-            )
-    return fit_rule(method, X, labels, seed), decide(labels, method.aim, inner, log_odds=log_odds)
+    def train_on_all(self) -> Fold:
+        """Learn the model that is to be saved. Its fold has no test samples."""
+        return self.train(Split(train=np.arange(len(self.labels)), test=np.empty(0, np.int64)))
 
+    def rule(self, values: Floats, training_rows: Ints) -> Rule:
+        """Learn only a rule, from any columns of `features(training_rows)`."""
+        return self.method.fit_rule(values[training_rows], self.labels.take(training_rows), self.seed)
 
-def held_out(
-    method: Method, data: Measurements, labels: Labels, train_rows: Ints, test_rows: Ints, seed: int = 0
-) -> Scored:
-    """Learn everything from the samples at `train_rows`, and score those at `test_rows`."""
-    X, _ = design(data, labels, train_rows)
-    rule, decision = train(method, X[train_rows], labels.take(train_rows), seed)
-    return Scored.of(rules.scores(rule, X[test_rows]), decision)
+    def scores(self, split: Split) -> Floats:
+        """Return the same scores as `train`, without the cost of learning a decision."""
+        values = self.features(split.train).values
+        return rules.scores(self.rule(values, split.train), values[split.test])

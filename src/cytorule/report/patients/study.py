@@ -6,21 +6,29 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from cytorule.numerics.lasso.selection import CRITERIA
-from cytorule.patients.commands.study.result import DEFAULT, MEASURES, StudyResult, title
+from cytorule.patients.commands.fit.wording import lower_first
+from cytorule.patients.commands.study.result import ACCURACY_MEASURES, DEFAULT, MEASURES, StudyResult, title
 from cytorule.report import charts as kit
 from cytorule.report.charts import INK, Chart
-from cytorule.report.patients.wording import REFERENCED, criterion_name, features, lasso, reading
+from cytorule.report.patients.wording import (
+    DEFAULT_METHOD,
+    criterion_name,
+    features_sentence,
+    lasso_sentence,
+    reading_sentences,
+)
 from cytorule.report.wording import PROGRAM
 from cytorule.wording import joined, percent
 
 
 def charts(result: StudyResult) -> Iterator[Chart]:
+    """Yield the learning curves and, for the lasso, the size and stability of its selections."""
     caption = (
         f"Means over {result.draws} draws, tested on the samples left over. Bands reach two standard errors of the "
         f"draws; another cohort would differ by more. The training sets run from {result.sizes[0]:.0f} to "
         f"{result.sizes[-1]:.0f} samples."
     )
-    yield Chart("accuracy", "Accuracy as the training set grows", caption, _curves(result, ("error", "auc")))
+    yield Chart("accuracy", "Accuracy as the training set grows", caption, _curves(result, ACCURACY_MEASURES))
     if set(result.criteria) == {DEFAULT}:
         return
     caption = f"Features with a coefficient other than zero, out of {len(result.names):,}."
@@ -37,21 +45,32 @@ def charts(result: StudyResult) -> Iterator[Chart]:
 
 
 def _curves(result: StudyResult, measures: Sequence[str]) -> Figure:
-    styles = {
-        k: {"color": INK, "marker": "*"} if name == DEFAULT else kit.series(CRITERIA.index(name))
-        for k, name in enumerate(result.criteria)
-        if name != DEFAULT or "error" in measures
-    }
-    figure, axes = kit.panels(
-        2, key=[(title(result.criteria[k]), style) for k, style in styles.items()], height=2.8
-    )
+    """Return two measures side by side, each with a line for every criterion."""
+    styles = {}
+    for column in result.criteria_with(measures[0]):
+        criterion = result.criteria[column]
+        if criterion == DEFAULT:
+            styles[column] = {"color": INK, "marker": "*"}
+        else:
+            styles[column] = kit.series(CRITERIA.index(criterion))
+    key = [(title(result.criteria[column]), style) for column, style in styles.items()]
+    figure, axes = kit.panels(2, key=key, height=2.8)
     for panel, measure in zip(axes, measures, strict=True):
         means = result.curves[measure]
-        reach = 2 * result.curves.get(f"{measure}_se", np.zeros_like(means))
-        for k, style in styles.items():
-            panel.plot(result.shares, means[:, k], **style, linewidth=1.1, markersize=3.5)
-            band = (means - reach)[:, k], np.minimum(means + reach, np.maximum(means, 1))[:, k]
-            panel.fill_between(result.shares, *band, color=style["color"], alpha=0.1, linewidth=0)
+        margin = 2 * result.curves.get(f"{measure}_se", np.zeros_like(means))
+        lower = means - margin
+        # A band stops at 1, the most that a share can be. Counts of features exceed 1, but have no band.
+        upper = np.minimum(means + margin, np.maximum(means, 1))
+        for column, style in styles.items():
+            panel.plot(result.shares, means[:, column], **style, linewidth=1.1, markersize=3.5)
+            panel.fill_between(
+                result.shares,
+                lower[:, column],
+                upper[:, column],
+                color=style["color"],
+                alpha=0.1,
+                linewidth=0,
+            )
         panel.set(title=MEASURES[measure], xlabel="Share of the subjects used for training", xlim=(0, 1))
         kit.as_percent(panel.xaxis)
         if measure != "auc":
@@ -62,6 +81,7 @@ def _curves(result: StudyResult, measures: Sequence[str]) -> Figure:
 
 
 def methods(result: StudyResult) -> str:
+    """Return a paragraph for the methods section of a paper."""
     shares = joined([percent(share) for share in result.shares])
     if len(result.shares) > 4:
         shares = (
@@ -73,17 +93,19 @@ def methods(result: StudyResult) -> str:
         "and keeping each subject's samples together. Every method was trained on the same draws, and its error "
         "and AUC were measured on the remaining samples."
     ]
-    parts += reading(result.tubes)
-    if named := [criterion_name(name, result.folding) for name in result.criteria if name != DEFAULT]:
-        parts.append(features(len(result.names), result.kinds))
+    parts += reading_sentences(result.tubes)
+    criteria = [criterion_name(name, result.lasso) for name in result.criteria if name != DEFAULT]
+    if criteria:
+        chosen_by = f"each of {joined(criteria)}" if len(criteria) > 1 else criteria[0]
+        parts.append(features_sentence(len(result.names), result.kinds))
         parts.append(
-            f"{lasso(result.provenance.settings['alpha'])} The penalty was chosen by {'each of ' * (len(named) > 1)}"
-            f"{joined(named)}. The stability of the sets selected from the {len(result.names):,} features was "
-            "measured by their mean pairwise Dice coefficient and by the chance-corrected index of Nogueira et "
-            "al. (2018)."
+            f"{lasso_sentence(result.lasso)} The penalty was chosen by {chosen_by}. The stability of the sets "
+            f"selected from the {len(result.names):,} features was measured by their mean pairwise Dice "
+            "coefficient and by the chance-corrected index of Nogueira et al. (2018)."
         )
     if DEFAULT in result.criteria:
-        parts.append(f"The default method was {REFERENCED}.")
-        if not named or result.default_kinds != result.kinds:
-            parts.append(f"For it, e{features(result.default_width, result.default_kinds)[1:]}")
+        parts.append(f"The default method was {DEFAULT_METHOD}.")
+        if not criteria or result.default_kinds != result.kinds:
+            features = features_sentence(result.default_features, result.default_kinds)
+            parts.append(f"For it, {lower_first(features)}")
     return " ".join(parts)

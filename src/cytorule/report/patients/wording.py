@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from cytorule.numerics.lasso.selection import LOG10_LAMBDAS
 from cytorule.patients.measurements.features import QUANTILES, RARE_SHARES
-from cytorule.patients.methods.lasso import Folding
+from cytorule.patients.methods.lasso import Lasso
 from cytorule.patients.model import Tube
 from cytorule.report.wording import counted, preparation
 from cytorule.wording import joined, percent
@@ -17,7 +17,7 @@ CRITERIA = {
     "bic": "the Bayesian information criterion",
     "ebic": "the extended Bayesian information criterion",
 }
-REFERENCED = (
+DEFAULT_METHOD = (
     "a class-balanced ridge regression on features measured against a reference class (normally the controls): "
     "each feature's z-score and its residual given the other features, both compressed logarithmically, their "
     "excess over 2 SD, and the overall distance, with less shrinkage for z-scores that differ between the classes"
@@ -32,15 +32,18 @@ KINDS = {
 }
 
 
-def reading(tubes: Sequence[Tube]) -> list[str]:
-    """Return the sentences on how events were read; none for a model of a feature table."""
+def reading_sentences(tubes: Sequence[Tube]) -> list[str]:
+    """Return the sentences on how events were read. A feature table has none."""
     if not tubes:
         return []
-    gated = [f"Only events in the gate {tubes[0].parent.describe()} were used."] if tubes[0].parent else []
-    return [*gated, preparation([tube.preprocessing for tube in tubes])]
+    sentences = []
+    if tubes[0].parent:
+        sentences.append(f"Only events in the gate {tubes[0].parent.describe()} were used.")
+    sentences.append(preparation([tube.preprocessing for tube in tubes]))
+    return sentences
 
 
-def features(count: int, kinds: Sequence[str]) -> str:
+def features_sentence(count: int, kinds: Sequence[str]) -> str:
     """Return what the features were. A table's have no `kinds`."""
     if not kinds:
         return f"Each sample was described by {counted(count, 'feature')} supplied as a table."
@@ -49,13 +52,17 @@ def features(count: int, kinds: Sequence[str]) -> str:
     )
 
 
-def criterion_name(criterion: str, folding: Folding) -> str:
-    repeats = f"{folding.repeats} repeats of " * (criterion == "cv" and folding.repeats > 1)
-    return repeats + CRITERIA[criterion].format(folds=folding.folds)
+def criterion_name(criterion: str, lasso: Lasso) -> str:
+    """Return a criterion's full name, with the folds and repeats of a cross-validation."""
+    name = CRITERIA[criterion].format(folds=lasso.cv_folds)
+    if criterion == "cv" and lasso.cv_repeats > 1:
+        return f"{lasso.cv_repeats} repeats of {name}"
+    return name
 
 
-def lasso(alpha: float) -> str:
-    penalty = "a lasso penalty" if alpha == 1 else f"an elastic-net penalty (α = {alpha:g})"
+def lasso_sentence(lasso: Lasso) -> str:
+    """Return how the models were fitted, among which a criterion then chose."""
+    penalty = "a lasso penalty" if lasso.alpha == 1 else f"an elastic-net penalty (α = {lasso.alpha:g})"
     return (
         f"Features were z-scored, and logistic regression with {penalty} was fitted at {len(LOG10_LAMBDAS)} "
         f"values of log₁₀ λ from 0 to −{-LOG10_LAMBDAS[-1]:g} (Hassan et al. 2015)."

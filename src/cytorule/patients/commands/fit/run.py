@@ -1,34 +1,38 @@
 """`patients fit`: learn a classifier, and find out how it will do on the next patient."""
 
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from msgspec.structs import replace
 
-from cytorule.arrays import Floats, Ints
-from cytorule.data.cohort import Cohort, FeatureTable
+from cytorule.data.cohort import Cohort
 from cytorule.errors import CytoruleError
+from cytorule.face import option
 from cytorule.io.sheets.reader import read_cohort
+from cytorule.patients.commands.checks import explained_by
 from cytorule.patients.commands.fit.result import PatientFit
+from cytorule.patients.commands.fit.saved_model import build_model
+from cytorule.patients.commands.fit.warnings import model_warnings
 from cytorule.patients.labels import Labels
-from cytorule.patients.measurements.features import PAPER_KINDS, checked_kinds
-from cytorule.patients.measurements.measure import Measurements, measure
-from cytorule.patients.methods.decision import Aim
-from cytorule.patients.methods.lasso import Folding, describe
-from cytorule.patients.methods.training import Method, design, targets, train
-from cytorule.patients.model import PatientModel, SavedWarning, Tube, watched
-from cytorule.patients.rules import Decision, Rule
-from cytorule.patients.validation import cross_validation as validation
+from cytorule.patients.measurements.choices import chosen_kinds
+from cytorule.patients.measurements.features import PAPER_KINDS
+from cytorule.patients.measurements.measure import measure
+from cytorule.patients.measurements.settings import ReadingSettings
+from cytorule.patients.methods.aim import Aim
+from cytorule.patients.methods.lasso import Lasso
+from cytorule.patients.methods.lasso_comparison import LassoComparison
+from cytorule.patients.methods.method import Method
+from cytorule.patients.methods.training import Trainer
+from cytorule.patients.validation.batches import across_batches
 from cytorule.patients.validation.confounders import confounders
-from cytorule.patients.validation.panel import reduce_panel
-from cytorule.qc.channel_health import LEVELS
-from cytorule.qc.drift import Brightness, Envelope, brightness, envelope
+from cytorule.patients.validation.cross_validation import cross_validate, default_effort
+from cytorule.patients.validation.held_out import HeldOut
+from cytorule.patients.validation.panel_reduction import reduce_panel
+from cytorule.patients.validation.permutation import FEWEST_SHUFFLES, SIGNIFICANCE, permutation_test
+from cytorule.preprocessing.learning import Compensation
 from cytorule.result import Provenance
 from cytorule.wording import listing
-
-FEWEST_SUBJECTS = 2  # of each class
-FEWEST_PERMUTATIONS = 19  # with fewer, p cannot reach 0.05
 
 
 def fit(
@@ -41,184 +45,179 @@ def fit(
     cv_folds: int = 10,
     cv_repeats: int = 1,
     features: str | Sequence[str] | None = None,
+    tubes: str | Sequence[str] | None = None,
+    channels: str | Sequence[str] | None = None,
+    compensation: Compensation = "auto",
+    transform: str = "auto",
+    dataset: int | None = None,
+    gates: str | os.PathLike[str] | None = None,
+    parent: str | None = None,
     prevalence: float | None = None,
     costs: Mapping[str, float] | None = None,
     min_sensitivity: float | None = None,
     permutations: int | None = None,
     seed: int = 0,
     client: Any = None,
-    **reading: Any,
 ) -> PatientFit:
-    """Fit a classifier to a sample sheet or feature table (a path or a frame), with held-out figures.
+    """Return a classifier of patients, with its figures on held-out subjects.
 
     Parameters
     ----------
+    source
+        A labelled sample sheet or feature table, as a path or a data frame.
     positive
         The label to detect. It may be left out when there are more than two.
     method
-        "auto", or "lasso" with its criterion `select` (default "bee"), the L1 share `alpha` of its penalty
-        (default 1), and `cv_folds` and `cv_repeats` for "cv". Giving `select` or `alpha` implies "lasso".
+        "auto" (the default), or "lasso" for the method of Hassan et al. (2015).
+    select
+        The criterion that chooses the lasso's penalty: "bee" (the default), "bee-general", "cv", "loo", "bic"
+        or "ebic". Giving it implies the lasso.
+    alpha
+        The L1 share of the penalty, above 0 and at most 1 (the default). Giving it implies the lasso.
+    cv_folds, cv_repeats
+        For the criterion "cv". They do not change the cross-validation that gives the held-out figures.
     features
-        Any of mean, sd, quantiles, correlations and rare. "auto" takes all, and "lasso" the first two.
-    prevalence, costs, min_sensitivity
-        The positive class's share where the model will be used; the cost of missing each class; or the
-        share of positives to be caught.
+        Any of "mean", "sd", "quantiles", "correlations" and "rare". The default method takes them all, and
+        the lasso takes the first two.
+    tubes
+        The tubes to use. By default, all.
+    channels
+        The markers or channels to use, each as MARKER, or as TUBE:MARKER for one tube alone. By default,
+        every channel that is a measurement.
+    compensation
+        "auto" for each file's own matrix, "none", a CSV file that holds a matrix, or a `Spillover`.
+    transform
+        The channels' scale, such as "arcsinh:150" or "none". With "auto" it is chosen for each channel.
+    dataset
+        Which data set to read from FCS files that hold several.
+    gates, parent
+        A FlowJo workspace or Gating-ML file, and the population in it to which events are restricted.
+    prevalence
+        The positive class's share where the model will be used. By default, its share in training.
+    costs
+        The cost of missing a sample of each class, by label. A class that is not given costs 1.
+    min_sensitivity
+        The share of positive samples that the cutoff should catch, on average.
     permutations
-        Shuffles of the labels in the test for signal. By default 19 to 199, going by the work involved.
-    reading
-        `tubes`, `channels`, `compensation`, `transform`, `dataset`, `gates` and `parent`, as on the command line.
+        The number of shuffles of the labels in the test for signal. By default 199, or fewer in a large study.
+    seed
+        Seeds the folds and the shuffles.
+    client
+        A Dask client on which to read the files.
     """
     aim = Aim(prevalence, dict(costs or {}), min_sensitivity)
-    plan = _method(method, select, alpha, Folding(cv_folds, cv_repeats), aim)
-    if permutations is not None and permutations < FEWEST_PERMUTATIONS:
-        raise CytoruleError(f"--permutations must be at least {FEWEST_PERMUTATIONS} for p to reach 0.05.")
+    lasso = Lasso(select or "bee", 1.0 if alpha is None else alpha, cv_folds, cv_repeats)
+    chosen_method = Method(_method_name(method, select, alpha), lasso, aim)
+    reading = ReadingSettings(
+        tubes=tubes,
+        channels=channels,
+        compensation=compensation,
+        transform=transform,
+        dataset=dataset,
+        gates=gates,
+        parent=parent,
+    )
+    if permutations is not None and permutations < FEWEST_SHUFFLES:
+        message = (
+            f"{option('permutations')} must be at least {FEWEST_SHUFFLES} for p to reach {SIGNIFICANCE}."
+        )
+        raise CytoruleError(message, code="invalid_option", parameter="permutations")
+
+    # The labels are checked before any file is read, and again after, when samples may have been left out.
     cohort = read_cohort(source)
-    _checked(cohort, positive, plan)
-    if positive is None and (prevalence or min_sensitivity):
-        raise CytoruleError(
-            "--prevalence and --min-sensitivity are about one class. Name it with --positive."
-        )
-    if features is None and plan.name == "lasso" and isinstance(cohort, Cohort):
+    with explained_by(cohort.notes):
+        _check_labels(Labels.of(cohort.roster, positive), aim)
+    if features is None and chosen_method.name == "lasso" and isinstance(cohort, Cohort):
         features = PAPER_KINDS
-    data = measure(cohort, features=features, client=client, **reading)
-    labels = _checked(data, positive, plan)
-    settings: dict[str, Any] = {
+    data = measure(cohort, reading, features=features, client=client)
+    with explained_by(data.notes):
+        labels = Labels.of(data.roster, positive)
+        _check_labels(labels, aim)
+
+    settings = {
         "positive": positive,
-        "method": plan.name,
-        "features": features and checked_kinds(features),
+        **_method_settings(chosen_method),
+        "features": None if features is None else chosen_kinds(features),
+        "permutations": permutations,
+        **vars(reading),
     }
-    if plan.name == "lasso":
-        settings |= {"select": plan.select, "alpha": plan.alpha}
-        settings |= {"cv_folds": cv_folds, "cv_repeats": cv_repeats} if plan.select == "cv" else {}
-    settings |= {"prevalence": prevalence, "costs": costs, "min_sensitivity": min_sensitivity}
-    settings |= {"permutations": permutations, **reading}
-    return _analyse(plan, data, labels, permutations, Provenance(settings, data.inputs, seed))
+    trainer = Trainer(chosen_method, data, labels, seed)
+    return _fit_and_validate(trainer, permutations, Provenance(settings, data.inputs, seed))
 
 
-def _method(name: str | None, select: str | None, alpha: float | None, folding: Folding, aim: Aim) -> Method:
-    for_lasso = select is not None or alpha is not None
-    if for_lasso and name == "auto":
-        raise CytoruleError("--select and --alpha belong to --method lasso. Choose that, or leave them out.")
-    name = name or ("lasso" if for_lasso else "auto")
-    return Method(name, select or "bee", 1.0 if alpha is None else alpha, folding, aim)
-
-
-def _checked(source: Cohort | FeatureTable | Measurements, positive: str | None, method: Method) -> Labels:
-    """A class may be too small only because of what the notes say: who was joined, or left out."""
-    try:
-        return _learnable(Labels.of(source.roster, positive), method)
-    except CytoruleError as error:
-        raise CytoruleError("\n  ".join([str(error), *source.notes])) from None
-
-
-def _learnable(labels: Labels, method: Method) -> Labels:
-    counts = zip(labels.classes, labels.subject_counts(), strict=True)
-    if scarce := [f"'{name}'" for name, count in counts if count < FEWEST_SUBJECTS]:
+def _method_name(method: str | None, select: str | None, alpha: float | None) -> str:
+    if select is None and alpha is None:
+        return method or "auto"
+    if method == "auto":
         raise CytoruleError(
-            f"Only one subject is labelled {listing(scarce)}. Each class needs at least {FEWEST_SUBJECTS}, "
-            "so that one can be held out. Check the spelling of the labels, or add subjects."
+            f"{option('select')} and {option('alpha')} belong to {option('method', 'lasso')}. Choose that, or "
+            "leave them out.",
+            code="conflicting_options",
+            parameter="method",
         )
-    method.check(labels)
-    return labels
+    return method or "lasso"
 
 
-def _analyse(
-    method: Method, data: Measurements, labels: Labels, permutations: int | None, provenance: Provenance
-) -> PatientFit:
-    seed, everyone = provenance.seed or 0, np.arange(len(labels.y))
-    X, controls = design(data, labels, everyone)
-    if not X.size or not np.ptp(X, axis=0).any():
-        raise CytoruleError("No feature differs between the samples, so there is nothing to learn from.")
-    rule, decision = train(method, X, labels, seed)
-    repeats, shuffles = validation.effort(method, labels)
-    folds = validation.cross_validate(method, data, labels, repeats, seed)
-    held_out = validation.HeldOut.pooled(labels, folds)
-    final = validation.Fold(everyone, everyone[:0], rule, decision, np.empty((0, len(labels.classes))))
+def _method_settings(method: Method) -> dict[str, Any]:
+    """Return the settings that had an effect, for the report."""
+    settings: dict[str, Any] = {"method": method.name}
+    if method.name == "lasso":
+        settings |= {"select": method.lasso.select, "alpha": method.lasso.alpha}
+        if method.lasso.select == "cv":
+            settings |= {"cv_folds": method.lasso.cv_folds, "cv_repeats": method.lasso.cv_repeats}
+    return settings | vars(method.aim)
+
+
+def _check_labels(labels: Labels, aim: Aim) -> None:
+    counts = zip(labels.classes, labels.subject_counts(), strict=True)
+    single = [f"'{name}'" for name, subjects in counts if subjects < 2]
+    if single:
+        raise CytoruleError(
+            f"Only one subject is labelled {listing(single)}. Each class needs at least 2, so that one can be "
+            "held out. Check the spelling of the labels, or add subjects.",
+            code="too_few_subjects",
+        )
+    aim.check(labels)
+    if not labels.has_positive and (aim.prevalence is not None or aim.min_sensitivity is not None):
+        raise CytoruleError(
+            f"{option('prevalence')} and {option('min_sensitivity')} are about one class. Name it with "
+            f"{option('positive')}.",
+            code="missing_option",
+            parameter="positive",
+        )
+
+
+def _fit_and_validate(trainer: Trainer, shuffles: int | None, provenance: Provenance) -> PatientFit:
+    method, data, labels = trainer.method, trainer.data, trainer.labels
+    features = trainer.features(np.arange(len(labels)))
+    if not np.ptp(features.values, axis=0).any():
+        message = "No feature differs between the samples, so there is nothing to learn from."
+        raise CytoruleError(message, code="no_features", parameter="source")
+    final = trainer.train_on_all()
     lasso = None
     if method.name == "lasso" and len(labels.classes) == 2:
-        lasso = describe(X, labels, data.all_features, seed=seed, **method.lasso_options)
-    test = validation.permutation_test(
-        method, data, labels, held_out.auc.value, permutations or shuffles, seed
-    )
-    suspects = tuple(confounders(data, labels, seed))
-    cautions = [
-        SavedWarning("confounded", f"When this model was fitted, the {c.name} alone predicted the label.")
-        for c in suspects
-        if c.serious
-    ]
-    cautions += [SavedWarning(w.code, w.message, w.channel) for w in data.model_warnings]
-    if not test.signal:
-        cautions.append(
-            SavedWarning(
-                "no_signal", f"When this model was fitted, it did no better than chance (p = {test.p:.2g})."
-            )
-        )
-    if np.greater(*held_out.brier) or (lasso and lasso.chosen.at_end):
-        cautions.append(
-            SavedWarning(
-                "overconfident_probabilities",
-                "This model's probabilities are more extreme than its data warrant.",
-            )
-        )
+        lasso = LassoComparison.of(method.lasso, features.values, labels, data.all_features, trainer.seed)
+
+    effort = default_effort(trainer)
+    folds = cross_validate(trainer, effort.repeats)
+    held_out = HeldOut.pooled(labels, folds)
+    test = permutation_test(trainer, held_out.auc.value, shuffles or effort.shuffles)
+    tested_confounders = tuple(confounders(data, labels, trainer.seed))
+
+    warnings = [*model_warnings(held_out, test, tested_confounders, lasso), *data.model_warnings]
     return PatientFit(
-        model=replace(_model(method, data, labels, X, controls, rule, decision), warnings=tuple(cautions)),
+        model=build_model(trainer, features, final, warnings),
         method=method,
         roster=data.roster,
-        values=X,
+        values=features.values,
         held_out=held_out,
-        folds=len(folds) // repeats,
-        repeats=repeats,
-        across_batches=validation.across_batches(method, data, labels, seed),
+        folds=len(folds) // effort.repeats,
+        repeats=effort.repeats,
+        across_batches=across_batches(trainer),
         permutations=test,
-        confounders=suspects,
-        panel=reduce_panel(method, data, labels, folds, final, seed),
+        confounders=tested_confounders,
+        panel=reduce_panel(trainer, folds, final),
         lasso=lasso,
-        notes=(*data.notes, *(lasso.attention() if lasso else ())),
+        notes=data.notes,
         provenance=provenance,
     )
-
-
-def _model(
-    method: Method,
-    data: Measurements,
-    labels: Labels,
-    X: Floats,
-    controls: Ints,
-    rule: Rule,
-    decision: Decision,
-) -> PatientModel:
-    members = [labels.y == k for k in range(len(labels.classes))]
-    parts = rule.contributions(X)
-    neutral = [
-        (parts[t, h].mean(axis=0) + parts[~t, h].mean(axis=0)) / 2 for h, t in enumerate(targets(labels))
-    ]
-    outline, gains = _likeness(data, labels, X[:, watched(rule)])
-    return PatientModel(
-        method=method.name,
-        classes=labels.classes,
-        kinds=data.kinds,
-        tubes=tuple(_trained_tube(data, t, controls) for t in range(len(data.tubes))),
-        features=data.all_features,
-        rule=rule,
-        decision=decision,
-        ranges=np.array([np.quantile(X[rows], [0, 0.5, 1], axis=0) for rows in members]),
-        neutral=np.array(neutral),
-        envelope=outline,
-        brightness=gains,
-    )
-
-
-def _trained_tube(data: Measurements, t: int, controls: Ints) -> Tube:
-    landmarks = tuple(data.sketches[t].sketches[row].landmarks for row in controls)
-    return replace(data.tubes[t], controls=landmarks)
-
-
-def _likeness(data: Measurements, labels: Labels, used: Floats) -> tuple[Envelope, Brightness | None]:
-    folds = labels.folds(40, np.random.default_rng(0))
-    if not data.tubes:
-        return envelope(used, labels.y, folds, 0.05 * used.std(axis=0)), None
-    # A level that sat at the floor in every training file may still move by a fifth of the cells' own SD.
-    spreads = np.median([np.hstack([r.summary.spread for r in row]) for row in data.readings], axis=0)
-    levels = data.health("levels").reshape(len(folds), -1)
-    least = np.repeat(0.2 * spreads, len(LEVELS))
-    return envelope(levels, labels.y, folds, least), brightness(data.health("quantiles"), labels.y, folds)

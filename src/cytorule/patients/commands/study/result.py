@@ -8,9 +8,11 @@ from typing import Any, ClassVar
 import numpy as np
 
 from cytorule.arrays import Floats, Mask
+from cytorule.face import command
+from cytorule.findings import Finding, messages
 from cytorule.io.outputs import Recogniser, csv_bytes, marked
 from cytorule.numerics.lasso.stability import dice, empty_pairs, nogueira
-from cytorule.patients.methods.lasso import TITLES, Folding
+from cytorule.patients.methods.lasso import CRITERION_TITLES, Lasso
 from cytorule.patients.model import Tube
 from cytorule.result import FolderResult, Provenance, Table
 from cytorule.wording import joined, listing, percent
@@ -24,6 +26,7 @@ MEASURES = {
     "dice": "Dice stability",
     "nogueira": "Nogueira stability",
 }
+ACCURACY_MEASURES = ("error", "auc")  # the others describe a selection of features
 NOTES = {
     "dice": "Random sets of k features out of P score about k / P, so large models look stable.",
     "nogueira": "0 by chance and 1 for identical sets. Large shares overlap, which makes them agree more.",
@@ -31,29 +34,52 @@ NOTES = {
 
 
 def title(criterion: str) -> str:
-    return "Default method" if criterion == DEFAULT else TITLES[criterion]
+    """Return what tables and figures call a criterion."""
+    return "Default method" if criterion == DEFAULT else CRITERION_TITLES[criterion]
 
 
 @dataclass(frozen=True, eq=False)
 class StudyResult(FolderResult):
-    """Each model was trained on a stratified draw of whole subjects, and tested on all other samples."""
+    """Each model was trained on a stratified draw of whole subjects, and tested on all other samples.
+
+    Attributes
+    ----------
+    positive, samples, tubes
+        The label that was detected, the size of the study, and its tubes (none for a feature table).
+    names, kinds
+        The lasso's features, and their kinds (none for a feature table).
+    default_features, default_kinds
+        The number and the kinds of the default method's features.
+    criteria, lasso
+        What was compared, and the settings that the lasso's criteria share.
+    shares, sizes
+        The shares of the subjects that were trained on, and the mean number of samples in each.
+    errors, aucs
+        Shares by draws by criteria.
+    at_end
+        Shares by draws by criteria: whether the smallest penalty of the grid was chosen.
+    chosen
+        Shares by draws by criteria by features: whether the feature was selected.
+    notes
+        Findings about the sheet, its files and the shares.
+    """
 
     positive: str
     samples: int
-    tubes: tuple[Tube, ...]  # none for a feature table, which has no kinds either
-    names: tuple[str, ...]  # the lasso's features
+    tubes: tuple[Tube, ...]
+    names: tuple[str, ...]
     kinds: tuple[str, ...]
-    default_width: int  # the number of the default method's features
+    default_features: int
     default_kinds: tuple[str, ...]
     criteria: tuple[str, ...]
-    folding: Folding
+    lasso: Lasso
     shares: Floats
-    sizes: Floats  # the mean number of training samples at each share
-    errors: Floats  # shares by draws by criteria, as are the next three
+    sizes: Floats
+    errors: Floats
     aucs: Floats
-    at_end: Mask  # the smallest λ of the grid was chosen
-    chosen: Mask  # with a last axis for features
-    notes: tuple[str, ...]
+    at_end: Mask
+    chosen: Mask
+    notes: tuple[Finding, ...]
     provenance: Provenance
 
     command: ClassVar[str] = "patients study"
@@ -81,89 +107,117 @@ class StudyResult(FolderResult):
         for name, values in (("error", self.errors), ("auc", self.aucs)):
             curves[name] = values.mean(axis=1)
             curves[f"{name}_se"] = values.std(axis=1, ddof=1) / np.sqrt(self.draws)
-        sets, counts = self.chosen.swapaxes(1, 2), self.chosen.sum(axis=3)
-        agreement = np.array([[(dice(one), empty_pairs(one), *nogueira(one)) for one in row] for row in sets])
-        selection = {"features": counts.mean(axis=1), "features_sd": counts.std(axis=1, ddof=1)}
-        selection |= zip(
-            ("dice", "dice_empty_pairs", "nogueira", "nogueira_se"), np.moveaxis(agreement, 2, 0), strict=True
-        )
-        selection["at_grid_end"] = self.at_end.mean(axis=1)
-        selects = np.array(self.criteria) != DEFAULT
-        return curves | {name: np.where(selects, values, np.nan) for name, values in selection.items()}
+        selects_features = np.array(self.criteria) != DEFAULT
+        for name, values in self._selection_curves().items():
+            curves[name] = np.where(selects_features, values, np.nan)
+        return curves
+
+    def _selection_curves(self) -> dict[str, Floats]:
+        counts = self.chosen.sum(axis=3)
+        curves = {"features": counts.mean(axis=1), "features_sd": counts.std(axis=1, ddof=1)}
+        shape = (len(self.shares), len(self.criteria))
+        for name in ("dice", "dice_empty_pairs", "nogueira", "nogueira_se"):
+            curves[name] = np.empty(shape)
+        for row, column in np.ndindex(shape):
+            selections = self.chosen[row, :, column]  # draws by features
+            curves["dice"][row, column] = dice(selections)
+            curves["dice_empty_pairs"][row, column] = empty_pairs(selections)
+            curves["nogueira"][row, column], curves["nogueira_se"][row, column] = nogueira(selections)
+        curves["at_grid_end"] = self.at_end.mean(axis=1)
+        return curves
 
     def headline(self) -> str:
         sentences = [f"Detecting {self.positive} in {self.samples} samples, over {self.draws} draws a share."]
-        for row in sorted({0, len(self.shares) - 1}):
-            errors, aucs = self.curves["error"][row], self.curves["auc"][row]
-            lowest = percent(errors.min())
-            best = [k for k, error in enumerate(errors) if percent(error) == lowest]
-            names = joined(title(self.criteria[k]) for k in best)
-            verdict = (
-                f"{lowest} for {names}" if len(best) == len(errors) else f"lowest for {names}, at {lowest}"
-            )
-            areas = " to ".join(dict.fromkeys(f"{area:.3f}" for area in (aucs[best].min(), aucs[best].max())))
-            sentences.append(
-                f"With {self.sizes[row]:.0f} training samples the held-out error is {verdict} (AUC {areas})."
-            )
+        sentences.append(self._best_at(0))
+        if len(self.shares) > 1:
+            sentences.append(self._best_at(len(self.shares) - 1))
         return " ".join(sentences)
 
-    def attention(self) -> list[str]:
-        notes = [
-            *self.notes,
+    def _best_at(self, row: int) -> str:
+        """Return a sentence on the criteria with the lowest error at one share. Errors that print alike tie."""
+        errors = self.curves["error"][row]
+        lowest = percent(errors.min())
+        best = [column for column, error in enumerate(errors) if percent(error) == lowest]
+        names = joined(title(self.criteria[column]) for column in best)
+        verdict = f"{lowest} for {names}" if len(best) == len(errors) else f"lowest for {names}, at {lowest}"
+        aucs = self.curves["auc"][row, best]
+        least, most = f"{aucs.min():.3f}", f"{aucs.max():.3f}"
+        auc = least if least == most else f"{least} to {most}"
+        return f"With {self.sizes[row]:.0f} training samples the held-out error is {verdict} (AUC {auc})."
+
+    def findings(self) -> list[Finding]:
+        message = (
             "Every draw reuses this one cohort, and the best of several methods is partly lucky. For a "
-            "figure with an interval, run 'patients fit'.",
+            f"figure with an interval, run {command('patients fit')}."
+        )
+        findings = [*self.notes, Finding("one_cohort", "note", message)]
+        shares_at_end = zip(self.criteria, self.at_end.mean(axis=(0, 1)), strict=True)
+        at_end = [
+            f"{title(criterion)} in {percent(share)}" for criterion, share in shares_at_end if share > 0
         ]
-        ends = self.at_end.mean(axis=(0, 1))
-        if often := [
-            f"{title(c)} in {percent(end)}" for c, end in zip(self.criteria, ends, strict=True) if end >= 0.05
-        ]:
-            notes.append(
-                f"The smallest λ of the grid, all but no penalty, was chosen by {listing(often)} of draws."
+        if at_end:
+            message = (
+                f"The smallest λ of the grid, all but no penalty, was chosen by {listing(at_end)} of draws."
             )
-        return notes
+            findings.append(Finding("smallest_penalty", "note", message))
+        return findings
 
     def tables(self) -> list[Table]:
         return [self._table(name) for name in MEASURES if not np.isnan(self.curves[name]).all()]
 
+    def criteria_with(self, measure: str) -> list[int]:
+        """Return the indices of the criteria that a measure applies to."""
+        return [
+            column
+            for column, criterion in enumerate(self.criteria)
+            if criterion != DEFAULT or measure in ACCURACY_MEASURES
+        ]
+
     def _table(self, measure: str) -> Table:
-        shown = [k for k, name in enumerate(self.criteria) if name != DEFAULT or measure in ("error", "auc")]
-        titles = [title(self.criteria[k]) for k in shown]
+        shown = self.criteria_with(measure)
+        titles = [title(self.criteria[column]) for column in shown]
         rows = np.column_stack([self.shares, self.sizes, self.curves[measure][:, shown]])
         layout = "{:.1f}" if measure.startswith("features") else "{:.3f}"
         return Table(
-            measure,
-            MEASURES[measure],
-            ["Training share", "Samples", *titles],
-            [_plain(row) for row in rows],
-            {"Training share": percent, **dict.fromkeys(titles, layout.format)},
-            NOTES.get(measure, ""),
-            brief=measure in ("error", "auc"),
+            key=measure,
+            title=MEASURES[measure],
+            columns=["Training share", "Samples", *titles],
+            rows=[_none_for_nan(row) for row in rows],
+            formats={"Training share": percent, **dict.fromkeys(titles, layout.format)},
+            note=NOTES.get(measure, ""),
+            brief=measure in ACCURACY_MEASURES,
         )
 
     def rows(self) -> list[list[Any]]:
-        """Return study.csv: a heading, then a row per share and criterion."""
-        measures = np.stack(list(self.curves.values()), axis=2)
-        return [["share", "training_samples", "criterion", *self.curves]] + [
-            [float(self.shares[row]), float(self.sizes[row]), self.criteria[k], *_plain(measures[row, k])]
-            for row, k in np.ndindex(measures.shape[:2])
-        ]
+        """Return study.csv: the headings, then a row per share and criterion."""
+        rows: list[list[Any]] = [["share", "training_samples", "criterion", *self.curves]]
+        for row, share in enumerate(self.shares.tolist()):
+            for column, criterion in enumerate(self.criteria):
+                measures = np.array([curve[row, column] for curve in self.curves.values()])
+                rows.append([share, float(self.sizes[row]), criterion, *_none_for_nan(measures)])
+        return rows
 
     def selection_rows(self) -> list[list[Any]]:
-        """Return selected.csv: a heading, then how often each feature was selected, if ever."""
+        """Return selected.csv: the headings, then how often each feature was selected, if ever."""
         frequency = self.frequency
-        return [["share", "criterion", "feature", "frequency"]] + [
-            [float(self.shares[row]), self.criteria[k], self.names[j], float(frequency[row, k, j])]
-            for row, k, j in np.argwhere(frequency)
-        ]
+        rows: list[list[Any]] = [["share", "criterion", "feature", "frequency"]]
+        for row, column, feature in np.argwhere(frequency):
+            share, how_often = float(self.shares[row]), float(frequency[row, column, feature])
+            rows.append([share, self.criteria[column], self.names[feature], how_often])
+        return rows
 
     def contents(self) -> dict[str, bytes]:
         return {"study.csv": csv_bytes(self.rows()), "selected.csv": csv_bytes(self.selection_rows())}
 
     def fields(self) -> dict[str, Any]:
-        heading, *rows = self.rows()
-        results = [dict(zip(heading, row, strict=True)) for row in rows]
-        return {"positive": self.positive, "draws": self.draws, "results": results, "notes": self.attention()}
+        headings, *rows = self.rows()
+        return {
+            "positive": self.positive,
+            "draws": self.draws,
+            "results": [dict(zip(headings, row, strict=True)) for row in rows],
+            "notes": messages(self.findings()),
+        }
 
 
-def _plain(values: Floats) -> list[float | None]:
+def _none_for_nan(values: Floats) -> list[float | None]:
     return [None if np.isnan(value) else float(value) for value in values]

@@ -1,29 +1,36 @@
 """`patients study`: how each way of choosing a model fares as the training set grows (Hassan et al. 2015)."""
 
+import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from cytorule import parallel
-from cytorule.arrays import Floats, Ints, Mask
+from cytorule.data.cohort import Roster
 from cytorule.errors import CytoruleError, unknown
+from cytorule.face import option
+from cytorule.findings import Finding
 from cytorule.io.sheets.reader import read_cohort
-from cytorule.numerics.lasso.selection import CRITERIA, Candidates
-from cytorule.numerics.roc import auc
+from cytorule.numerics.lasso.selection import CRITERIA
+from cytorule.patients.commands.checks import explained_by
+from cytorule.patients.commands.study.draws import FEWEST_TRAINING_SUBJECTS, counts_by_share
 from cytorule.patients.commands.study.result import DEFAULT, StudyResult
+from cytorule.patients.commands.study.trials import Comparison
 from cytorule.patients.labels import Labels
-from cytorule.patients.measurements import features as naming
-from cytorule.patients.measurements.measure import Measurements, measure
-from cytorule.patients.methods.lasso import Folding
-from cytorule.patients.methods.training import Method, design, held_out
+from cytorule.patients.measurements.choices import split_names
+from cytorule.patients.measurements.features import PAPER_KINDS
+from cytorule.patients.measurements.measure import measure
+from cytorule.patients.measurements.settings import ReadingSettings
+from cytorule.patients.methods.lasso import Lasso
+from cytorule.patients.methods.method import Method
+from cytorule.patients.methods.training import Trainer
+from cytorule.preprocessing.learning import Compensation
 from cytorule.result import Provenance
 
 SHARES = tuple(percent / 100 for percent in range(10, 100, 5))
-FEWEST_SUBJECTS = 3  # of each class: two to train on and one to test
-LOO_SUBJECTS = 40  # leave-one-out takes a path per subject, so larger cohorts get it only on request
-DRAWS_PER_TASK = 20
+# Leave-one-out fits the lasso again for every subject, so a larger study than this gets it only on request.
+MOST_SUBJECTS_FOR_LOO = 40
 
 
 def study(
@@ -37,164 +44,137 @@ def study(
     cv_folds: int = 10,
     cv_repeats: int = 1,
     features: str | Sequence[str] | None = None,
+    tubes: str | Sequence[str] | None = None,
+    channels: str | Sequence[str] | None = None,
+    compensation: Compensation = "auto",
+    transform: str = "auto",
+    dataset: int | None = None,
+    gates: str | os.PathLike[str] | None = None,
+    parent: str | None = None,
     seed: int = 0,
     client: Any = None,
-    **reading: Any,
 ) -> StudyResult:
-    """Train on random shares of a sheet's or table's subjects, and test on the rest.
+    """Return learning curves, from training on random shares of the subjects and testing on the rest.
 
     Draws are stratified by class, keep each subject whole, and are the same for every criterion.
 
     Parameters
     ----------
+    source
+        A labelled sample sheet or feature table, as a path or a data frame.
     positive
         The label to detect, against all others.
     criteria
-        Any of bee, bee-general, cv, loo, bic and ebic, which choose the lasso's penalty, and "default" for
-        the default method of `fit`. Without it, all of them, but loo only for up to 40 subjects.
-    alpha, cv_folds, cv_repeats, features, reading
+        Any of "bee", "bee-general", "cv", "loo", "bic" and "ebic", which choose the lasso's penalty, and
+        "default" for the default method of `fit`. By default all, but "loo" only for up to 40 subjects.
+    shares
+        The shares of the subjects to train on, each between 0 and 1.
+    draws
+        The number of training sets at each share.
+    alpha, cv_folds, cv_repeats, features
         As for `fit`.
+    tubes, channels, compensation, transform, dataset, gates, parent
+        How the events are read, as for `fit`.
+    seed
+        Seeds the draws and their folds.
+    client
+        A Dask client on which to read the files and train the models.
     """
-    if draws < 2:
-        raise CytoruleError(f"--draws is {draws}, and a spread needs at least 2.")
-    if not len(shares) or not all(0 < share < 1 for share in shares):
-        raise CytoruleError("--shares needs one or more training shares between 0 and 1, such as 0.1,0.5.")
-    lasso = Method("lasso", alpha=alpha, folding=Folding(cv_folds, cv_repeats))
+    _check_sizes(shares, draws)
+    lasso = Lasso(alpha=alpha, cv_folds=cv_folds, cv_repeats=cv_repeats)
+    reading = ReadingSettings(
+        tubes=tubes,
+        channels=channels,
+        compensation=compensation,
+        transform=transform,
+        dataset=dataset,
+        gates=gates,
+        parent=parent,
+    )
+    # The labels are checked before any file is read, and again after, when samples may have been left out.
     cohort = read_cohort(source)
-    listed = _two_classes(Labels.of(cohort.roster, positive))
-    lasso.check(listed)
-    criteria = _checked_criteria(criteria, len(set(cohort.roster.subjects)))
-    data = replace(measure(cohort, features=features, client=client, **reading), readings=())
-    labels = _two_classes(Labels.of(data.roster, positive), data.notes)
-    plan = Plan(data, data if features else data.only(naming.PAPER_KINDS), labels, lasso, criteria, seed)
-    by_share = _distinct_sizes(labels, shares)
-    blocks = [range(draws)[start : start + DRAWS_PER_TASK] for start in range(0, draws, DRAWS_PER_TASK)]
-    # Shares are mixed, for a true time left.
-    tasks = [(counts, block) for block in blocks for counts in by_share.values()]
-    done = parallel.run(plan.run, tasks, client=client, label="Training on draws")
-    trials = [
-        [trial for block in done[at :: len(by_share)] for trial in block] for at in range(len(by_share))
-    ]
+    _two_classes(cohort.roster, positive)
+    criteria = _chosen_criteria(criteria, subjects=len(set(cohort.roster.subjects)))
+    data = measure(cohort, reading, features=features, client=client)
+    with explained_by(data.notes):
+        labels = _two_classes(data.roster, positive)
 
-    def gathered(field: str) -> Any:
-        return np.array([[getattr(trial, field) for trial in row] for row in trials])
+    data = replace(data, readings=())  # they are not needed again, and would be sent to every worker
+    lasso_data = data if features else data.only(PAPER_KINDS)
+    comparison = Comparison(
+        default=Trainer(Method(), data, labels, seed),
+        lasso=Trainer(Method("lasso", lasso), lasso_data, labels, seed),
+        criteria=criteria,
+    )
+    counts = counts_by_share(labels, shares)
+    trials = comparison.trials(list(counts.values()), draws, client)
 
-    settings = {"positive": positive, "criteria": criteria, "shares": list(shares), "draws": draws}
-    settings |= {"alpha": alpha, "cv_folds": cv_folds, "cv_repeats": cv_repeats, "features": features}
-    merged = ["Shares that give the same number of training subjects are shown once."]
+    notes = list(data.notes)
+    if len(counts) < len(set(shares)):
+        message = "Shares that give the same number of training subjects are shown once."
+        notes.append(Finding("shares_merged", "note", message, parameter="shares"))
+    settings = {
+        "positive": positive,
+        "criteria": criteria,
+        "shares": list(shares),
+        "draws": draws,
+        "alpha": alpha,
+        "cv_folds": cv_folds,
+        "cv_repeats": cv_repeats,
+        "features": features,
+        **vars(reading),
+    }
     return StudyResult(
         positive=labels.classes[1],
-        samples=len(labels.y),
-        names=tuple(feature.name for feature in plan.lasso_data.all_features),
+        samples=len(labels),
         tubes=data.tubes,
-        kinds=plan.lasso_data.kinds,
-        default_width=len(data.all_features),
+        names=tuple(feature.name for feature in lasso_data.all_features),
+        kinds=lasso_data.kinds,
+        default_features=len(data.all_features),
         default_kinds=data.kinds,
         criteria=criteria,
-        folding=lasso.folding,
-        shares=np.array(list(by_share)),
-        sizes=gathered("size").mean(axis=1),
-        errors=gathered("errors"),
-        aucs=gathered("aucs"),
-        chosen=gathered("chosen"),
-        at_end=gathered("at_end"),
-        notes=(*data.notes, *(merged if len(by_share) < len(set(shares)) else ())),
-        provenance=Provenance(settings | reading, data.inputs, seed),
+        lasso=lasso,
+        shares=np.array(list(counts)),
+        sizes=np.mean([[trial.training_samples for trial in row] for row in trials], axis=1),
+        errors=np.array([[trial.errors for trial in row] for row in trials]),
+        aucs=np.array([[trial.aucs for trial in row] for row in trials]),
+        at_end=np.array([[trial.at_end for trial in row] for row in trials]),
+        chosen=np.array([[trial.chosen for trial in row] for row in trials]),
+        notes=tuple(notes),
+        provenance=Provenance(settings, data.inputs, seed),
     )
 
 
-def _checked_criteria(criteria: Sequence[str] | None, subjects: int) -> tuple[str, ...]:
+def _check_sizes(shares: Sequence[float], draws: int) -> None:
+    if draws < 2:
+        message = f"{option('draws')} is {draws}, and a spread needs at least 2."
+        raise CytoruleError(message, code="invalid_option", parameter="draws")
+    if len(shares) == 0 or not all(0 < share < 1 for share in shares):
+        message = f"Give one or more training shares between 0 and 1, such as {option('shares', [0.1, 0.5])}."
+        raise CytoruleError(message, code="invalid_option", parameter="shares")
+
+
+def _chosen_criteria(typed: Sequence[str] | None, subjects: int) -> tuple[str, ...]:
     known = (*CRITERIA, DEFAULT)
-    if not criteria:
-        return tuple(name for name in known if name != "loo" or subjects <= LOO_SUBJECTS)
-    names = naming.listed(criteria)
+    if not typed:
+        return tuple(name for name in known if name != "loo" or subjects <= MOST_SUBJECTS_FOR_LOO)
+    names = split_names(typed)
     for name in names:
         if name not in known:
-            raise unknown("criterion", name, known)
+            raise unknown("criterion", name, known, parameter="criteria")
     return tuple(dict.fromkeys(names))
 
 
-def _two_classes(labels: Labels, notes: Sequence[str] = ()) -> Labels:
+def _two_classes(roster: Roster, positive: str) -> Labels:
+    """Return the positive class against all others, or refuse if either side has too few subjects."""
+    labels = Labels.of(roster, positive)
     if len(labels.classes) > 2:
-        labels = replace(
-            labels.against_rest(labels.y == len(labels.classes) - 1), classes=("others", labels.classes[-1])
-        )
-    for name, count in zip(labels.classes, labels.subject_counts(), strict=True):
-        if count < FEWEST_SUBJECTS:
-            problem = (
-                f"A study needs at least {FEWEST_SUBJECTS} subjects of each class, two to train on and one "
-                f"to test, and '{name}' has {count}. Add subjects."
+        labels = labels.against_rest(labels.class_of == len(labels.classes) - 1, labels.classes[-1])
+    for name, subjects in zip(labels.classes, labels.subject_counts(), strict=True):
+        if subjects <= FEWEST_TRAINING_SUBJECTS:
+            raise CytoruleError(
+                f"A study needs at least {FEWEST_TRAINING_SUBJECTS + 1} subjects of each class, "
+                f"{FEWEST_TRAINING_SUBJECTS} to train on and one to test, and '{name}' has {subjects}. Add subjects.",
+                code="too_few_subjects",
             )
-            raise CytoruleError("\n  ".join([problem, *notes]))
     return labels
-
-
-def _strata(labels: Labels) -> list[Ints]:
-    """Return the subjects that have only negative samples, only positive ones, and both."""
-    kinds = (labels.by_subject() > 0) @ [1, 2]
-    return [np.flatnonzero(kinds == kind) for kind in (1, 2, 3) if kind in kinds]
-
-
-def training_counts(labels: Labels, share: float) -> tuple[int, ...]:
-    """Return how many subjects of each stratum to train on: its share, but two at least and never all."""
-    return tuple(min(max(round(share * len(group)), 2), len(group) - 1) for group in _strata(labels))
-
-
-def draw(labels: Labels, counts: Sequence[int], seed: int, number: int) -> tuple[Ints, Ints, int]:
-    """Return the training rows, the test rows, and a seed for the folds within the training rows."""
-    rng = np.random.default_rng((seed, *counts, number))
-    drawn = [rng.permutation(group)[:count] for group, count in zip(_strata(labels), counts, strict=True)]
-    training = np.isin(labels.subjects, np.concatenate(drawn))
-    return np.flatnonzero(training), np.flatnonzero(~training), int(rng.integers(2**32))
-
-
-def _distinct_sizes(labels: Labels, shares: Sequence[float]) -> dict[float, tuple[int, ...]]:
-    """Return training counts by share. Of shares with equal counts, the one that is nearest the truth stays."""
-    subjects = len(np.unique(labels.subjects))
-    counts = {share: training_counts(labels, share) for share in shares}
-    worst_first = sorted(counts, key=lambda share: -abs(share - sum(counts[share]) / subjects))
-    return {share: counts[share] for share in sorted({counts[s]: s for s in worst_first}.values())}
-
-
-@dataclass(frozen=True, eq=False)
-class Trial:
-    """What each criterion made of one draw."""
-
-    size: int
-    errors: Floats
-    aucs: Floats
-    chosen: Mask  # criteria by features
-    at_end: Mask
-
-
-@dataclass(frozen=True, eq=False)
-class Plan:
-    """All that a worker needs."""
-
-    data: Measurements
-    lasso_data: Measurements
-    labels: Labels
-    lasso: Method
-    criteria: tuple[str, ...]
-    seed: int
-
-    def run(self, task: tuple[tuple[int, ...], range]) -> list[Trial]:
-        counts, numbers = task
-        return [self._trial(*draw(self.labels, counts, self.seed, number)) for number in numbers]
-
-    def _trial(self, train: Ints, test: Ints, seed: int) -> Trial:
-        X, _ = design(self.lasso_data, self.labels, train)
-        labels, truth = self.labels.take(train), self.labels.y[test] == 1
-        candidates = Candidates.fit(X[train], labels.y == 1, self.lasso.alpha)
-        errors, aucs = np.empty((2, len(self.criteria)))
-        chosen, at_end = np.zeros((len(errors), X.shape[1]), bool), np.zeros(len(errors), bool)
-        for row, name in enumerate(self.criteria):
-            if name == DEFAULT:
-                scored = held_out(Method(), self.data, self.labels, train, test, seed)
-                scores, calls = scored.scores[:, -1], scored.calls == 1
-            else:
-                model = candidates.choose(name, self.lasso.folding.deal(labels, name, seed))
-                scores = model.scores(X[test])
-                calls, chosen[row], at_end[row] = scores > 0, model.coefficients != 0, model.at_end
-            errors[row], aucs[row] = np.mean(calls != truth), auc(scores, truth)
-        return Trial(len(train), errors, aucs, chosen, at_end)

@@ -1,0 +1,144 @@
+"""`patients sheet`: draft a sample sheet from a folder of FCS files."""
+
+import os
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from cytorule import parallel
+from cytorule.data.channels import match_all, unique_names
+from cytorule.data.sample import Sample
+from cytorule.errors import CytoruleError
+from cytorule.io.fcs.reader import read_fcs
+from cytorule.io.paths import existing_file
+from cytorule.io.sheets.files import identical
+from cytorule.patients.commands.sheet.names import labels_from_folders, sample_and_tube_names
+from cytorule.patients.commands.sheet.result import Entry, SheetDraft
+from cytorule.result import Provenance
+
+# A panel with at most this share of the commonest one's files is left out as stray. Listed as a tube, it would
+# leave most samples incomplete.
+STRAY_PANEL_SHARE = 0.2
+
+_SET_UP_CONTROL = re.compile(
+    r"(?<![a-z])(compensation|unstained|fmo|beads?|stained control|single stain)", re.IGNORECASE
+)
+
+
+def sheet(folder: str | os.PathLike[str]) -> SheetDraft:
+    """Return a draft sample sheet, in which whatever cannot be told safely is left blank.
+
+    Files with the same markers are one tube. Tubes are joined into samples only where their names pair them
+    off, and subfolders become labels only where they look like a few groups of whole samples.
+
+    Parameters
+    ----------
+    folder
+        It and its subfolders are searched for FCS files.
+    """
+    root = Path(folder).absolute()
+    if not root.is_dir():
+        message = f"There is no folder {folder}. Name the folder that holds the FCS files."
+        raise CytoruleError(message, code="missing_file", parameter="folder")
+    headers, reasons = _find_files(root)
+    panels = []
+    groups = _grouped_by_panel(headers)
+    commonest = max(map(len, groups), default=0)
+    for files in groups:
+        if len(files) > STRAY_PANEL_SHARE * commonest:
+            panels.append(files)
+        else:
+            reasons |= dict.fromkeys(files, "few other files have the same markers.")
+    left_out = {file.relative_to(root).as_posix(): reason for file, reason in reasons.items()}
+    if not panels:
+        message = f"{folder} and its subfolders hold no FCS file of a sample."
+        if left_out:
+            name = next(iter(left_out))
+            message += f" Left out {name}: {left_out[name]}"
+        raise CytoruleError(message, code="no_files", parameter="folder")
+
+    panel_of = {file: panel for panel, files in enumerate(panels) for file in files}
+    files = sorted(panel_of, key=_natural_order)
+    shared_folder = Path(os.path.commonpath([file.parent for file in files]))
+    paths = [file.relative_to(shared_folder) for file in files]
+    samples, tubes = sample_and_tube_names(paths, [panel_of[file] for file in files])
+    labels = labels_from_folders(paths, samples)
+    entries = [
+        Entry(file, sample, tubes[panel_of[file]], label)
+        for file, sample, label in zip(files, samples, labels, strict=True)
+    ]
+    markers = {
+        tube: unique_names(headers[panel[0]].channels) for tube, panel in zip(tubes, panels, strict=True)
+    }
+    return SheetDraft(tuple(entries), markers, left_out, Provenance({}))
+
+
+def _natural_order(path: Path) -> list[str]:
+    """Return a key that sorts P2 before P10."""
+    return [part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", str(path).casefold())]
+
+
+def _find_files(root: Path) -> tuple[dict[Path, Sample], dict[Path, str]]:
+    """Return the header of each file that is worth listing, and the reason why each other one is not."""
+    files = []
+    reasons = {}
+    for found in sorted(root.rglob("*"), key=_natural_order):
+        if found.suffix.lower() not in (".fcs", ".lmd") or not found.is_file() or found.name.startswith("."):
+            continue
+        path = existing_file(found)
+        if _SET_UP_CONTROL.search(str(path.relative_to(root)).replace("_", " ")):
+            reasons[path] = "named like a set-up control."
+        else:
+            files.append(path)
+
+    headers = {}
+    for path, outcome in zip(files, parallel.run(_header_or_problem, files, label="Reading"), strict=True):
+        if isinstance(outcome, Sample):
+            headers[path] = outcome
+        else:
+            reasons[path] = outcome
+
+    readable = list(headers)
+    for group in identical(dict(enumerate(readable))):
+        # The shortest name is taken for the original, since a copy's is longer: "s1 (copy).fcs".
+        original, *copies = sorted((readable[index] for index in group), key=lambda path: len(str(path)))
+        for copy in copies:
+            reasons[copy] = f"the same bytes as {original.relative_to(root).as_posix()}."
+            del headers[copy]
+    return headers, reasons
+
+
+def _header_or_problem(path: Path) -> Sample | str:
+    try:
+        return replace(
+            read_fcs(path), keywords={}
+        )  # the keywords of thousands of files would take much memory
+    except CytoruleError as error:
+        return str(error).removeprefix(f"{path.name} ")
+
+
+def _grouped_by_panel(headers: dict[Path, Sample]) -> list[list[Path]]:
+    """Return groups of files that have the same markers."""
+    groups: list[list[Path]] = []
+    for path, header in headers.items():
+        for group in groups:
+            if _same_panel(headers[group[0]], header):
+                group.append(path)
+                break
+        else:
+            groups.append([path])
+    return groups
+
+
+def _same_panel(one: Sample, other: Sample) -> bool:
+    if len(one.channels) != len(other.channels):
+        return False
+    try:
+        matches = [other.channels[index] for index in match_all(other, one.channels)]
+    except CytoruleError:
+        return False
+    # Matching accepts a detector that has no marker in place of one that has. Here that is an unstained tube.
+    return all(
+        (channel.marker == channel.name) == (match.marker == match.name)
+        for channel, match in zip(one.channels, matches, strict=True)
+    )

@@ -1,0 +1,46 @@
+"""The features that depend on the training samples' labels, and so are learnt again in every fold."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from msgspec.structs import replace
+
+from cytorule.arrays import Floats, Ints
+from cytorule.patients.labels import Labels
+from cytorule.patients.measurements.measure import Measurements
+from cytorule.patients.methods.referenced import control_class
+from cytorule.patients.model import Tube
+
+# The rare features average over at most this many controls. Each one adds to the time and to the model file.
+MOST_CONTROLS = 16
+
+
+@dataclass(frozen=True, eq=False)
+class LearntFeatures:
+    """`values` holds all samples by `Measurements.all_features`, as one training set defines them."""
+
+    values: Floats
+    control_rows: Ints  # the samples that the rare features are measured against
+
+    def saved_tubes(self, data: Measurements) -> tuple[Tube, ...]:
+        """Return the tubes, with what it takes to measure a new sample in the same way."""
+        if not data.sketches:
+            return data.tubes
+        return tuple(
+            replace(tube, controls=tuple(of_tube.sketches[row].landmarks for row in self.control_rows))
+            for tube, of_tube in zip(data.tubes, data.sketches, strict=True)
+        )
+
+
+def learn_features(data: Measurements, labels: Labels, training_rows: Ints) -> LearntFeatures:
+    """Return every sample's features. Of the labels, only those at `training_rows` may be looked at."""
+    if not data.sketches:
+        return LearntFeatures(data.values, control_rows=np.empty(0, np.int64))
+    training_labels = labels.take(training_rows)
+    controls = control_class(data.values[training_rows], training_labels)
+    control_rows = training_rows[training_labels.class_of == controls]
+    # Every fold prefers controls in the same random order, so the folds share most of their distances.
+    preference = np.random.default_rng(0).permutation(len(labels))
+    control_rows = control_rows[np.argsort(preference[control_rows])[:MOST_CONTROLS]]
+    rare = [of_tube.against_rows(control_rows, labels.subject_of) for of_tube in data.sketches]
+    return LearntFeatures(np.hstack([data.values, *rare]), control_rows)
