@@ -52,7 +52,7 @@ class Labels:
                 code="too_few_classes",
             )
         if positive is not None:
-            classes.append(classes.pop(index_of(positive, classes, "label")))
+            classes.append(classes.pop(index_of(positive, classes, "label", parameter="positive")))
         elif len(classes) == 2:
             raise CytoruleError(
                 f"Say with {option('positive')} which class is to be detected: {listing(classes)}.",

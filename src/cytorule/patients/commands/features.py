@@ -140,12 +140,15 @@ def features(
 
     notes = [
         *cohort.notes,
-        *settled.warnings,
+        *settled.findings,
         *reading_findings(cohort.roster.samples, readings),
         *_constant_channels(data),
     ]
     if scales_from is None and _has_fitted_scales(data.tubes, transform):
-        message = f"The scales were fitted to these files. Use {option('scales_from')} to measure others on the same ones."
+        message = (
+            f"The scales were fitted to these files. Use {option('scales_from')} to measure others on "
+            "the same ones."
+        )
         notes.append(Finding("scales_fitted", "note", message, parameter="scales_from"))
     settings = {
         "features": kinds,

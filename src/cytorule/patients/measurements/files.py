@@ -10,10 +10,11 @@ from cytorule import parallel
 from cytorule.data.cohort import Cohort
 from cytorule.data.sample import Sample
 from cytorule.errors import CytoruleError, refuse_all
-from cytorule.findings import Finding, Severity
+from cytorule.findings import Finding
 from cytorule.io.events import read
 from cytorule.patients.measurements.summaries import Summary, summarise
 from cytorule.patients.model import Tube
+from cytorule.qc.instrument_settings import compare_settings
 from cytorule.wording import listing
 
 
@@ -67,18 +68,14 @@ def _read_file(item: tuple[Sample | Path | None, Tube], kinds: tuple[str, ...], 
         summary = summarise(sample, tube, kinds, health=health)
     except (CytoruleError, OSError) as error:
         return Reading(Summary(events=0), refusal_of(source, error))
-    flags, notes = tube.preprocessing.changes(sample)
+    changes = compare_settings(tube.preprocessing, sample)
     return Reading(
         summary,
         date=sample.keywords.get("$DATE", ""),
         instrument=sample.instrument,
-        flags=as_findings(flags, "settings_changed", "flag"),
-        notes=as_findings(notes, "settings_changed", "note"),
+        flags=[change for change in changes if change.severity == "flag"],
+        notes=[change for change in changes if change.severity == "note"],
     )
-
-
-def as_findings(texts: Sequence[Any], code: str, severity: Severity) -> list[Finding]:  # TRANSITIONAL
-    return [text if isinstance(text, Finding) else Finding(code, severity, text) for text in texts]
 
 
 def refusal_of(file: Sample | Path, error: CytoruleError | OSError) -> Finding:

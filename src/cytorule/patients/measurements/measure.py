@@ -17,7 +17,6 @@ from cytorule.patients.measurements.feature_tables import table_features
 from cytorule.patients.measurements.features import KINDS, Feature
 from cytorule.patients.measurements.files import (
     Reading,
-    as_findings,
     read_files,
     reading_findings,
     refuse_unread_files,
@@ -131,9 +130,7 @@ def measure(
     else:
         data = _measure_files(cohort, kinds, settings, client)
     roster, notes = with_twins_joined(data.roster, data.values)
-    return replace(
-        data, roster=roster, notes=tuple(as_findings([*notes, *data.notes], "input_note", "warning"))
-    )
+    return replace(data, roster=roster, notes=(*notes, *data.notes))
 
 
 def _measure_files(
@@ -149,11 +146,10 @@ def _measure_files(
     refuse_unread_files(cohort, readings)
 
     screening = screen(cohort.roster, settled.tubes, readings)
-    left_out = []
-    for row, reason in sorted(screening.left_out.items()):
-        sample = cohort.roster.samples[row]
-        message = f"Left out sample {sample}: {reason}."
-        left_out.append(Finding("sample_left_out", "warning", message, sample=sample))
+    left_out = [
+        fault.changed(message=f"Left out sample {cohort.roster.samples[row]}: {fault.message}.")
+        for row, fault in sorted(screening.left_out.items())
+    ]
     kept_rows = [row for row in range(len(readings)) if row not in screening.left_out]
     if not kept_rows:
         refuse_all(messages(left_out), where=sheet_name(cohort), code="unusable_files", parameter="source")
@@ -163,8 +159,8 @@ def _measure_files(
         *left_out,
         *cohort.notes,
         *screening.notes,
-        *screening.cautions,
-        *settled.warnings,
+        *screening.lasting,
+        *settled.findings,
         *reading_findings(data.roster.samples, data.readings),
     )
     inputs = inputs_of(cohort, settings.gates, settings.compensation)
@@ -172,7 +168,7 @@ def _measure_files(
         data,
         inputs=inputs,
         notes=notes,
-        model_warnings=tuple(as_findings(screening.cautions, "class_looks_like_fault", "warning")),
+        model_warnings=tuple(screening.lasting),
     )
 
 

@@ -12,12 +12,11 @@ from cytorule.patients.measurements.features import PAPER_KINDS, QUANTILES
 from cytorule.patients.measurements.sketches import Sketch, sketch
 from cytorule.patients.model import Tube
 from cytorule.preprocessing.pipeline import Binding
-from cytorule.qc.channel_health import Health
+from cytorule.qc.channel_health import CHECKED_EVENTS, Health
 
 # Quantiles, correlations and the sketch use at most this many evenly spaced events, which bounds memory.
 # At least half as many are kept, so a population of 0.1% still has 30 cells.
 KEPT_EVENTS = 60_000
-HEALTH_EVENTS = 2_000  # the same for the channels' health, which needs shares only to within a few per cent
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +94,7 @@ def summarise(sample: Sample, tube: Tube, kinds: tuple[str, ...], *, health: boo
     in_parent = tube.parent.bind(sample) if tube.parent else None
     needs_events = any(kind not in PAPER_KINDS for kind in kinds)
     moments = _Moments(binding)
-    for_features, for_health = EvenSample(KEPT_EVENTS), EvenSample(HEALTH_EVENTS)
+    for_features, for_health = EvenSample(KEPT_EVENTS), EvenSample(CHECKED_EVENTS)
     not_finite = 0
     for block in sample.blocks():
         raw = block[in_parent(block)] if in_parent else block

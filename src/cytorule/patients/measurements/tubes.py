@@ -21,10 +21,12 @@ from cytorule.patients.measurements.choices import TubeMarker, chosen_markers
 from cytorule.patients.measurements.files import refusal_of, sheet_name
 from cytorule.patients.measurements.settings import ReadingSettings
 from cytorule.patients.model import Tube
+from cytorule.preprocessing.compensation import why_uncompensated
 from cytorule.preprocessing.learning import learn
+from cytorule.preprocessing.transformed import ScaleEvidence, check_same_scale, scale_evidence
 from cytorule.wording import listing
 
-# Scales are learnt from this many of a tube's files, spread through the sheet. It bounds time and memory.
+# Scales are learnt from this many of a tube's files, evenly spread. It bounds time and memory.
 SCALE_FILES = 16
 LISTED_GATE_WARNINGS = (
     3  # a gate that is wrong for one file is usually wrong for all, so the rest are summed up
@@ -33,11 +35,11 @@ LISTED_GATE_WARNINGS = (
 
 @dataclass(frozen=True, eq=False)
 class SettledTubes:
-    """How each tube is read, with the files' headers (to spare a second parsing) and the gate's warnings."""
+    """How each tube is read, with the files' headers (to spare a second parsing) and what was found in them."""
 
     tubes: tuple[Tube, ...]
     headers: Mapping[Path, Sample]
-    warnings: Sequence[Finding]
+    findings: Sequence[Finding]
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +50,7 @@ class _CheckedFile:
     problem: str = ""
     layout: Hashable = None  # equal for files with the same channels and instrument, which can be read alike
     channel_names: frozenset[str] = frozenset()  # every name that a user might call its channels by
+    evidence: ScaleEvidence | None = None  # of whether its values were transformed before it was saved
     header: Sample | None = None  # only for an FCS file, whose events stay on disk
 
 
@@ -72,6 +75,9 @@ def settle_tubes(cohort: Cohort, settings: ReadingSettings, *, client: Any = Non
 
     tubes = []
     warnings: list[Finding] = []
+    notes: dict[
+        str, Finding
+    ] = {}  # what reading assumed, once for each kind, as the first such file shows it
     not_found = set(asked)
     for name, files in _readable_by_tube(cohort, checked).items():
         usual_files, *other_layouts = _grouped_by_layout(files)
@@ -80,6 +86,8 @@ def settle_tubes(cohort: Cohort, settings: ReadingSettings, *, client: Any = Non
         not_found -= set(found)
         if asked and not found:
             continue
+        if settings.transform == "auto":
+            check_same_scale([file.evidence for file in files if file.evidence is not None])
         parent = None
         if gate_file and settings.parent:
             all_samples = [load(file.path) for file in files]
@@ -101,6 +109,8 @@ def settle_tubes(cohort: Cohort, settings: ReadingSettings, *, client: Any = Non
             samples += [load(paths[0]) for paths in other_layouts[:SCALE_FILES]]
             tube = Tube(name, learn_from(samples), parent)
         tubes.append(tube)
+        for note in samples[0].notes:
+            notes.setdefault(note.code, note.about(samples[0].name))
 
     refuse_all(problems, where=sheet_name(cohort), code="unusable_files", parameter="source")
     if not_found:
@@ -112,7 +122,7 @@ def settle_tubes(cohort: Cohort, settings: ReadingSettings, *, client: Any = Non
             channel=markers[0],
         )
     headers = {file.path: file.header for file in checked if file.header is not None}
-    return SettledTubes(tuple(tubes), headers, _shortened(warnings))
+    return SettledTubes(tuple(tubes), headers, [*_shortened(warnings), *notes.values()])
 
 
 def _check_file(path: Path, dataset: int | None) -> _CheckedFile:
@@ -121,13 +131,15 @@ def _check_file(path: Path, dataset: int | None) -> _CheckedFile:
     except (CytoruleError, OSError) as error:
         return _CheckedFile(path, problem=refusal_of(path, error).message)
     panel = frozenset((channel.name, channel.label) for channel in sample.channels)
-    layout = (panel, sample.spillover is None, sample.instrument)
+    layout = (panel, why_uncompensated(sample), sample.instrument)
     names = {name for channel in sample.channels for name in (channel.name, channel.marker, channel.title)}
     header = None
     if isinstance(sample.rows, Segment):
         # The keywords of thousands of files would take much memory, and only these two are needed later.
         header = replace(sample, keywords={key: sample.keywords.get(key, "") for key in ("$CYT", "$DATE")})
-    return _CheckedFile(path, layout=layout, channel_names=frozenset(names), header=header)
+    return _CheckedFile(
+        path, layout=layout, channel_names=frozenset(names), evidence=scale_evidence(sample), header=header
+    )
 
 
 def _readable_by_tube(cohort: Cohort, checked: Sequence[_CheckedFile]) -> dict[str, list[_CheckedFile]]:
@@ -140,9 +152,12 @@ def _readable_by_tube(cohort: Cohort, checked: Sequence[_CheckedFile]) -> dict[s
 
 
 def _grouped_by_layout(files: Sequence[_CheckedFile]) -> list[list[Path]]:
-    """Return groups of files that can be read alike, the largest group first."""
+    """Return groups of files that can be read alike, the largest group first.
+
+    Files are sorted, so that the order of the sheet's rows has no effect on the scales.
+    """
     groups: dict[Hashable, list[Path]] = {}
-    for file in files:
+    for file in sorted(files, key=lambda file: file.path):
         groups.setdefault(file.layout, []).append(file.path)
     return sorted(groups.values(), key=len, reverse=True)
 

@@ -31,7 +31,7 @@ class Aim:
         """Return the cost of missing each class."""
         costs = np.ones(len(classes))
         for name, cost in self.costs.items():
-            costs[index_of(name, classes, "label")] = cost
+            costs[index_of(name, classes, "label", parameter="costs")] = cost
         return costs
 
     def check(self, labels: Labels) -> None:

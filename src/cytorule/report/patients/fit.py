@@ -15,8 +15,8 @@ from cytorule.report.patients.wording import (
     lasso_sentence,
     reading_sentences,
 )
-from cytorule.report.wording import PROGRAM, census, counted
-from cytorule.wording import joined, percent
+from cytorule.report.wording import PROGRAM, census
+from cytorule.wording import counted, joined, percent
 
 
 def charts(result: PatientFit) -> Iterator[Chart]:

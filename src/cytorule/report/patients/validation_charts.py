@@ -9,7 +9,7 @@ from cytorule.patients.validation.panel import Panel
 from cytorule.patients.validation.permutation import PermutationTest
 from cytorule.report import charts as kit
 from cytorule.report.charts import BLUE, DOTTED, GREY, INK, ORANGE, RINGED, Chart
-from cytorule.report.wording import counted
+from cytorule.wording import counted
 
 CLASSES_IN_KEY = 9
 MOST_MARKERS_ON_LINEAR_AXIS = 15

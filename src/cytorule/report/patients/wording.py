@@ -6,8 +6,8 @@ from cytorule.numerics.lasso.selection import LOG10_LAMBDAS
 from cytorule.patients.measurements.features import QUANTILES, RARE_SHARES
 from cytorule.patients.methods.lasso import Lasso
 from cytorule.patients.model import Tube
-from cytorule.report.wording import counted, preparation
-from cytorule.wording import joined, percent
+from cytorule.report.wording import preparation
+from cytorule.wording import counted, joined, percent
 
 CRITERIA = {
     "bee": "the Bayesian error estimator with a scaled-identity covariance",

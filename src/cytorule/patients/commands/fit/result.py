@@ -14,10 +14,10 @@ from cytorule.patients.commands.fit.wording import figures_in_words
 from cytorule.patients.methods.lasso_comparison import LassoComparison
 from cytorule.patients.methods.method import Method
 from cytorule.patients.model import PatientModel, channel_tables
-from cytorule.patients.validation.confounders import Confounder
 from cytorule.patients.validation.held_out import HeldOut
 from cytorule.patients.validation.panel import Panel
 from cytorule.patients.validation.permutation import PermutationTest
+from cytorule.qc.confounders import Confounder
 from cytorule.result import FolderResult, Provenance, Table
 from cytorule.wording import joined
 

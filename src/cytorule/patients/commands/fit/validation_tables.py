@@ -9,11 +9,11 @@ from cytorule.data.cohort import Roster
 from cytorule.face import option
 from cytorule.patients.methods.aim import Aim
 from cytorule.patients.model import PatientModel
-from cytorule.patients.validation.confounders import Confounder
 from cytorule.patients.validation.held_out import HeldOut
 from cytorule.patients.validation.intervals import predictive_values
 from cytorule.patients.validation.panel import Panel
 from cytorule.patients.validation.permutation import PermutationTest
+from cytorule.qc.confounders import Confounder
 from cytorule.result import Table
 from cytorule.wording import listing, percent
 

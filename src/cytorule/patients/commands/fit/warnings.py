@@ -9,9 +9,9 @@ from cytorule.patients.commands.fit.wording import figures_in_words, percent_lim
 from cytorule.patients.labels import Labels
 from cytorule.patients.methods.aim import Aim
 from cytorule.patients.methods.lasso_comparison import LassoComparison
-from cytorule.patients.validation.confounders import Confounder
 from cytorule.patients.validation.held_out import HeldOut
 from cytorule.patients.validation.permutation import PermutationTest
+from cytorule.qc.confounders import Confounder
 from cytorule.wording import percent
 
 # With fewer subjects than this in a class, one more wrong call moves its sensitivity by over ten points.

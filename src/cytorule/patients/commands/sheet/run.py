@@ -7,11 +7,11 @@ from pathlib import Path
 
 from cytorule import parallel
 from cytorule.data.channels import match_all, unique_names
+from cytorule.data.duplicates import identical_files
 from cytorule.data.sample import Sample
 from cytorule.errors import CytoruleError
 from cytorule.io.fcs.reader import read_fcs
 from cytorule.io.paths import existing_file
-from cytorule.io.sheets.files import identical
 from cytorule.patients.commands.sheet.names import labels_from_folders, sample_and_tube_names
 from cytorule.patients.commands.sheet.result import Entry, SheetDraft
 from cytorule.result import Provenance
@@ -98,10 +98,9 @@ def _find_files(root: Path) -> tuple[dict[Path, Sample], dict[Path, str]]:
         else:
             reasons[path] = outcome
 
-    readable = list(headers)
-    for group in identical(dict(enumerate(readable))):
+    for group in identical_files({path: path for path in headers}):
         # The shortest name is taken for the original, since a copy's is longer: "s1 (copy).fcs".
-        original, *copies = sorted((readable[index] for index in group), key=lambda path: len(str(path)))
+        original, *copies = sorted(group, key=lambda path: len(str(path)))
         for copy in copies:
             reasons[copy] = f"the same bytes as {original.relative_to(root).as_posix()}."
             del headers[copy]
