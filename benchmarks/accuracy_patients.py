@@ -1,4 +1,7 @@
-"""The accuracy figures of docs/methods-patients.md: `python benchmarks/accuracy_patients.py [PART ...]`."""
+"""The figures of docs/methods/patient-classifier.md and patient-validation.md.
+
+Run it as `python benchmarks/accuracy_patients.py [PART ...]`.
+"""
 
 import sys
 from collections.abc import Callable
@@ -16,11 +19,14 @@ from cytorule.io.fcs.writer import write_fcs
 from cytorule.io.sheets.reader import read_cohort
 from cytorule.numerics.roc import auc
 from cytorule.patients import rules
-from cytorule.patients.labels import Labels
+from cytorule.patients.labels import Labels, Split
 from cytorule.patients.measurements.features import PAPER_KINDS
 from cytorule.patients.measurements.measure import Measurements, measure
-from cytorule.patients.methods.training import Method, held_out, train
-from cytorule.patients.validation import cross_validation as validation
+from cytorule.patients.methods.method import Method
+from cytorule.patients.methods.training import Trainer
+from cytorule.patients.validation.cross_validation import cross_validate, default_effort
+from cytorule.patients.validation.held_out import HeldOut
+from cytorule.patients.validation.permutation import permutation_test
 
 HOME = DATA / "patients"
 METHODS = ("auto", "lasso")
@@ -39,17 +45,17 @@ def curves(draws: int = 200) -> None:
     for width in (49, 98):
         data = measure(HOME / f"aml/train_{width}.csv")
         labels = Labels.of(data.roster, "aml")
-        members = [np.flatnonzero(labels.y == k) for k in (0, 1)]
+        members = [np.flatnonzero(labels.class_of == k) for k in (0, 1)]
         for share in (0.1, 0.2, 0.5):
             rng, losses = np.random.default_rng(2015), []
             for _ in range(draws):
                 rows = np.concatenate([rng.choice(m, round(share * len(m)), replace=False) for m in members])
-                test = np.setdiff1d(np.arange(len(labels.y)), rows)
-                both, y = (
-                    [held_out(Method(name), data, labels, rows, test) for name in METHODS],
-                    labels.y[test],
+                test = np.setdiff1d(np.arange(len(labels.class_of)), rows)
+                folds = [Trainer(Method(name), data, labels).train(Split(rows, test)) for name in METHODS]
+                truth = labels.class_of[test]
+                losses.append(
+                    [(1 - auc(fold.scores[:, 1], truth == 1), np.mean(fold.calls != truth)) for fold in folds]
                 )
-                losses.append([(1 - auc(s.scores[:, 1], y == 1), np.mean(s.calls != y)) for s in both])
             ours, paper = np.mean(losses, axis=0)
             ratios.append(ours / paper)
             print(
@@ -75,10 +81,10 @@ def cohorts() -> None:
     for sheet, positive in SHEETS.items():
         for method in METHODS:
             result = patients.fit(HOME / sheet, positive=positive, method=method)
-            found, (brier, baseline) = result.held_out, result.held_out.brier
+            found = result.held_out
             print(
                 f"{sheet} {method}: AUC {found.auc.value:.3f}, error {found.error.value:.3f}, "
-                f"Brier {brier:.3f} ({baseline:.3f}), p {result.permutations.p:.3f}"
+                f"Brier {found.brier:.3f} ({found.baseline_brier:.3f}), p {result.permutations.p:.3f}"
             )
 
 
@@ -114,7 +120,9 @@ def rare(runs: int = 5) -> None:
                 )
                 data = measure(cohort)
             both = (Method(), data), (Method("lasso"), data.only(PAPER_KINDS))
-            areas.append([_validated(*pair, "case")[2].auc.value for pair in both])
+            areas.append(
+                [_validated(_trainer(method, measured, "case")).auc.value for method, measured in both]
+            )
         means, lowest = np.mean(areas, axis=0).round(3), np.min(areas, axis=0).round(3)
         print(f"{abnormal:.1%} abnormal, smallest population × {growth}: mean {means}, lowest {lowest}")
 
@@ -131,13 +139,13 @@ def _table(rng: np.random.Generator, subjects: int, replicates: int, shift: floa
     )
 
 
-def _validated(
-    method: Method, data: Measurements, positive: str = "b"
-) -> tuple[Measurements, Labels, validation.HeldOut]:
-    """The outer loop of `patients fit`, without the panel reduction that follows it."""
-    labels = Labels.of(data.roster, positive)
-    folds = validation.cross_validate(method, data, labels, validation.effort(method, labels)[0], 0)
-    return data, labels, validation.HeldOut.pooled(labels, folds)
+def _trainer(method: Method, data: Measurements, positive: str = "b") -> Trainer:
+    return Trainer(method, data, Labels.of(data.roster, positive))
+
+
+def _validated(trainer: Trainer) -> HeldOut:
+    """The cross-validation of `patients fit`, without the checks that follow it."""
+    return HeldOut.pooled(trainer.labels, cross_validate(trainer, default_effort(trainer).repeats))
 
 
 def noise(runs: int = 100) -> None:
@@ -145,9 +153,9 @@ def noise(runs: int = 100) -> None:
     for method in map(Method, METHODS):
         found = []
         for seed in range(runs):
-            data, labels, scored = _validated(method, measure(_table(np.random.default_rng(seed), 20, 3, 0)))
-            area, shuffles = scored.auc.value, validation.effort(method, labels)[1]
-            found.append((area, validation.permutation_test(method, data, labels, area, shuffles, 0).signal))
+            trainer = _trainer(method, measure(_table(np.random.default_rng(seed), 20, 3, 0)))
+            area = _validated(trainer).auc.value
+            found.append((area, permutation_test(trainer, area, default_effort(trainer).shuffles).signal))
         area, signal = np.mean(found, axis=0)
         print(f"{method.name}: mean AUC {area:.3f}, signal claimed in {signal:.0%}")
 
@@ -158,8 +166,9 @@ def intervals(runs: int = 100) -> None:
         found = []
         for seed in range(runs):
             rng = np.random.default_rng(seed)
-            data, labels, scored = _validated(Method(), measure(_table(rng, subjects, 1, shift)))
-            rule, decision = train(Method(), data.values, labels, 0)
+            trainer = _trainer(Method(), measure(_table(rng, subjects, 1, shift)))
+            scored, final = _validated(trainer), trainer.train_on_all()
+            rule, decision = final.rule, final.decision
             new = _table(rng, 2000, 1, shift)
             scores, y = rules.scores(rule, new.values), np.array(new.roster.labels) == "b"
             pairs = (scored.auc, auc(scores[:, 1], y)), (scored.error, np.mean(decision.calls(scores) != y))

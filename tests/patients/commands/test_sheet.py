@@ -55,7 +55,7 @@ def test_tubes_are_paired_by_name(tmp_path, pattern, tubes):
 def test_tubes_that_names_do_not_pair_are_left_to_the_user(tmp_path, pattern):
     rows = drafted(tmp_path, {pattern.format(run=run): f"CD{run % 2}" for run in range(6)})
     assert rows == [("", "panel1", ""), ("", "panel2", "")] * 3
-    assert "Fill in 'sample'" in cytorule.patients.sheet(tmp_path).attention()[0]
+    assert "Fill in 'sample'" in cytorule.patients.sheet(tmp_path).findings()[0].message
 
 
 @pytest.mark.parametrize(
@@ -87,3 +87,17 @@ def test_what_is_left_out_is_named(tmp_path):
 def test_a_folder_without_fcs_files(tmp_path, cli):
     assert "no FCS file" in cli("patients", "sheet", tmp_path, "--out", tmp_path / "s.csv", status=2).err
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(("folders", "each", "labelled"), [(4, 3, True), (7, 3, False), (2, 2, False)])
+def test_only_a_few_well_filled_folders_become_labels(tmp_path, folders, each, labelled):
+    rows = drafted(
+        tmp_path, {f"{name * 3}/{n}.fcs": "CD3" for name in "abcdefg"[:folders] for n in range(each)}
+    )
+    assert all(bool(label) == labelled for _, _, label in rows)
+
+
+@pytest.mark.parametrize(("others", "panels"), [(3, 2), (2, 1)])
+def test_a_panel_that_few_files_have_is_not_a_tube(tmp_path, others, panels):
+    make(tmp_path, {f"{n}_T.fcs": "CD3" for n in range(10)} | {f"{n}_B.fcs": "CD19" for n in range(others)})
+    assert len(cytorule.patients.sheet(tmp_path).panels) == panels

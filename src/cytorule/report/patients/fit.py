@@ -13,7 +13,7 @@ from cytorule.report.patients.wording import (
     criterion_name,
     features_sentence,
     lasso_sentence,
-    reading_sentences,
+    reading,
 )
 from cytorule.report.wording import PROGRAM, census
 from cytorule.wording import counted, joined, percent
@@ -38,7 +38,7 @@ def methods(result: PatientFit) -> str:
     samples, subjects = counted(len(roster.samples), "sample"), counted(len(set(roster.subjects)), "subject")
     sentences = [
         f"{samples} ({classes}) from {subjects} were analysed with {PROGRAM}.",
-        *reading_sentences(model.tubes),
+        *reading(model.tubes),
         features_sentence(len(model.features), model.kinds),
         *_classifier_sentences(result),
         *_validation_sentences(result),

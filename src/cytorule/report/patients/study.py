@@ -15,7 +15,7 @@ from cytorule.report.patients.wording import (
     criterion_name,
     features_sentence,
     lasso_sentence,
-    reading_sentences,
+    reading,
 )
 from cytorule.report.wording import PROGRAM
 from cytorule.wording import joined, percent
@@ -93,7 +93,7 @@ def methods(result: StudyResult) -> str:
         "and keeping each subject's samples together. Every method was trained on the same draws, and its error "
         "and AUC were measured on the remaining samples."
     ]
-    parts += reading_sentences(result.tubes)
+    parts += reading(result.tubes)
     criteria = [criterion_name(name, result.lasso) for name in result.criteria if name != DEFAULT]
     if criteria:
         chosen_by = f"each of {joined(criteria)}" if len(criteria) > 1 else criteria[0]
