@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from cytorule.patients.commands.fit.run import fit as fit
     from cytorule.patients.commands.predict.result import Prediction as Prediction
     from cytorule.patients.commands.predict.run import predict as predict
-    from cytorule.patients.commands.sheet.run import sheet as sheet
+    from cytorule.patients.commands.sheet import sheet as sheet
     from cytorule.patients.commands.study.run import study as study
     from cytorule.patients.model import PatientModel as PatientModel
 
@@ -23,7 +23,7 @@ _HOMES = {
     "features": "commands.features",
     "fit": "commands.fit.run",
     "predict": "commands.predict.run",
-    "sheet": "commands.sheet.run",
+    "sheet": "commands.sheet",
     "study": "commands.study.run",
 }
 __getattr__, __dir__ = on_first_use(__name__, _HOMES)

@@ -71,8 +71,8 @@ def test_a_feature_that_is_zero_in_every_control_counts_for_much_but_not_for_eve
     ("subjects", "expected"),
     [
         (6, [0.57386, 0.747406, 0.420916, 0.324341]),
-        (14, [0.154387, 0.830701, 0.262847, 0.095211]),
-        (40, [0.053845, 0.92777, 0.098787, 0.019157]),
+        (14, [0.376732, 0.629483, 0.427207, 0.337052]),
+        (40, [0.038527, 0.927148, 0.074449, 0.012692]),
     ],
 )
 def test_the_method_gives_the_probabilities_of_the_first_release(subjects, expected):

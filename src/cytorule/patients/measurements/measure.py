@@ -22,7 +22,7 @@ from cytorule.patients.measurements.files import (
     refuse_unread_files,
     sheet_name,
 )
-from cytorule.patients.measurements.screening import screen
+from cytorule.patients.measurements.screening import Screening, screen, screen_table
 from cytorule.patients.measurements.settings import DEFAULT_READING, ReadingSettings
 from cytorule.patients.measurements.sketches import TubeSketches
 from cytorule.patients.measurements.tubes import settle_tubes
@@ -125,12 +125,20 @@ def measure(
     cohort = read_cohort(source)
     kinds = KINDS if features is None else chosen_kinds(features)
     if isinstance(cohort, FeatureTable):
-        chosen, values = table_features(cohort, kinds, settings)
-        data = Measurements(cohort.roster, chosen, values, inputs=inputs_of(cohort), notes=cohort.notes)
+        data = _measure_table(cohort, kinds, settings)
     else:
         data = _measure_files(cohort, kinds, settings, client)
     roster, notes = with_twins_joined(data.roster, data.values)
     return replace(data, roster=roster, notes=(*notes, *data.notes))
+
+
+def _measure_table(table: FeatureTable, kinds: tuple[str, ...], settings: ReadingSettings) -> Measurements:
+    """Rows that show a dead channel are left out, as a sheet's files would be."""
+    features, values = table_features(table, kinds, settings)
+    screening = screen_table(table.roster, features, values)
+    rows = _kept_rows(table.roster, screening, where=table.path.name if table.path else "The table")
+    notes = (*_left_out(screening), *table.notes, *screening.notes)
+    return Measurements(table.roster.take(rows), features, values[rows], inputs=inputs_of(table), notes=notes)
 
 
 def _measure_files(
@@ -146,17 +154,10 @@ def _measure_files(
     refuse_unread_files(cohort, readings)
 
     screening = screen(cohort.roster, settled.tubes, readings)
-    left_out = [
-        fault.changed(message=f"Left out sample {cohort.roster.samples[row]}: {fault.message}.")
-        for row, fault in sorted(screening.left_out.items())
-    ]
-    kept_rows = [row for row in range(len(readings)) if row not in screening.left_out]
-    if not kept_rows:
-        refuse_all(messages(left_out), where=sheet_name(cohort), code="unusable_files", parameter="source")
-
+    kept_rows = _kept_rows(cohort.roster, screening, where=sheet_name(cohort))
     data = gather(cohort, tuple(screening.tubes), kinds, readings, kept_rows)
     notes = (
-        *left_out,
+        *_left_out(screening),
         *cohort.notes,
         *screening.notes,
         *screening.lasting,
@@ -170,6 +171,21 @@ def _measure_files(
         notes=notes,
         model_warnings=tuple(screening.lasting),
     )
+
+
+def _kept_rows(roster: Roster, screening: Screening, *, where: str) -> list[int]:
+    """Return the rows that passed the screening, or refuse if none did."""
+    rows = [row for row in range(len(roster.samples)) if row not in screening.left_out]
+    if not rows:
+        refuse_all(messages(_left_out(screening)), where=where, code="no_usable_samples", parameter="source")
+    return rows
+
+
+def _left_out(screening: Screening) -> list[Finding]:
+    return [
+        fault.changed(message=f"Left out sample {fault.sample}: {fault.message}.")
+        for _, fault in sorted(screening.left_out.items())
+    ]
 
 
 def gather(

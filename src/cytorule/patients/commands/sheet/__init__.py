@@ -1,3 +1,0 @@
-"""The command `patients sheet`."""
-
-from cytorule.patients.commands.sheet.result import SheetDraft as SheetDraft  # TRANSITIONAL
