@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 
 from cytorule.data.names import text
 
-HEADING_DEPTH = (
-    50  # the headings are looked for in this many rows, which leaves room for an export's preamble
-)
+# The headings are looked for in this many rows, which leaves room for an export's preamble.
+HEADING_DEPTH = 50
 
 
 class Row(NamedTuple):
