@@ -26,7 +26,6 @@ class Screening:
         default_factory=dict
     )  # by row; the message is the reason, as a clause
     notes: list[Finding] = field(default_factory=list)  # on odd files that were kept
-    cautions: list[str] = field(default_factory=list)  # the text of `lasting`, to be saved with the model
     lasting: list[Finding] = field(default_factory=list)  # warnings that hold for every later call
 
 
@@ -85,7 +84,6 @@ def screen(roster: Roster, tubes: Sequence[Tube], readings: Sequence[Sequence[Re
         found.left_out.update({row: files.too_few_events(row) for row in events if row not in healths})
         if healths:
             _screen_tube(files, found)
-    found.cautions.extend(warning.message for warning in found.lasting)
     return found
 
 
@@ -110,7 +108,7 @@ def feature_limits(features: Sequence[Feature], lowest: Floats, usual: Floats) -
     """Return the limits of a feature table's columns."""
     names = [feature.name for feature in features]
     kinds = [feature.kind for feature in features]
-    return FeatureLimits(names, kinds, [feature.subjects[0] for feature in features], lowest, usual)
+    return FeatureLimits(names, kinds, [feature.topics[0] for feature in features], lowest, usual)
 
 
 def _screen_tube(files: _TubeFiles, found: Screening) -> None:

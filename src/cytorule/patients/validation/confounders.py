@@ -34,8 +34,8 @@ def confounders(data: Measurements, labels: Labels, seed: int) -> list[Confounde
     if not covariates:
         return []
     rng = np.random.default_rng(seed)
-    shuffled = np.array([labels.shuffled(rng).y for _ in range(SHUFFLES)])
-    return measure_confounding(covariates, labels.y, shuffled)
+    shuffled = np.array([labels.shuffled(rng).class_of for _ in range(SHUFFLES)])
+    return measure_confounding(covariates, labels.class_of, shuffled)
 
 
 def _covariates(data: Measurements) -> Iterator[Covariate | None]:

@@ -36,8 +36,7 @@ def check_files(model: PatientModel, cohort: Cohort, client: Any) -> CheckedSamp
     data = gather(cohort, model.tubes, model.kinds, readings, rows)
     for row, drift in zip(rows, _check_drift(model, data), strict=True):
         findings[row] += drift
-    rare = [own.against(tube.controls) for own, tube in zip(data.sketches, model.tubes, strict=False)]
-    return CheckedSamples(findings, rows, np.hstack([data.values, *rare]), notes)
+    return CheckedSamples(findings, rows, data.with_rare_features(model.tubes), notes)
 
 
 def _with_model_tubes(cohort: Cohort, tubes: Sequence[Tube]) -> tuple[Cohort, tuple[Finding, ...]]:
@@ -78,12 +77,11 @@ def _check_sample(tubes: Sequence[Tube], readings: Sequence[Reading]) -> list[Fi
 
 def _check_file(tube: Tube, reading: Reading) -> list[Finding]:
     """Return a file's findings. The checks stop at the first error that makes the later ones meaningless."""
-    if reading.problem:
-        return [Finding("unusable_file", "error", reading.problem)]
+    if reading.refusal is not None:
+        return [reading.refusal]
     assert tube.limits is not None  # a model refuses a tube without them
     summary = reading.summary
-    found = [Finding("other_settings", "flag", text) for text in reading.flags]
-    found += [Finding("other_settings", "note", text) for text in reading.notes]
+    found = [*reading.flags, *reading.notes]
 
     lost = f"{summary.not_finite:,} events have a missing or infinite value"
     if summary.not_finite > summary.events:  # most of the file is lost
@@ -108,12 +106,9 @@ def _check_drift(model: PatientModel, data: Measurements) -> list[list[Finding]]
         return [item for item in by_channel for _ in LEVELS]
 
     found = model.envelope.check(
-        data.health("levels").reshape(len(data.values), -1),
-        for_each_level(names),
-        for_each_level(tubes),
-        for_each_level(markers),
+        data.channel_levels(), for_each_level(names), for_each_level(tubes), for_each_level(markers)
     )
     if model.brightness is not None:
-        gains = model.brightness.check(data.health("quantiles"), names, markers)
+        gains = model.brightness.check(data.channel_quantiles(), names, markers)
         found = [levels + gain for levels, gain in zip(found, gains, strict=True)]
     return found

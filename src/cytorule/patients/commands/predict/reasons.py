@@ -58,11 +58,11 @@ def reasons(model: PatientModel, values: Floats, calls: Ints) -> Iterator[tuple[
     """Yield the reasons for each call, given the samples by the model's features and the class called."""
     columns_of: dict[str, list[int]] = {}
     for column, feature in enumerate(model.features):
-        for marker in feature.subjects:
+        for marker in feature.topics:
             columns_of.setdefault(marker, []).append(column)
     # An effect raises one class's score and lowers the other's, so the log odds move by twice the slope times
     # the effect. A correlation's effect is shared between its two markers.
-    to_log_odds = 2 * model.decision.slope / np.array([len(feature.subjects) for feature in model.features])
+    to_log_odds = 2 * model.decision.slope / np.array([len(feature.topics) for feature in model.features])
     # For a feature that measures unusual cells, the lowest median is that of the class with fewest of them.
     _, lowest_median, _ = model.ranges.min(axis=0)
     (effects_of_fewest,) = model.effects(lowest_median[None])
