@@ -400,3 +400,12 @@ def test_a_rule_that_keeps_almost_nothing_is_still_checked_on_both_sides_of_its_
     on_sample, on_probes = cells.export(strict, to="gatingml", sample=sample).checks
     assert on_sample.kept == 1
     assert 0.25 < on_probes.kept / on_probes.events < 0.6
+
+
+def test_a_format_1_rule_on_untouched_transformed_values_is_not_exported_for_a_raw_sample(study):
+    model, _ = fitted_to_tables(study[True], lambda x: np.arcsinh(x / 150), transform="none")
+    as_saved_then = replace(model.preprocessing, reasons=("as asked", "as asked"), learnt_in_format_1=True)
+    with pytest.raises(CytoruleError, match="holds raw ones"):
+        cells.export(
+            replace(model, preprocessing=as_saved_then), to="gatingml", sample=study[True] / "mixed.fcs"
+        )

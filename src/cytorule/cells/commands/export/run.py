@@ -53,8 +53,9 @@ def export(model: CellModel | str | os.PathLike[str], *, to: Format, sample: Sou
     if given is not None:
         check_sample(model, given)
         flags = sample_flags(model, given)
-    if model.preprocessing.transformed:
-        findings.append(_transformed_warning(model))
+    transformed = [model.preprocessing.names[channel] for channel in transformed_channels(model)]
+    if transformed:
+        findings.append(_transformed_warning(transformed))
 
     if to == "lut":
         # Imported here because it loads compiled code that the other formats do not need.
@@ -79,7 +80,7 @@ def export(model: CellModel | str | os.PathLike[str], *, to: Format, sample: Sou
         flags=tuple(flags),
         warnings=tuple(findings),
         markers={channel_key(channel.name): channel.label for channel in channels if channel.label},
-        transformed=model.preprocessing.transformed,
+        transformed=bool(transformed),
         provenance=Provenance({"to": to}, inputs),
     )
 
@@ -99,8 +100,7 @@ def _time_gate_warning(given: Sample | None) -> Finding:
     return Finding("time_gate_drift", "warning", message)
 
 
-def _transformed_warning(model: CellModel) -> Finding:
-    names = [model.preprocessing.names[channel] for channel in transformed_channels(model)]
+def _transformed_warning(names: list[str]) -> Finding:
     message = (
         f"The rule was learnt on {listing(names, 4)} as already transformed, and the export is in those units. "
         "It selects the wrong cells in raw files and on a sorter; for those, fit the rule to the raw FCS files."

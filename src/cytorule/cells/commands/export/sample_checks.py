@@ -4,11 +4,13 @@ import numpy as np
 
 from cytorule.cells.commands.apply.sorting import Sorting
 from cytorule.cells.model import CellModel
-from cytorule.data.sample import TRANSFORMED_TOP, Sample
+from cytorule.data.sample import TRANSFORMED_TOP, Sample, is_small
 from cytorule.errors import CytoruleError
 from cytorule.face import option
 from cytorule.findings import Finding
+from cytorule.preprocessing.channel_kinds import is_scatter
 from cytorule.preprocessing.scale_choice import TRANSFORMED
+from cytorule.preprocessing.scales import Linear
 
 # The sample is judged on events spread over it, which is much quicker than reading it all. If a rare parent
 # gate leaves too few of them to compare with training, the next size is tried.
@@ -19,10 +21,22 @@ ENOUGH_IN_PARENT = 1_000
 # sample cannot do that on a logarithmic scale, and raw values do so by orders of magnitude.
 RAW_FACTOR = 2
 
+MACSQUANT_RANGE = 1_000  # its raw values run from 0 to this, so dim ones are as small as transformed ones
+
 
 def transformed_channels(model: CellModel) -> list[int]:
     """Return the model's channels whose training values had been transformed by another program."""
-    return [channel for channel, reason in enumerate(model.preprocessing.reasons) if reason == TRANSFORMED]
+    preprocessing = model.preprocessing
+    transformed = [reason == TRANSFORMED for reason in preprocessing.reasons]
+    if preprocessing.learnt_in_format_1:
+        # Format 1 did not record this when no transform was asked for, so the training values have to tell.
+        for number, (channel, scale) in enumerate(
+            zip(preprocessing.channels, preprocessing.scales, strict=True)
+        ):
+            if isinstance(scale, Linear) and not channel.integer and not is_scatter(channel):
+                has_raw_range = channel.range == MACSQUANT_RANGE
+                transformed[number] |= not has_raw_range and is_small(model.reference.landmarks[number])
+    return np.flatnonzero(transformed).tolist()
 
 
 def check_sample(model: CellModel, sample: Sample) -> None:
