@@ -37,10 +37,6 @@ class Roster:
     technical_covariates: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
     @property
-    def circumstances(self) -> Mapping[str, tuple[str, ...]]:  # TRANSITIONAL
-        return self.technical_covariates
-
-    @property
     def has_subjects(self) -> bool:
         """Whether subjects were given. If not, every sample counts as a subject of its own."""
         return self.subjects != self.samples

@@ -59,10 +59,6 @@ def read_file_sheet(source: Any) -> Cohort:
     return replace(cohort, roster=roster, files=files)
 
 
-def read_subjects(source: Any) -> dict[Path, str]:  # TRANSITIONAL
-    return read_file_sheet(source).subjects_by_file()
-
-
 def _open(source: Any) -> tuple[Path | None, Grid]:
     """Return the path of a sheet, or None for a frame, and its cells."""
     if is_frame(source):
