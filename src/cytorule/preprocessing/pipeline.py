@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from cytorule import parallel
 from cytorule.arrays import Floats, Ints, Mask, Values
-from cytorule.data.channels import channel_key, match_all, stain, unique_names
+from cytorule.data.channels import match_all, unique_names
 from cytorule.data.sample import Channel, Sample
 from cytorule.data.spillover import DECIMAL_COMMAS, Spillover
 from cytorule.errors import CytoruleError
@@ -18,12 +18,10 @@ from cytorule.preprocessing.compensation import (
     is_compensated,
     matrix_for,
     unmixing_weights,
-    why_uncompensated,
 )
 from cytorule.preprocessing.scale_choice import TRANSFORMED
 from cytorule.preprocessing.scales import Logicle, Scale
 from cytorule.result import Table
-from cytorule.wording import listing
 
 _UNUSED = np.empty((0, 0))  # in place of the kernel's output that is not wanted
 
@@ -172,41 +170,6 @@ class Preprocessing(Struct, frozen=True, kw_only=True):
         parallel.run(fill, sample.spans())
         return values
 
-    def changes(self, sample: Sample) -> tuple[list[str], list[str]]:
-        """Return flags and notes on how a file's settings differ from those in training."""
-        pairs = [
-            (old, sample.channels[i]) for old, i in zip(self.channels, self.columns(sample), strict=True)
-        ]
-        flags: list[str] = []
-        notes: list[str] = []
-        if self.instruments and sample.instrument and sample.instrument not in self.instruments:
-            flags.append(f"measured on {sample.instrument}, not {listing(self.instruments)} as in training")
-        if self.compensated != is_compensated(sample, self.compensation) and not self.from_tables:
-            flags.append(
-                f"{why_uncompensated(sample)}, while the training files were compensated"
-                if self.compensated
-                else "is compensated, while the training files were not"
-            )
-        described = [(old, new) for old, new in pairs if old.range and new.range and old != new]
-        for kind, found, changed in (
-            (
-                flags,
-                "another detector",
-                [a for a, b in described if channel_key(a.name) != channel_key(b.name)],
-            ),
-            (flags, "another range or amplifier", [a for a, b in described if _reconfigured(a, b)]),
-            (notes, "another voltage or gain", [a for a, b in described if _retuned(a, b)]),
-        ):
-            if changed:
-                kind.append(f"{found} than in training for {listing((c.marker for c in changed), 6)}")
-        if unnamed := [
-            a.marker
-            for a, b in pairs
-            if stain(a) and not stain(b) and channel_key(a.name) == channel_key(b.name)
-        ]:
-            notes.append(f"no marker named on the detector of {listing(unnamed, 6)}")
-        return flags, notes
-
     def describe_compensation(self) -> str:
         """Return a sentence on what is done about spillover."""
         if isinstance(self.compensation, Spillover):
@@ -234,16 +197,3 @@ class Preprocessing(Struct, frozen=True, kw_only=True):
             note=self.describe_compensation(),
             brief=True,
         )
-
-
-def _reconfigured(old: Channel, new: Channel) -> bool:
-    """Programs rewrite $PnR of floats to fit the values, so there only one standard range against another counts."""
-    if old.integer and new.integer:
-        return (old.range, old.decades, old.offset) != (new.range, new.decades, new.offset)
-    tops = [int(channel.range or 0) for channel in (old, new)]
-    standard = not (old.decades or new.decades) and all(top >= 2**16 and top.bit_count() == 1 for top in tops)
-    return standard and tops[0] != tops[1]
-
-
-def _retuned(old: Channel, new: Channel) -> bool:
-    return old.gain != new.gain or (None not in (old.voltage, new.voltage) and old.voltage != new.voltage)
