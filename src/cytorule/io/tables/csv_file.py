@@ -18,9 +18,8 @@ from cytorule.io.tables.rows import HEADING_DEPTH, Row, is_filler
 # What spreadsheets and statistics programs write.
 ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 SEPARATORS = [",", ";", "\t"]
-SAMPLE_SIZE = (
-    2**18
-)  # bytes that show the encoding and separator; a thousand FlowJo headings and their rows fit
+# The bytes that show the encoding and separator. A thousand FlowJo headings fit, with rows under them.
+SAMPLE_SIZE = 2**18
 BLOCK_SIZE = 2**22  # characters in memory at a time
 
 
