@@ -169,7 +169,7 @@ def test_a_rule_from_transformed_values_is_not_exported_for_a_raw_sample(study, 
 
 
 @pytest.mark.parametrize("to", ["gatingml", "flowjo", "lut"])
-@pytest.mark.parametrize(("gain", "flag"), [(0, "dead channel"), (4, "is brighter")])
+@pytest.mark.parametrize(("gain", "flag"), [(0, "is dead"), (4, "is brighter")])
 def test_the_sample_is_flagged_as_by_apply(study, tmp_path, to, gain, flag):
     model, file = fitted(study[False], "lda", channels=PAIR), tmp_path / "faulty.fcs"
     write_fcs(file, CHANNELS, cytorule.read(study[False] / "mixed.fcs").values * [1, gain, 1, 1])
