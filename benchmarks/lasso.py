@@ -20,9 +20,10 @@ import cytorule
 from cytorule.io.sheets.reader import read_cohort
 from cytorule.numerics.lasso.path import LassoPath
 from cytorule.numerics.lasso.selection import LAMBDAS, Candidates, standardise
-from cytorule.patients.commands.study.run import SHARES, draw, training_counts
+from cytorule.patients.commands.study.draws import draw, training_counts
+from cytorule.patients.commands.study.run import SHARES
 from cytorule.patients.labels import Labels
-from cytorule.patients.methods.lasso import TENFOLD
+from cytorule.patients.methods.lasso import Lasso
 
 AML = DATA / "patients" / "aml"
 PEERS = Path(__file__).parent / "peers"
@@ -51,12 +52,17 @@ def _table(name):
 
 def _problems():
     (X, labels), (means, _), (more, more_labels) = map(_table, ("train_98", "train_49", "test_98"))
-    yield "179 × 98", X, labels.y, 10
-    train, *_ = draw(labels, training_counts(labels, 0.1), 0, 0)
-    yield "18 × 49", means[train], labels.y[train], 10
+    yield "179 × 98", X, labels.class_of, 10
+    train = draw(labels, training_counts(labels, 0.1), 0, 0).split.train
+    yield "18 × 49", means[train], labels.class_of[train], 10
     rng = np.random.default_rng(0)
     wide = np.hstack([np.vstack([X, more]), rng.normal(size=(359, 902))])
-    yield "359 × 1,000 (98 real features, the rest noise)", wide, np.r_[labels.y, more_labels.y], 5
+    yield (
+        "359 × 1,000 (98 real features, the rest noise)",
+        wide,
+        np.r_[labels.class_of, more_labels.class_of],
+        5,
+    )
     yield "359 × 1,000 (pure noise)", rng.normal(size=wide.shape), np.arange(359) % 2, None
 
 
@@ -111,7 +117,7 @@ def _path_row(folder, name, X, y, factor):
 def _selection_rows():
     X, labels = _table("train_98")
     for criterion in ("bee", "bic"):
-        seconds = _least(lambda name=criterion: Candidates.fit(X, labels.y == 1).choose(name))
+        seconds = _least(lambda name=criterion: Candidates.fit(X, labels.class_of == 1).choose(name))
         yield Row(f"Z-scores, path and choice by {criterion.upper()}, 179 × 98", seconds)
 
 
@@ -130,10 +136,11 @@ def _study_row(folder, draws=200, peer_draws=2):
     shares = [max(share, 0.15) for share in SHARES]
     folds = np.zeros((len(shares), peer_draws, len(X)), dtype=int)
     for row, number in np.ndindex(folds.shape[:2]):
-        train, _, seed = draw(labels, training_counts(labels, shares[row]), 0, number)
-        folds[row, number, train] = 1 + TENFOLD.deal(labels.take(train), "cv", seed)[0]
+        drawn = draw(labels, training_counts(labels, shares[row]), 0, number)
+        train = drawn.split.train
+        folds[row, number, train] = 1 + Lasso("cv").assign_folds(labels.take(train), drawn.seed)[0]
     np.savetxt(folder / "folds.csv", np.vstack(folds), "%d", ",")
-    np.savetxt(folder / "cohort.csv", np.column_stack([labels.y, X]), delimiter=",")
+    np.savetxt(folder / "cohort.csv", np.column_stack([labels.class_of, X]), delimiter=",")
     work = f"`patients study`, 18 shares × {draws} draws; BEE, CV and BIC; CPU time"
     if (taken := _run_peer("Rscript", "glmnet_study.R", folder)) is None:
         return Row(work, seconds, target="8×", note="glmnet is not installed")

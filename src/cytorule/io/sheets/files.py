@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 
-from cytorule.data.duplicates import identical_files as identical  # noqa: F401 TRANSITIONAL
 from cytorule.data.names import label_key
 
 Listing = dict[str, list[str]]  # the names in a folder, by their `label_key`
