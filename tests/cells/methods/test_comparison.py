@@ -27,3 +27,11 @@ def test_with_no_target_methods_are_compared_around_a_leak_of_one_percent():
     }
     assert [metric(target, each, labels) for each in scores.values()] == [0.5, 1, 0]
     assert best_method(target, scores, labels) == "all at 1% leak"
+
+
+def test_a_method_that_wins_only_far_from_the_limit_is_not_chosen():
+    labels, target = np.repeat([0, 1], [1000, 100]), Target(np.array([False, True]))
+    bad = np.arange(1000.0)
+    near = np.r_[bad, np.full(60, 2000), np.zeros(40)]
+    far = np.r_[bad, np.full(50, 2000), np.full(50, 920)]  # the better one only beyond a leak of 8%
+    assert best_method(target, {"far": far, "near": near}, labels) == "near"
