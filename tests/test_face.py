@@ -2,6 +2,7 @@ import ast
 import inspect
 import pickle
 import re
+import shlex
 from pathlib import Path
 
 import numpy as np
@@ -91,3 +92,10 @@ def test_public_functions_name_and_document_their_parameters(function):
     for parameter in inspect.signature(function).parameters.values():
         assert parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
         assert re.search(rf"\b{parameter.name}\b", function.__doc__), parameter.name
+
+
+@pytest.mark.parametrize("name", ["CD34", "CD8 T", "it's", "$(touch x)", 'a"b', "`x`", "a;b"])
+def test_a_users_name_stays_text_in_an_option(name):
+    _, word = CommandLine().option("keep", name).split(" ", 1)
+    assert shlex.split(word) == [name]
+    assert word.startswith("'") or not set(name) & set("$`")

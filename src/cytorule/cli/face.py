@@ -1,5 +1,6 @@
 """How the command line words parameters and commands, and shows progress."""
 
+import re
 import shlex
 from collections.abc import Mapping
 from typing import Any
@@ -24,13 +25,20 @@ class CommandLine(Face):
         if value is None or value is True:
             return name
         if isinstance(value, Mapping):
-            return " ".join([name, *(shlex.quote(f"{key}={item}") for key, item in value.items())])
+            return " ".join([name, *(_quoted(f"{key}={item}") for key, item in value.items())])
         if isinstance(value, list | tuple):
             value = ",".join(map(str, value))
-        return f"{name} {shlex.quote(str(value))}"
+        return f"{name} {_quoted(str(value))}"
 
     def command(self, name: str) -> str:
         return f"`cytorule {name}`"
+
+
+def _quoted(word: str) -> str:
+    """Return a word as any shell takes it. Windows knows only double quotes, which elsewhere leave $ active."""
+    if shlex.quote(word) == word or re.search(r'["$`\\!]', word):
+        return shlex.quote(word)
+    return f'"{word}"'
 
 
 class ProgressBars:

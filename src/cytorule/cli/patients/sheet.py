@@ -16,7 +16,7 @@ def register(commands: Commands) -> None:
 
 
 def _sheet(arguments: Namespace) -> Result:
-    from cytorule.patients.commands.sheet import SheetDraft
+    from cytorule.patients.commands.sheet_draft import SheetDraft
 
     SheetDraft.check_file(arguments.out)
     result = cytorule.patients.sheet(arguments.folder)
