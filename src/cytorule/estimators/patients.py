@@ -73,7 +73,7 @@ class PatientClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if len(self.classes_) < 2:
             message = "y holds one class, and a classifier needs at least two."
             raise CytoruleError(message, code="too_few_classes", parameter="y")
-        subject_of = np.arange(len(y)) if groups is None else np.unique(groups, return_inverse=True)[1]
+        subject_of = np.arange(len(class_of)) if groups is None else np.unique(groups, return_inverse=True)[1]
         has_positive = self.classes_.tolist() == [0, 1]  # which False and True equal too
         labels = Labels(tuple(map(str, self.classes_)), class_of, subject_of, has_positive)
         aim = Aim(self.prevalence, self.costs or {}, self.min_sensitivity)

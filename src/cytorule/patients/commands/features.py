@@ -28,7 +28,7 @@ from cytorule.patients.measurements.measure import Measurements, gather, inputs_
 from cytorule.patients.measurements.settings import ReadingSettings
 from cytorule.patients.measurements.tubes import settle_tubes
 from cytorule.patients.model import Tube, channel_tables
-from cytorule.preprocessing.learning import Compensation
+from cytorule.preprocessing.compensation import Compensation
 from cytorule.preprocessing.scales import Linear, Log
 from cytorule.result import FileResult, Provenance, Table
 from cytorule.wording import listing

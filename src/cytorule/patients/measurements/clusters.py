@@ -48,9 +48,8 @@ def _seeded_clusters(columns: Singles, count: int) -> Assignments:
     random number E (Efraimidis and Spirakis 2006). One set of such numbers serves for every draw.
     """
     points = columns.shape[1]
-    inverse_exponentials = 1 / np.random.default_rng(0).standard_exponential(points, dtype=np.float32).clip(
-        1e-9
-    )
+    exponentials = np.random.default_rng(0).standard_exponential(points, dtype=np.float32)
+    inverse_exponentials = 1 / np.maximum(exponentials, 1e-9)
     squares = np.full(points, np.inf, dtype=np.float32)
     nearest = np.zeros(points, dtype=np.int32)
     drawn = int(inverse_exponentials.argmax())

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from cytorule.patients.measurements.choices import Names
-from cytorule.preprocessing.learning import Compensation
+from cytorule.preprocessing.compensation import Compensation
 
 
 @dataclass(frozen=True, kw_only=True)

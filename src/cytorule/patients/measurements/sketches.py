@@ -13,7 +13,7 @@ from functools import cached_property
 import numpy as np
 from msgspec import Struct
 
-from cytorule.arrays import Floats, Ints, check_shape
+from cytorule.arrays import Floats, Ints, Values, check_shape
 from cytorule.patients.measurements.clusters import Singles, cluster, nearest_centres, standardised
 from cytorule.patients.measurements.features import RARE_SHARES
 
@@ -91,7 +91,7 @@ class TubeSketches:
             other_subject = subject_of != subject_of[row]
             total += self._distances_to[row] * other_subject[:, None]
             controls_used += other_subject
-        return self._features(total / np.maximum(controls_used, 1)[:, None])
+        return self._features(total / np.maximum(controls_used, np.float32(1))[:, None])
 
     @cached_property
     def _all_centres(self) -> Floats:
@@ -105,7 +105,7 @@ class TubeSketches:
         """Return samples by clusters: each centre's distance to one control."""
         return control.distances(self._all_centres).reshape(-1, CLUSTERS)
 
-    def _features(self, distances: Singles) -> Floats:
+    def _features(self, distances: Values) -> Floats:
         """Go through each sample's clusters from the farthest inwards, until they hold each share of events."""
         farthest_first = np.argsort(-distances, axis=1)
         cumulative_shares = np.take_along_axis(self._shares, farthest_first, axis=1).cumsum(axis=1)

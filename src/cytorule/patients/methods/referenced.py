@@ -146,7 +146,7 @@ def fit_residuals(z_scores: Floats, is_control: Mask) -> Residuals:
 
     # Scale each residual by its SD in the controls. Few controls borrow from the average over all features.
     varies = z_scores.any(axis=0)
-    sd = np.ones(len(varies))
+    sd = np.ones(z_scores.shape[1])
     if n > 1:
         variance = (residuals[is_control] ** 2).mean(axis=0)
         pooled_variance = variance.sum() / max(1, varies.sum())

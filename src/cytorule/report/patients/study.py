@@ -1,6 +1,7 @@
 """The figures and methods of `patients study`, after figures 2 to 8 of Hassan et al. (2015)."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -46,7 +47,7 @@ def charts(result: StudyResult) -> Iterator[Chart]:
 
 def _curves(result: StudyResult, measures: Sequence[str]) -> Figure:
     """Return two measures side by side, each with a line for every criterion."""
-    styles = {}
+    styles: dict[int, dict[str, Any]] = {}
     for column in result.criteria_with(measures[0]):
         criterion = result.criteria[column]
         if criterion == DEFAULT:

@@ -30,7 +30,7 @@ from cytorule.patients.validation.cross_validation import cross_validate, defaul
 from cytorule.patients.validation.held_out import HeldOut
 from cytorule.patients.validation.panel_reduction import reduce_panel
 from cytorule.patients.validation.permutation import FEWEST_SHUFFLES, SIGNIFICANCE, permutation_test
-from cytorule.preprocessing.learning import Compensation
+from cytorule.preprocessing.compensation import Compensation
 from cytorule.result import Provenance
 from cytorule.wording import listing
 

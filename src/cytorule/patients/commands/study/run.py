@@ -27,7 +27,7 @@ from cytorule.patients.measurements.settings import ReadingSettings
 from cytorule.patients.methods.lasso import Lasso
 from cytorule.patients.methods.method import Method
 from cytorule.patients.methods.training import Trainer
-from cytorule.preprocessing.learning import Compensation
+from cytorule.preprocessing.compensation import Compensation
 from cytorule.result import Provenance
 
 SHARES = tuple(percent / 100 for percent in range(10, 100, 5))
