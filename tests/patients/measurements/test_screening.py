@@ -80,10 +80,15 @@ def test_a_channel_that_is_nearly_all_zeros_loses_no_file(tmp_path):
     "name",
     ["aml_tube4_small/train", "aml_tube4_small/test"]
     + [f"{cohort}/samples" for cohort in ("aml_tube4_raw", "bcrxl", "covid_cd8", "itn")]
-    + [f"{cohort}/sheet" for cohort in ("ball_ddpr", "hiv_bcells", "melanoma_pd1")]
+    + [f"{cohort}/sheet" for cohort in ("ball_ddpr", "hiv_bcells")]
     + ["aml/train_49", "aml/train_98"],
 )
 def test_no_sound_real_file_is_doubted(data, name):
     found = measure(data / f"patients/{name}.csv", features="mean,sd")
     doubts = {"dead_channel", "saturated_channel", "too_few_events", "class_looks_like_fault"}
     assert not doubts & {note.code for note in found.notes}
+
+
+def test_a_real_cohort_loses_only_its_file_of_35_events(data):
+    (note,) = measure(data / "patients/melanoma_pd1/sheet.csv", features="mean").notes
+    assert (note.code, note.sample) == ("too_few_events", "s012")
