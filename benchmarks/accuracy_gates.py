@@ -1,5 +1,5 @@
-"""The figures in docs/methods/learnt-gates.md and docs/reference/lookup-tables.md: `python
-benchmarks/accuracy_gates.py`."""
+"""The figures in docs/methods/learnt-gates.md and docs/reference/lookup-tables.md:
+`python benchmarks/accuracy_gates.py`."""
 
 import time
 from pathlib import Path

@@ -132,9 +132,6 @@ class GateFile:
                 warnings.append(Finding("time_gate_drift", "warning", message, sample=sample.name))
         return warnings
 
-    def doubts(self, names: Sequence[str], sample: Sample) -> list[Finding]:  # TRANSITIONAL
-        return self.warnings(names, sample)
-
     def _forms(self, name: str, sample: Sample) -> list[Population]:
         """Return four ways to write one sample's population, the best for other files first.
 
