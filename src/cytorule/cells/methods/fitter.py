@@ -14,12 +14,12 @@ from cytorule.classifiers.fitting import CLASSIFIERS, fit_classifier
 from cytorule.classifiers.scores import ClassScores, LinearScores
 from cytorule.labelled.events import Events
 from cytorule.numerics.discriminant import Moments
-from cytorule.numerics.gate_search.aims import CAUTION
+from cytorule.numerics.gate_search.aims import AIM_SHARE
 
 METHODS = ("auto", *CLASSIFIERS, "gates")
 
-# Under a guarantee, gates are searched for once with each of these values of `fit_gates`'s `caution`.
-GATE_SEARCHES = (CAUTION, CAUTION / 4, CAUTION)
+# Under a guarantee, gates are searched for once with each of these values of `fit_gates`'s `aim_share`.
+GATE_SEARCHES = (AIM_SHARE, AIM_SHARE / 4, AIM_SHARE)
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ class Fitter:
         if not target.is_guaranteed:
             return search(seed=self.seed)
         rules = [
-            search(caution=caution, seed=self.seed + 1000 * number)
-            for number, caution in enumerate(GATE_SEARCHES)
+            search(aim_share=aim_share, seed=self.seed + 1000 * number)
+            for number, aim_share in enumerate(GATE_SEARCHES)
         ]
         return max(rules, key=lambda rule: smoothed_metric(target, rule.score(events.values), events.labels))

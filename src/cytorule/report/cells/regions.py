@@ -9,7 +9,7 @@ from matplotlib.patches import Polygon
 
 from cytorule.arrays import Floats
 from cytorule.cells.commands.fit.result import CellFit
-from cytorule.cells.methods.gates import Box, GateRule
+from cytorule.cells.methods.gates import BoxOutline, GateRule
 from cytorule.cells.model import Rule
 from cytorule.cells.rules import LinearRule
 from cytorule.report import charts as kit
@@ -99,7 +99,7 @@ def gate_sequence(fit: CellFit, rule: GateRule) -> Chart:
         )
         dots.label_channels(panel, model.preprocessing, gate.channels, limits)
         outline = gate.outline(model.cutoff, beyond)
-        corners = _corners(outline, beyond) if isinstance(outline, Box) else outline.vertices
+        corners = _corners(outline, beyond) if isinstance(outline, BoxOutline) else outline.vertices
         if len(corners):
             panel.add_patch(Polygon(corners, facecolor=(INK, 0.05), edgecolor=INK, linewidth=1.6))
         inside &= gate.margin(shown.values) > model.cutoff
@@ -118,7 +118,7 @@ def gate_sequence(fit: CellFit, rule: GateRule) -> Chart:
     return Chart("gates", "The gates, in order", caption, figure)
 
 
-def _corners(box: Box, beyond: Floats) -> Floats:
+def _corners(box: BoxOutline, beyond: Floats) -> Floats:
     """Return the corners of a range or rectangle, or none if it is empty."""
     if not (box.low < box.high).all():
         return np.empty((0, 2))
