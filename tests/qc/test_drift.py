@@ -104,3 +104,7 @@ def test_a_limit_from_nine_samples_is_passed_by_one_sound_sample_in_fifty(tail, 
     cohorts = 1 + np.random.default_rng(0).pareto(tail, (2000, 9, 1))
     limits = [drift._cross_validated_limit(own.__getitem__, np.arange(9) % 2, growth) for own in cohorts]
     assert np.mean(np.power(limits, -tail)) == pytest.approx(0.02, rel=0.1)
+
+
+def test_a_cohort_stained_on_one_day_allows_for_other_days():
+    assert flagged_gain(1.45, donor_sd=0) == 0

@@ -25,13 +25,11 @@ POOLED_WEIGHT = 10  # a class's variance is shrunk towards the pooled one, which
 # The changes of gain that are looked for. Smaller ones cannot be told from differences between donors.
 FACTORS = np.array([1 / 10, 1 / 5, 1 / 3, 0.45, 2.2, 3, 5, 10])
 LEAST_EVIDENCE = 10.0  # as a log likelihood ratio; in a uniform cohort, a gain of about 1.6 times reaches it
-STAINING_SD = (
-    0.1  # of a log quantile from day to day, which is assumed even if the training files agree better
-)
+# The SD of a log quantile from day to day, which is assumed even if the training files agree better.
+STAINING_SD = 0.1
 POOLED_GAIN_WEIGHT = 5  # as POOLED_WEIGHT, for the spread of log quantiles
-FREEDOM = (
-    4  # of the Student's t that log quantiles follow; its heavy tails let disease move one or two of them
-)
+# Log quantiles follow Student's t with these degrees of freedom, whose heavy tails let disease move a few.
+FREEDOM = 4
 
 # If a statistic exceeds x with a probability that falls as x ** -k, the worst of n samples grows as n ** (1 / k).
 # We assume k = 4 for departures, and 10 for the evidence, which is a logarithm and so has a lighter tail.

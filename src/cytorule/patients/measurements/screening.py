@@ -22,9 +22,7 @@ class Screening:
     """What a sheet's files say about one another. Samples are known by their row in the roster."""
 
     tubes: list[Tube] = field(default_factory=list)  # with their limits
-    left_out: dict[int, Finding] = field(
-        default_factory=dict
-    )  # by row; the message is the reason, as a clause
+    left_out: dict[int, Finding] = field(default_factory=dict)  # each message is the reason, as a clause
     notes: list[Finding] = field(default_factory=list)  # on odd files that were kept
     lasting: list[Finding] = field(default_factory=list)  # warnings that hold for every later call
 
