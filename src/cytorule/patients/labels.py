@@ -67,10 +67,6 @@ class Labels:
         return len(self.class_of)
 
     @property
-    def y(self) -> Ints:  # TRANSITIONAL
-        return self.class_of
-
-    @property
     def positive(self) -> int | None:
         """The index of the positive class, if one was named."""
         return len(self.classes) - 1 if self.has_positive else None

@@ -131,10 +131,6 @@ class PatientModel(Struct, frozen=True, tag="patients"):
             Finding(saved.code, "warning", saved.message, channel=saved.channel) for saved in self.warnings
         ]
 
-    @property
-    def cautions(self) -> list[str]:  # TRANSITIONAL
-        return [saved.message for saved in self.warnings]
-
     def effects(self, values: Floats) -> Floats:
         """Return samples by classes by features: how far a feature moves a sample towards a class."""
         effects = self.rule.contributions(values) - self.neutral

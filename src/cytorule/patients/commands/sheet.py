@@ -12,8 +12,7 @@ from cytorule.data.sample import Sample
 from cytorule.errors import CytoruleError
 from cytorule.io.fcs.reader import read_fcs
 from cytorule.io.paths import existing_file
-from cytorule.patients.commands.sheet_draft import Entry
-from cytorule.patients.commands.sheet_draft import SheetDraft as SheetDraft
+from cytorule.patients.commands.sheet_draft import Entry, SheetDraft
 from cytorule.patients.commands.sheet_names import labels_from_folders, sample_and_tube_names
 from cytorule.result import Provenance
 

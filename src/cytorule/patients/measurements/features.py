@@ -40,10 +40,6 @@ class Feature(Struct, frozen=True):
             return [in_tube("unusual cells", self.tube)]
         return [in_tube(marker, self.tube) for marker in self.markers]
 
-    @property
-    def subjects(self) -> list[str]:  # TRANSITIONAL
-        return self.topics
-
 
 def in_tube(what: str, tube: str) -> str:
     """Return `CD34 (tube 6)`, or `CD34` where tubes have no names."""

@@ -96,9 +96,6 @@ class Measurements:
             [reading.summary.health for reading in row if reading.summary.health] for row in self.readings
         ]
 
-    def health(self, sign: str) -> Floats:  # TRANSITIONAL
-        return np.array([np.vstack([getattr(r.summary.health, sign) for r in row]) for row in self.readings])
-
     def only(self, kinds: Sequence[str]) -> Self:
         """Return a sheet's features of these kinds, or all if it has none of them. A table stays as it is."""
         kept = tuple(kind for kind in self.kinds if kind in kinds)

@@ -80,6 +80,3 @@ class Lasso:
             weights[row] = chosen.coefficients
             intercepts[row] = chosen.intercept - np.log(target.sum() / (~target).sum())
         return LassoRule(centre, gain, weights, intercepts)
-
-
-TENFOLD = Lasso("cv")  # TRANSITIONAL

@@ -15,8 +15,6 @@ from cytorule.io.sheets.reader import read_cohort
 from cytorule.numerics.lasso.selection import CRITERIA
 from cytorule.patients.commands.checks import explained_by
 from cytorule.patients.commands.study.draws import FEWEST_TRAINING_SUBJECTS, counts_by_share
-from cytorule.patients.commands.study.draws import draw as draw  # TRANSITIONAL
-from cytorule.patients.commands.study.draws import training_counts as training_counts
 from cytorule.patients.commands.study.result import DEFAULT, StudyResult
 from cytorule.patients.commands.study.trials import Comparison
 from cytorule.patients.labels import Labels
