@@ -25,9 +25,6 @@ class BoxOutline:
     high: Floats
 
 
-Box = BoxOutline  # TRANSITIONAL
-
-
 @dataclass(frozen=True)
 class PolygonOutline:
     """The interior of a convex polygon, its vertices (rows) anticlockwise in scaled values; none if empty."""
@@ -165,7 +162,6 @@ def fit_gates(
     costs: Floats | None = None,
     aim_share: float = AIM_SHARE,
     seed: int = 0,
-    caution: float | None = None,  # TRANSITIONAL
 ) -> GateRule:
     """Return at most `max_gates` gates that enclose the wanted events.
 
@@ -206,7 +202,7 @@ def fit_gates(
             code="empty_class",
         )
     sizes = np.asarray(counts if sizes is None else sizes, dtype=np.float64)
-    aim = Aim(wanted, sizes, max_leak, min_yield, leak_per_yield, costs, caution or aim_share)
+    aim = Aim(wanted, sizes, max_leak, min_yield, leak_per_yield, costs, aim_share)
     sides = search(np.asarray(X, dtype=np.float64), classes, aim, max_gates=max_gates, seed=seed)
     gates = []
     for channels, members in sides.gates.items():

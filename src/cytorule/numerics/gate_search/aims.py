@@ -12,7 +12,6 @@ from cytorule.arrays import Floats, Ints, Mask
 # The search aims at this share of the errors that a target allows, because a cutoff that guarantees the
 # target on new cells will also lie some way inside it.
 AIM_SHARE = 0.7
-CAUTION = AIM_SHARE  # TRANSITIONAL
 
 # However easily its limit is met, an unwanted class keeps this share of its first price. If it were free, the
 # search would drop the sides that reject it.
