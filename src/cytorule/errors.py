@@ -24,7 +24,7 @@ class CytoruleError(ValueError):
         self,
         message: str,
         *,
-        code: str = "TRANSITIONAL",
+        code: str,
         parameter: str | None = None,
         sample: str | None = None,
         channel: str | None = None,
@@ -79,9 +79,7 @@ def unknown(
     )
 
 
-def refuse_all(
-    problems: Sequence[str], *, where: str, code: str = "TRANSITIONAL", parameter: str | None = None
-) -> None:
+def refuse_all(problems: Sequence[str], *, where: str, code: str, parameter: str | None = None) -> None:
     """Raise one refusal that lists every problem, if there is any."""
     if not problems:
         return

@@ -1,6 +1,7 @@
 """What an analysis found that its reader should know, in a form that a program can act on too."""
 
 from collections.abc import Iterable
+from dataclasses import KW_ONLY, asdict, dataclass, replace
 from typing import Any, Literal
 
 # note:    what was done or assumed. It needs no action.
@@ -10,40 +11,28 @@ from typing import Any, Literal
 Severity = Literal["note", "warning", "flag", "error"]
 
 
-class Finding(str):  # TRANSITIONAL: becomes a frozen dataclass with these fields. Use `.message`.
+@dataclass(frozen=True)
+class Finding:
     """A message, with a stable `code` for its kind and the sample, channel or parameter that it concerns."""
 
     code: str
     severity: Severity
     message: str
-    sample: str | None
-    channel: str | None
-    parameter: str | None
+    _: KW_ONLY
+    sample: str | None = None
+    channel: str | None = None
+    parameter: str | None = None
 
-    def __new__(
-        cls,
-        code: str,
-        severity: Severity,
-        message: str,
-        *,
-        sample: str | None = None,
-        channel: str | None = None,
-        parameter: str | None = None,
-    ) -> "Finding":
-        self = super().__new__(cls, message)
-        self.code, self.severity, self.message = code, severity, "".join(list(message))
-        self.sample, self.channel, self.parameter = sample, channel, parameter
-        return self
-
-    def __getnewargs__(self) -> tuple[str, Severity, str]:  # type: ignore[override]
-        return self.code, self.severity, self.message
+    def __str__(self) -> str:
+        return self.message
 
     def summary(self) -> dict[str, Any]:
-        return dict(vars(self))
+        """Return the finding's entry in a command's JSON."""
+        return asdict(self)
 
     def changed(self, **fields: Any) -> "Finding":
         """Return this finding with other values in some fields."""
-        return Finding(**(self.summary() | fields))
+        return replace(self, **fields)
 
     def about(self, sample: str) -> "Finding":
         """Return this finding tied to a sample, whose name then starts the message."""

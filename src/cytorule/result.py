@@ -87,12 +87,9 @@ class Result(ABC):
     def headline(self) -> str:
         """Return the answer in a sentence or two."""
 
-    def attention(self) -> list[str]:  # TRANSITIONAL: override `findings` instead, and delete the override
-        return messages(self.findings())
-
+    @abstractmethod
     def findings(self) -> list[Finding]:
         """Return what the reader must know before trusting the answer."""
-        return [Finding("TRANSITIONAL", "warning", text) for text in self.attention()]
 
     @abstractmethod
     def tables(self) -> list[Table]:

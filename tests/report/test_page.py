@@ -19,7 +19,6 @@ from report_cases import KEEP, MARKER, PURGE, REPORTS, shared_cases
 import cytorule
 from cytorule.preprocessing.scales import Arcsinh, Log, Logicle
 from cytorule.report import charts, dots
-from cytorule.report.page import TITLES
 from cytorule.result import Provenance, Result, Table
 
 
@@ -37,8 +36,8 @@ class Plain(Result):
     def headline(self):
         return "<script>alert(1)</script>"
 
-    def attention(self):
-        return [f"note {number}" for number in range(len(self.table.rows))]
+    def findings(self):
+        return [cytorule.Finding("test", "note", f"note {number}") for number in range(len(self.table.rows))]
 
     def tables(self):
         return [self.table]
@@ -121,9 +120,8 @@ def test_a_notebook_gets_the_answer_a_figure_and_no_script(cases):
 
 @pytest.mark.parametrize(("job", "other"), [("patients", "cells"), ("cells", "patients")])
 def test_one_job_s_reports_do_not_load_the_other_or_pyplot(job, other):
-    modules = [
-        f"cytorule.report.{command.replace(' ', '.')}" for command in TITLES if command.startswith(job)
-    ]
+    commands = [f"{job} {name}" for name in ("fit", "apply" if job == "cells" else "predict")]
+    modules = [f"cytorule.report.{command.replace(' ', '.')}" for command in commands]
     code = f"import sys, {', '.join(modules)}; print(*sys.modules)"
     loaded = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
@@ -192,7 +190,8 @@ def test_the_command_on_the_page_repeats_the_fit(cases, cli, monkeypatch):
 
 def test_a_report_on_many_files_stays_small_and_shows_the_flagged(cases):
     good = cases["apply"].files[0]
-    files = [replace(good, name=f"{n}.fcs", flags=("odd",) * (n == 1999)) for n in range(2000)]
+    files = [replace(good, name=f"{n}.fcs", findings=()) for n in range(2000)]
+    files[-1] = replace(files[-1], findings=(cytorule.Finding("odd", "flag", "odd"),))
     text = cytorule.report.html(replace(cases["apply"], files=tuple(files)))
     assert "⚠ 1999.fcs" in text and "30 of the 2,000 files" in text
     assert len(text) < 2e6

@@ -118,7 +118,7 @@ class PatientModel(Struct, frozen=True, tag="patients"):
         channels = sum(len(tube.markers) for tube in self.tubes)
         if self.brightness:
             check_shape("brightness.centres", self.brightness.centres, classes, channels, len(RAW_QUANTILES))
-        described = len(LEVELS) * channels if self.tubes else len(watched(self.rule))
+        described = len(LEVELS) * channels if self.tubes else len(required_features(self.rule))
         check_shape("envelope.centres", self.envelope.centres, classes, described)
 
     @property
@@ -139,7 +139,7 @@ class PatientModel(Struct, frozen=True, tag="patients"):
         return effects
 
 
-def watched(rule: Rule) -> list[int]:
+def required_features(rule: Rule) -> list[int]:
     """Return the indices of the features that a new table must have: those in use, or else the first."""
     if len(rule.used) == 0:
         return [0]

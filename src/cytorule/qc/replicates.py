@@ -18,7 +18,7 @@ FEWEST_FEATURES = 6  # with fewer, samples of different subjects coincide by cha
 LEAST_SHARE = 0.2  # of the samples must have replicates before any are joined
 
 
-def with_twins_joined(roster: Roster, values: Floats) -> tuple[Roster, tuple[Finding, ...]]:
+def with_replicates_joined(roster: Roster, values: Floats) -> tuple[Roster, tuple[Finding, ...]]:
     """Return the roster with each group of nearly equal samples made one subject, and a warning if any was.
 
     Nothing changes if subjects were given, or if only a few samples are nearly equal.

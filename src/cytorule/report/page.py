@@ -1,7 +1,8 @@
 """Assemble a result's page.
 
 A command's figures and methods paragraph come from the module named after it (`cells/fit.py` for `cells fit`),
-which offers `charts(result)` and `methods(result)` and is imported only when asked for.
+which offers `TITLE`, `charts(result)` and `methods(result)` and is imported only when asked for. Results that
+are not written as a folder have a page of tables alone.
 """
 
 import base64
@@ -22,18 +23,10 @@ from matplotlib.figure import Figure
 from cytorule import parallel
 from cytorule.io.outputs import csv_bytes
 from cytorule.report.charts import Chart, styled, svg
-from cytorule.result import Provenance, Result, Table
+from cytorule.result import FolderResult, Provenance, Result, Table
 from cytorule.version import __version__
 from cytorule.wording import listing
 
-TITLES = {
-    "cells fit": "A rule for sorting cells",
-    "cells stability": "Stability of a rule for cells",
-    "cells apply": "A rule applied to files",
-    "patients fit": "A classifier for patients",
-    "patients predict": "Calls for new samples",
-    "patients study": "Methods compared by training size",
-}
 ROWS_SHOWN = 500
 VALUES_SAVED = 40_000  # of one table, so that a page stays small however many files it covers
 
@@ -47,10 +40,10 @@ def html(result: Result) -> str:
             .get_template("page.html")
             .render(
                 result=result,
-                title=TITLES.get(command, command),
+                title=_part(result).TITLE if isinstance(result, FolderResult) else command,
                 version=__version__,
                 charts=_charts(result),
-                methods=_part(result).methods(result) if command in TITLES else "",
+                methods=_part(result).methods(result) if isinstance(result, FolderResult) else "",
                 provenance=_provenance(command, result.provenance),
             )
         )
@@ -73,7 +66,7 @@ def _part(result: Result) -> Any:
 
 
 def _charts(result: Result, most: int | None = None) -> list[Chart]:
-    return list(islice(_part(result).charts(result), most)) if result.command in TITLES else []
+    return list(islice(_part(result).charts(result), most)) if isinstance(result, FolderResult) else []
 
 
 def _provenance(command: str, provenance: Provenance) -> list[Table]:

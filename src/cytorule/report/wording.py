@@ -5,8 +5,7 @@ from collections.abc import Iterable, Sequence
 from cytorule.data.spillover import Spillover
 from cytorule.preprocessing.pipeline import Preprocessing
 from cytorule.version import __version__
-from cytorule.wording import counted as counted
-from cytorule.wording import joined as joined
+from cytorule.wording import counted, joined
 
 PROGRAM = f"cytorule {__version__}"
 MOST_NAMED = 12  # channels that a sentence lists; more are only counted

@@ -24,7 +24,7 @@ from cytorule.patients.measurements.files import (
     refuse_unread_files,
     sheet_name,
 )
-from cytorule.patients.measurements.measure import Measurements, gather, inputs_of
+from cytorule.patients.measurements.measure import Measurements, inputs_of, join_tubes
 from cytorule.patients.measurements.settings import ReadingSettings
 from cytorule.patients.measurements.tubes import settle_tubes
 from cytorule.patients.model import Tube, channel_tables
@@ -136,7 +136,7 @@ def features(
     readings = read_files(cohort, settled.tubes, kinds, settled.headers, health=False, client=client)
     refuse_unread_files(cohort, readings)
     _refuse_empty_files(cohort, settled.tubes, readings)
-    data = gather(cohort, settled.tubes, kinds, readings, range(len(readings)))
+    data = join_tubes(cohort, settled.tubes, kinds, readings, range(len(readings)))
 
     notes = [
         *cohort.notes,

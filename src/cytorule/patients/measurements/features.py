@@ -51,7 +51,7 @@ def tube_title(tube: str) -> str:
     return tube if tube.casefold().startswith("tube") else f"tube {tube}".strip()
 
 
-def loosely(name: str) -> str:
+def heading_key(name: str) -> str:
     """Return a name without its case, spacing and underscores, for comparing with another."""
     return label_key(name.replace("_", " "))
 
@@ -60,7 +60,7 @@ def tube_key(name: str) -> str:
     """Return what 3, Tube3 and 'tube 03' have in common."""
     if not name.strip("0"):  # without its leading zeros, tube 0 would be taken for a tube with no name
         return name
-    return loosely(name).removeprefix("tube").strip(" -").lstrip("0")
+    return heading_key(name).removeprefix("tube").strip(" -").lstrip("0")
 
 
 def tube_features(tube: str, markers: Sequence[str], kinds: Sequence[str]) -> list[Feature]:

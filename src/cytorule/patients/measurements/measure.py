@@ -28,7 +28,7 @@ from cytorule.patients.measurements.sketches import TubeSketches
 from cytorule.patients.measurements.tubes import settle_tubes
 from cytorule.patients.model import Tube, panel_features
 from cytorule.qc.channel_health import Health
-from cytorule.qc.replicates import with_twins_joined
+from cytorule.qc.replicates import with_replicates_joined
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,7 +125,7 @@ def measure(
         data = _measure_table(cohort, kinds, settings)
     else:
         data = _measure_files(cohort, kinds, settings, client)
-    roster, notes = with_twins_joined(data.roster, data.values)
+    roster, notes = with_replicates_joined(data.roster, data.values)
     return replace(data, roster=roster, notes=(*notes, *data.notes))
 
 
@@ -152,7 +152,7 @@ def _measure_files(
 
     screening = screen(cohort.roster, settled.tubes, readings)
     kept_rows = _kept_rows(cohort.roster, screening, where=sheet_name(cohort))
-    data = gather(cohort, tuple(screening.tubes), kinds, readings, kept_rows)
+    data = join_tubes(cohort, tuple(screening.tubes), kinds, readings, kept_rows)
     notes = (
         *_left_out(screening),
         *cohort.notes,
@@ -185,7 +185,7 @@ def _left_out(screening: Screening) -> list[Finding]:
     ]
 
 
-def gather(
+def join_tubes(
     cohort: Cohort,
     tubes: tuple[Tube, ...],
     kinds: tuple[str, ...],

@@ -12,7 +12,10 @@ from cytorule.numerics.prevalence import Estimate
 from cytorule.report import charts as kit
 from cytorule.report.charts import BLUE, DASHED, GREY, INK, ORANGE, Chart
 from cytorule.report.dots import class_key
-from cytorule.report.wording import PROGRAM, counted, excerpt, preparation, the_classes
+from cytorule.report.wording import PROGRAM, excerpt, preparation, the_classes
+from cytorule.wording import counted
+
+TITLE = "A rule applied to files"
 
 MOST_ROWS = 30
 MOST_HISTOGRAMS = 8

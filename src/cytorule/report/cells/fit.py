@@ -20,6 +20,8 @@ from cytorule.report.dots import class_key
 from cytorule.report.wording import PROGRAM, census, excerpt, preparation, the_classes
 from cytorule.wording import counted, percent
 
+TITLE = "A rule for sorting cells"
+
 MOST_SAMPLES = 30  # rows that fit on a page
 ROW_HEIGHT = 0.6  # the classes of one sample are spread over this much of its row
 

@@ -12,6 +12,8 @@ from cytorule.report.charts import BLUE, GREY, INK, ORANGE, Chart
 from cytorule.report.wording import PROGRAM, census, excerpt, preparation, the_classes
 from cytorule.wording import joined, percent
 
+TITLE = "Stability of a rule for cells"
+
 MOST_LINES = 50  # boundaries on one plot
 MOST_CHANNELS = 20  # rows of coefficients
 RATES = {  # the title and colour of each of `Stability.rates`

@@ -13,10 +13,12 @@ from cytorule.report.patients.wording import (
     criterion_name,
     features_sentence,
     lasso_sentence,
-    reading,
+    reading_sentences,
 )
 from cytorule.report.wording import PROGRAM, census
 from cytorule.wording import counted, joined, percent
+
+TITLE = "A classifier for patients"
 
 
 def charts(result: PatientFit) -> Iterator[Chart]:
@@ -38,7 +40,7 @@ def methods(result: PatientFit) -> str:
     samples, subjects = counted(len(roster.samples), "sample"), counted(len(set(roster.subjects)), "subject")
     sentences = [
         f"{samples} ({classes}) from {subjects} were analysed with {PROGRAM}.",
-        *reading(model.tubes),
+        *reading_sentences(model.tubes),
         features_sentence(len(model.features), model.kinds),
         *_classifier_sentences(result),
         *_validation_sentences(result),

@@ -10,9 +10,11 @@ from cytorule.patients.commands.predict.result import Call, Prediction
 from cytorule.patients.model import PatientModel
 from cytorule.report import charts as kit
 from cytorule.report.charts import DASHED, GREY, INK, Chart
-from cytorule.report.patients.wording import reading
-from cytorule.report.wording import PROGRAM, counted, excerpt
-from cytorule.wording import joined
+from cytorule.report.patients.wording import reading_sentences
+from cytorule.report.wording import PROGRAM, excerpt
+from cytorule.wording import counted, joined
+
+TITLE = "Calls for new samples"
 
 MOST_EXPLAINED = 40  # calls whose reasons are drawn
 PER_FIGURE = 20  # calls, which fill a printed page
@@ -112,7 +114,7 @@ def _draw_reasons(panel: Axes, reasons: dict[int, Reason], colours: Sequence[str
 def methods(result: Prediction) -> str:
     """Return a paragraph for the methods section of a paper."""
     model, cutoff = result.model, result.model.decision.cutoff
-    preparation = "".join(f"{sentence} " for sentence in reading(model.tubes))
+    preparation = "".join(f"{sentence} " for sentence in reading_sentences(model.tubes))
     withheld = sum(1 for call in result.calls if call.call is None)
     if model.tubes:
         causes = "a missing or unreadable tube, a missing marker, a dead or saturated channel, too few events"

@@ -16,10 +16,12 @@ from cytorule.report.patients.wording import (
     criterion_name,
     features_sentence,
     lasso_sentence,
-    reading,
+    reading_sentences,
 )
 from cytorule.report.wording import PROGRAM
 from cytorule.wording import joined, percent
+
+TITLE = "Methods compared by training size"
 
 
 def charts(result: StudyResult) -> Iterator[Chart]:
@@ -94,7 +96,7 @@ def methods(result: StudyResult) -> str:
         "and keeping each subject's samples together. Every method was trained on the same draws, and its error "
         "and AUC were measured on the remaining samples."
     ]
-    parts += reading(result.tubes)
+    parts += reading_sentences(result.tubes)
     criteria = [criterion_name(name, result.lasso) for name in result.criteria if name != DEFAULT]
     if criteria:
         chosen_by = f"each of {joined(criteria)}" if len(criteria) > 1 else criteria[0]

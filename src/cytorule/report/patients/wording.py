@@ -32,7 +32,7 @@ KINDS = {
 }
 
 
-def reading(tubes: Sequence[Tube]) -> list[str]:
+def reading_sentences(tubes: Sequence[Tube]) -> list[str]:
     """Return the sentences on how events were read. A feature table has none."""
     if not tubes:
         return []

@@ -10,7 +10,7 @@ from cytorule.patients.labels import Labels
 from cytorule.patients.measurements.measure import Measurements
 from cytorule.patients.methods.learnt_features import LearntFeatures
 from cytorule.patients.methods.training import Fold, Trainer
-from cytorule.patients.model import PatientModel, SavedWarning, watched
+from cytorule.patients.model import PatientModel, SavedWarning, required_features
 from cytorule.patients.rules import Rule
 from cytorule.qc.channel_health import LEVELS
 from cytorule.qc.drift import Brightness, Envelope, brightness, envelope
@@ -29,7 +29,9 @@ def build_model(
     """Return the model, given the features and the fold that were learnt from all samples."""
     data, labels, values = trainer.data, trainer.labels, features.values
     by_class = [values[labels.class_of == index] for index in range(len(labels.classes))]
-    training_envelope, training_brightness = _describe_training(data, labels, values[:, watched(final.rule)])
+    training_envelope, training_brightness = _describe_training(
+        data, labels, values[:, required_features(final.rule)]
+    )
     return PatientModel(
         method=trainer.method.name,
         classes=labels.classes,

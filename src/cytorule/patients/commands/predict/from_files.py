@@ -12,7 +12,7 @@ from cytorule.findings import Finding, messages
 from cytorule.patients.commands.predict.checked import CheckedSamples, rows_without_errors
 from cytorule.patients.measurements.features import in_tube, tube_key, tube_title
 from cytorule.patients.measurements.files import Reading, read_files
-from cytorule.patients.measurements.measure import Measurements, gather
+from cytorule.patients.measurements.measure import Measurements, join_tubes
 from cytorule.patients.model import PatientModel, Tube
 from cytorule.qc.channel_health import LEVELS
 from cytorule.wording import listing
@@ -33,7 +33,7 @@ def check_files(model: PatientModel, cohort: Cohort, client: Any) -> CheckedSamp
     rows = rows_without_errors(findings)
     if not rows:
         return CheckedSamples(findings, rows, np.empty((0, len(model.features))), notes)
-    data = gather(cohort, model.tubes, model.kinds, readings, rows)
+    data = join_tubes(cohort, model.tubes, model.kinds, readings, rows)
     for row, drift in zip(rows, _check_drift(model, data), strict=True):
         findings[row] += drift
     return CheckedSamples(findings, rows, data.with_rare_features(model.tubes), notes)

@@ -9,9 +9,9 @@ from cytorule.data.cohort import FeatureTable
 from cytorule.errors import CytoruleError, unknown
 from cytorule.findings import Finding
 from cytorule.patients.commands.predict.checked import CheckedSamples, rows_without_errors
-from cytorule.patients.measurements.features import loosely
+from cytorule.patients.measurements.features import heading_key
 from cytorule.patients.measurements.screening import feature_limits
-from cytorule.patients.model import PatientModel, watched
+from cytorule.patients.model import PatientModel, required_features
 from cytorule.wording import listing
 
 LARGEST_VALUE = 1e100  # anything beyond is no measurement, and its square could overflow
@@ -26,7 +26,7 @@ def check_table(model: PatientModel, table: FeatureTable) -> CheckedSamples:
             code="wrong_kind_of_input",
             parameter="source",
         )
-    needed = watched(model.rule)
+    needed = required_features(model.rule)
     features = [model.features[j] for j in needed]
     names = [feature.name for feature in features]
     columns = _find_columns(names, table)
@@ -55,12 +55,12 @@ def _find_columns(names: Sequence[str], table: FeatureTable) -> list[int]:
     exact = {heading: column for column, heading in enumerate(table.names)}
     similar: dict[str, list[int]] = {}
     for heading, column in exact.items():
-        similar.setdefault(loosely(heading), []).append(column)
+        similar.setdefault(heading_key(heading), []).append(column)
     taken = {exact[name] for name in names if name in exact}
 
     columns, absent = [], []
     for name in names:
-        candidates = similar.get(loosely(name), [])
+        candidates = similar.get(heading_key(name), [])
         if name in exact:
             columns.append(exact[name])
         elif len(candidates) == 1 and candidates[0] not in taken:
