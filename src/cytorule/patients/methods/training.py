@@ -5,13 +5,14 @@ the learning in between: features, rule and decision. A new step that learns fro
 so that cross-validation, the permutation test, the check across batches and `patients study` all repeat it.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from cytorule.arrays import Floats, Ints
 from cytorule.patients import rules
 from cytorule.patients.decision import Decision
+from cytorule.patients.gaps import Gaps
 from cytorule.patients.labels import Labels, Split
 from cytorule.patients.measurements.measure import Measurements
 from cytorule.patients.methods.learnt_features import LearntFeatures, learn_features
@@ -50,7 +51,10 @@ class Trainer:
 
     def features(self, training_rows: Ints) -> LearntFeatures:
         """Return the features of all samples, as learnt from those at `training_rows`."""
-        return learn_features(self.data, self.labels, training_rows)
+        data = self.data
+        if np.isnan(data.values).any():
+            data = replace(data, values=Gaps.of(data.values[training_rows]).filled(data.values))
+        return learn_features(data, self.labels, training_rows)
 
     def train(self, split: Split) -> Fold:
         """Learn everything from the training samples, and score the test samples."""
