@@ -13,7 +13,7 @@ LAYERS = [
     {""},  # the package's own __init__.py, which gathers the public names
     {"estimators", "report"},
     {"model_file"},
-    {"cells", "patients", "inspection", "simulate"},
+    {"cells", "patients", "populations", "inspection", "simulate"},
     {"classifiers", "labelled"},
     {"qc"},
     {"gating"},

@@ -1,6 +1,6 @@
 """Copy a sample with columns added, block by block."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -28,39 +28,64 @@ def write_with(
     `compute` turns a block of events into their new columns, and runs on several threads. With `only`, just the
     events where that new column is 1 are written. In FCS, new columns take the precision of the sample's values.
     """
-    if sample.kind == "fcs":
-        _copy_fcs(sample, path, names, compute, only)
+    if sample.kind != "fcs":
+        from cytorule.io.tables.writer import write_table
+
+        added = parallel.stream(lambda span: compute(sample.rows(*span)), sample.spans(), label="Writing")
+        write_table(sample, path, names, added, only=only)
         return
-    from cytorule.io.tables.writer import write_table
-
-    added = parallel.stream(lambda span: compute(sample.rows(*span)), sample.spans(), label="Writing")
-    write_table(sample, path, names, added, only=only)
-
-
-def _copy_fcs(
-    sample: Sample, path: Path, names: Sequence[str], compute: Callable[[Values], Floats], only: str | None
-) -> None:
-    present = [channel.name for channel in sample.channels]
-    channels = list(sample.channels)
-    for name in names:
-        if name not in present:
-            channels.append(Channel(name, range=KEEP_RANGE if name == "keep" else DEFAULT_RANGE))
-    all_names = [channel.name for channel in channels]
-    places = [all_names.index(name) for name in names]
+    copy = _FcsCopy(sample, {name: KEEP_RANGE if name == "keep" else DEFAULT_RANGE for name in names})
 
     def with_new_columns(span: tuple[int, int]) -> Values:
         block = sample.rows(*span)
         added = compute(block)
-        widened = np.empty((len(block), len(channels)), block.dtype)
-        # Viewed as one item of raw bytes, each event is copied at once, which is faster than value by value.
-        whole_event = np.dtype((np.void, len(present) * block.itemsize))
-        widened[:, : len(present)].view(whole_event)[...] = block.view(whole_event)
-        for column, place in enumerate(places):
-            widened[:, place] = added[:, column]
-        if only is None:
-            return widened
-        return widened.compress(added[:, names.index(only)] == 1, axis=0)
+        widened = copy.widened(block, added)
+        return widened if only is None else widened.compress(added[:, names.index(only)] == 1, axis=0)
 
-    double = sample.rows(0, 0).dtype == np.float64
-    blocks = parallel.stream(with_new_columns, sample.spans(), label="Writing")
-    write_fcs(path, channels, blocks, spillover=sample.spillover, keywords=sample.keywords, double=double)
+    copy.write(path, parallel.stream(with_new_columns, sample.spans(), label="Writing"))
+
+
+def write_with_words(
+    sample: Sample, path: Path, names: Sequence[str], numbers: Iterable[Floats], words: Sequence[str]
+) -> None:
+    """Write a file of the sample's own kind, with added columns that each give an event one of `words`.
+
+    `numbers` yields the events' indices into `words`, for each of the sample's blocks in turn. A table gets the
+    words themselves. FCS can hold only numbers, so it gets the indices.
+    """
+    if sample.kind != "fcs":
+        from cytorule.io.tables.writer import write_table
+
+        write_table(sample, path, names, numbers, words=words)
+        return
+    copy = _FcsCopy(sample, dict.fromkeys(names, len(words)))
+    copy.write(path, map(copy.widened, sample.blocks(), numbers))
+
+
+class _FcsCopy:
+    """An FCS file with further channels, given as the range of each by name."""
+
+    def __init__(self, sample: Sample, ranges: dict[str, int]):
+        self._sample = sample
+        added = {name: Channel(name, range=top) for name, top in ranges.items()}
+        self._channels = [added.pop(channel.name, channel) for channel in sample.channels]
+        self._channels += added.values()
+        all_names = [channel.name for channel in self._channels]
+        self._places = [all_names.index(name) for name in ranges]
+
+    def widened(self, block: Values, added: Floats) -> Values:
+        """Return a block of events with the values of the further channels."""
+        widened = np.empty((len(block), len(self._channels)), block.dtype)
+        # Viewed as one item of raw bytes, each event is copied at once, which is faster than value by value.
+        whole_event = np.dtype((np.void, block.shape[1] * block.itemsize))
+        widened[:, : block.shape[1]].view(whole_event)[...] = block.view(whole_event)
+        for column, place in enumerate(self._places):
+            widened[:, place] = added[:, column]
+        return widened
+
+    def write(self, path: Path, blocks: Iterable[Values]) -> None:
+        sample = self._sample
+        double = sample.rows(0, 0).dtype == np.float64
+        write_fcs(
+            path, self._channels, blocks, spillover=sample.spillover, keywords=sample.keywords, double=double
+        )

@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from cytorule.arrays import Ints
 from cytorule.data.names import as_list, label_key, text
 from cytorule.data.sample import Sample
 from cytorule.errors import CytoruleError
 from cytorule.face import option
 from cytorule.findings import Finding
-from cytorule.gating import Population, read_gates
+from cytorule.gating import GateFile, Population, read_gates
 from cytorule.io.events import read
 from cytorule.labelled.checks import CheckedTubes, check_tubes
 from cytorule.labelled.donors import name_donors, unused_donor_column
@@ -34,6 +35,16 @@ MOST_CLASSES = 50
 
 
 @dataclass(frozen=True)
+class Files:
+    """A source's files, opened and in a fixed order. `classes` has the class of each that is a pure tube."""
+
+    source: Source
+    samples: Sequence[Sample]
+    classes: Sequence[str]
+    gates: GateFile | None
+
+
+@dataclass(frozen=True)
 class Labelled:
     """Labelled events, and how they were read.
 
@@ -41,6 +52,8 @@ class Labelled:
     ----------
     events
         All the usable events or, if those are too many to hold, a random draw of them.
+    origins
+        Two columns: the index of each event's file, and its row there.
     streamed
         The moments of the usable events that are not in `events`, or None if there are none. It has a group
         for each class's unsaturated events, then a group for each class's saturated ones.
@@ -53,6 +66,7 @@ class Labelled:
     """
 
     events: Events
+    origins: Ints
     streamed: Moments | None
     empty_classes: tuple[str, ...]
     preprocessing: Preprocessing
@@ -75,18 +89,44 @@ def load(source: Source, *, gate_names: Sequence[str] = (), seed: int = 0, at_le
     at_least
         How many events of each class and sample to hold, even beyond the usual limit on memory.
     """
+    files = open_files(source)
+    warnings = []
+    if files.gates is not None and source.labels_from_gates:
+        labels = [from_gates(sample, files.gates, gate_names) for sample in files.samples]
+        warnings = [each for sample in files.samples for each in files.gates.warnings(gate_names, sample)]
+    else:
+        labels = given_labels(files)
+    return load_events(files, labels, warnings, seed=seed, at_least=at_least)
+
+
+def open_files(source: Source) -> Files:
+    """Open a source's files, without reading their events yet."""
     source = _with_lists(source)
     gate_file = None if source.gates is None else read_gates(Path(source.gates))
     tube_classes, samples = _read_files(source)
-    findings = [note.about(sample.name) for sample in samples for note in sample.notes]
+    return Files(source, samples, tube_classes, gate_file)
 
-    if source.classes:
-        labels = [Naming.constant(name) for name in tube_classes]
-    elif gate_file is not None and source.labels_from_gates:
-        labels = [from_gates(sample, gate_file, gate_names) for sample in samples]
-        findings += [warning for sample in samples for warning in gate_file.warnings(gate_names, sample)]
-    else:
-        labels = from_labels(samples, source.label, "label")
+
+def given_labels(files: Files) -> list[Naming]:
+    """Return each file's labels, where they come from pure tubes or from the option `label`."""
+    if files.source.classes:
+        return [Naming.constant(name) for name in files.classes]
+    return from_labels(files.samples, files.source.label, "label")
+
+
+def load_events(
+    files: Files,
+    labels: Sequence[Naming],
+    label_findings: Sequence[Finding] = (),
+    *,
+    seed: int = 0,
+    at_least: int = 0,
+    most_classes: int = MOST_CLASSES,
+) -> Labelled:
+    """Return the events of open files, given each file's labels and what was found in making them. See `load`."""
+    source, samples, gate_file = files.source, list(files.samples), files.gates
+    findings = [note.about(sample.name) for sample in samples for note in sample.notes]
+    findings += label_findings
     donors, assumptions = name_donors(samples, labels, source.group)
     findings += [*assumptions, *unused_donor_column(samples[0], source.label, source.group)]
     parent = None
@@ -95,7 +135,7 @@ def load(source: Source, *, gate_names: Sequence[str] = (), seed: int = 0, at_le
         parent = gate_file.shared(source.parent, samples)
 
     reader = TubeReader(list(map(Tube, samples, labels, donors)), parent)
-    _check_class_count(reader.classes, "classes" if source.classes else "label")
+    _check_class_count(reader.classes, "classes" if source.classes else "label", most_classes)
     label_columns = sorted({naming.column for naming in (*labels, *donors) if naming.column})
     checked = _learn_preprocessing(source, samples, reader, label_columns)
     subsample = reader.subsample(checked.preprocessing, seed=seed, at_least=at_least)
@@ -111,6 +151,7 @@ def load(source: Source, *, gate_names: Sequence[str] = (), seed: int = 0, at_le
     inputs += [file for file in side_files if isinstance(file, Path)]
     return Labelled(
         events=events,
+        origins=subsample.origins,
         streamed=streamed,
         empty_classes=empty_classes,
         preprocessing=checked.preprocessing,
@@ -160,7 +201,7 @@ def _read_files(source: Source) -> tuple[list[str], list[Sample]]:
     return [name for name, _ in tubes], [sample for _, sample in tubes]
 
 
-def _check_class_count(classes: Sequence[str], parameter: str) -> None:
+def _check_class_count(classes: Sequence[str], parameter: str, most: int) -> None:
     if len(classes) < 2:
         raise CytoruleError(
             f"A rule needs cells of two or more classes, and there is only {listing(classes) or 'none'}. "
@@ -168,9 +209,9 @@ def _check_class_count(classes: Sequence[str], parameter: str) -> None:
             code="too_few_classes",
             parameter=parameter,
         )
-    if len(classes) > MOST_CLASSES:
+    if len(classes) > most:
         raise CytoruleError(
-            f"There are {len(classes)} classes, over the limit of {MOST_CLASSES}. Check {option(parameter)}.",
+            f"There are {len(classes)} classes, over the limit of {most}. Check {option(parameter)}.",
             code="too_many_classes",
             parameter=parameter,
         )

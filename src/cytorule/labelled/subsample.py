@@ -43,6 +43,7 @@ class _ReadBlock:
     """The events held from one block, and what is kept of the others."""
 
     values: Floats
+    origins: Ints
     strata: Ints
     saturated: Mask
     chose_scales: Mask
@@ -57,6 +58,7 @@ class Subsample:
     """The events that are held, the moments of the other usable ones, and the numbers that were unusable."""
 
     events: Events
+    origins: Ints  # two columns: each held event's tube, and its row there
     streamed: Moments | None
     unlabelled: int
     not_finite: int
@@ -134,6 +136,7 @@ class TubeReader:
             rows = np.flatnonzero(held)
             return _ReadBlock(
                 values=values[rows],
+                origins=np.column_stack([np.full(len(rows), block.tube), block.start + rows]),
                 strata=strata[rows],
                 saturated=saturated[rows],
                 chose_scales=_chooses_scales(block.start, block.stop)[rows],
@@ -161,7 +164,8 @@ class TubeReader:
             totals=np.sum([part.totals for part in parts], axis=0).reshape(-1, class_count),
         )
         unlabelled = sum(part.unlabelled for part in parts)
-        return Subsample(events, streamed, unlabelled, sum(part.not_finite for part in parts))
+        origins = np.concatenate([part.origins for part in parts])
+        return Subsample(events, origins, streamed, unlabelled, sum(part.not_finite for part in parts))
 
     def _shares_to_hold(self, channel_count: int, at_least: int) -> Floats:
         """Return the share of each stratum to hold: all of the small ones, and equal numbers of the others."""

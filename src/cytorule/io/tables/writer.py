@@ -26,10 +26,13 @@ ROW_GROUP = 2**18  # events in each row group of a Parquet copy
 class _NewColumns:
     """The columns to add, handed out in runs of whatever length the original is read in."""
 
-    def __init__(self, names: Sequence[str], blocks: Iterable[Floats], only: str | None):
+    def __init__(
+        self, names: Sequence[str], blocks: Iterable[Floats], only: str | None, words: Sequence[str]
+    ):
         self.names = list(names)
         self._blocks = iter(blocks)
         self._only = only
+        self._words = np.array(words, object)
         self._waiting = np.empty((0, len(names)))
 
     def places_kept(self, headings: Iterable[str]) -> list[int]:
@@ -46,18 +49,26 @@ class _NewColumns:
         chosen = np.arange(events)
         if self._only:
             chosen = np.flatnonzero(values[:, self.names.index(self._only)] == 1)
-        columns = dict(zip(self.names, values[chosen].T, strict=True))
+        cells = self._words[values[chosen].astype(np.int64)] if len(self._words) else values[chosen]
+        columns = dict(zip(self.names, cells.T, strict=True))
         if "keep" in columns:
             columns["keep"] = columns["keep"].astype(np.int8)
         return chosen, columns
 
 
 def write_table(
-    sample: Sample, path: Path, names: Sequence[str], blocks: Iterable[Floats], *, only: str | None = None
+    sample: Sample,
+    path: Path,
+    names: Sequence[str],
+    blocks: Iterable[Floats],
+    *,
+    only: str | None = None,
+    words: Sequence[str] = (),
 ) -> None:
     """Write the sample's file again at `path`, in the same format, with the columns `names` last.
 
-    `blocks` yields their values in the order of the events. `only` names a 0/1 column to filter on.
+    `blocks` yields their values in the order of the events. `only` names a 0/1 column to filter on. With
+    `words`, the values are indices into it, and the words are written in their place.
     """
     if sample.path is None:
         raise CytoruleError(
@@ -65,7 +76,7 @@ def write_table(
             code="cannot_copy",
             sample=sample.name,
         )
-    new = _NewColumns(names, blocks, only)
+    new = _NewColumns(names, blocks, only, words)
     if sample.kind == "csv":
         _copy_csv(sample.path, path, new, text_columns=sample.text)
     else:
@@ -106,8 +117,12 @@ def _copy_csv(source: Path, path: Path, new: _NewColumns, text_columns: Containe
                     column = column.replace({cell: _without_formula(cell) for cell in column.unique()})
                 columns.append(column)
             for values in added.values():
-                digits = pl.Series(values, nan_to_null=True).cast(pl.String).str.strip_suffix(".0")
-                columns.append(digits.str.replace(".", mark, literal=True))
+                if values.dtype == object:
+                    column = pl.Series(values.tolist(), dtype=pl.String)
+                    columns.append(column.replace({word: as_text(word) for word in column.unique()}))
+                else:
+                    digits = pl.Series(values, nan_to_null=True).cast(pl.String).str.strip_suffix(".0")
+                    columns.append(digits.str.replace(".", mark, literal=True))
             write(columns)
 
 
@@ -130,7 +145,8 @@ def _copy_workbook(source: Path, path: Path, new: _NewColumns) -> None:
         for place in new.places_kept(grid.headings)
     ]
     for name, values in added.items():
-        columns.append([name, *np.where(np.isfinite(values), values.astype(object), "")])
+        cells = values if values.dtype == object else np.where(np.isfinite(values), values.astype(object), "")
+        columns.append([name, *cells])
     write_workbook(path, zip(*columns, strict=True))
 
 
@@ -154,7 +170,8 @@ def _copy_parquet(source: Path, path: Path, new: _NewColumns) -> None:
             columns = [chosen_cells(column, chosen) for column in table.columns]
             table = table.from_arrays(columns, schema=table.schema)
         for name, values in added.items():
-            table = table.append_column(name, to_arrow(values))
+            column = pa.array(values.tolist(), pa.string()) if values.dtype == object else to_arrow(values)
+            table = table.append_column(name, column)
         return table
 
     with open_parquet(source) as file:
@@ -176,6 +193,8 @@ def _copy_anndata(source: Path, path: Path, new: _NewColumns) -> None:
         data = data[chosen].copy()
     for name, values in added.items():
         data.obs[name] = values
+        if values.dtype == object:
+            data.obs[name] = data.obs[name].astype("category")
     stream = io.BytesIO()  # HDF5 crashes the interpreter when it meets a full disk itself
     with h5py.File(stream, "w") as file:
         write_elem(file, "/", data)
