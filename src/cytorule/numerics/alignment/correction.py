@@ -1,0 +1,70 @@
+"""A map from today's values to the training scale, channel by channel."""
+
+from typing import Self
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import ArrayLike
+
+from cytorule.arrays import Floats, Mask, check_shape, require
+
+
+def through_knots(values: ArrayLike, given: Floats, wanted: Floats) -> Floats:
+    """Return the values under the broken line that takes `given` to `wanted`, continued straight at both ends."""
+    values = np.asarray(values, dtype=np.float64)
+    low_slope = (wanted[1] - wanted[0]) / (given[1] - given[0])
+    high_slope = (wanted[-1] - wanted[-2]) / (given[-1] - given[-2])
+    beyond = low_slope * np.minimum(values - given[0], 0) + high_slope * np.maximum(values - given[-1], 0)
+    return np.asarray(np.interp(values, given, wanted) + beyond)
+
+
+def check_knots(given: Floats, wanted: Floats) -> None:
+    """Raise ValueError unless these knots, along their last axis, make a map that can be undone."""
+    check_shape("a correction", given, *wanted.shape)
+    check_shape("a correction", wanted, *given.shape)
+    require(given.ndim and given.shape[-1] > 1, "a correction needs two knots")
+    require((np.diff(given) > 0).all() and (np.diff(wanted) > 0).all(), "a correction's knots must rise")
+
+
+class Correction(Struct, frozen=True):
+    """In each channel, a cell that read `training[j, i]` in training reads `today[j, i]` now.
+
+    Between and beyond these knots the map is straight. It always rises, so it keeps the order of the events.
+    """
+
+    today: Floats
+    training: Floats
+
+    def __post_init__(self) -> None:
+        require(self.today.ndim == 2, "a correction needs a row of knots for each channel")
+        check_knots(self.today, self.training)
+
+    @classmethod
+    def none(cls, channels: int) -> Self:
+        """Return the correction that changes nothing."""
+        knots = np.tile([0.0, 1.0], (channels, 1))
+        return cls(knots, knots)
+
+    @property
+    def moved(self) -> Mask:
+        """Whether each channel is changed at all."""
+        return np.asarray((self.today != self.training).any(axis=1))
+
+    def apply(self, values: Floats) -> Floats:
+        """Return today's values, events by channels, on the training scale."""
+        return self._mapped(values, self.today, self.training)
+
+    def undo(self, values: Floats) -> Floats:
+        """Return training values, events by channels, as they would read today."""
+        return self._mapped(values, self.training, self.today)
+
+    def partly(self, fraction: ArrayLike) -> Self:
+        """Return this much of the correction, from 0 to 1: one fraction for all channels, or one for each."""
+        fractions = np.asarray(fraction, dtype=np.float64).reshape(-1, 1)
+        return type(self)(self.training + fractions * (self.today - self.training), self.training)
+
+    def _mapped(self, values: Floats, given: Floats, wanted: Floats) -> Floats:
+        result = np.array(values, dtype=np.float64, order="C")
+        for j in np.flatnonzero(self.moved):
+            result[:, j] = through_knots(result[:, j], given[j], wanted[j])
+        return result

@@ -1,0 +1,90 @@
+"""The inner loops of the alignment."""
+
+import numpy as np
+
+from cytorule.arrays import Floats
+from cytorule.jit import inner_kernel, kernel, summing_kernel
+
+FLOW_STEPS = 12
+NEGLIGIBLE = (
+    0.005  # an event with less of its weight in a component is not counted there, which saves most work
+)
+
+
+@inner_kernel
+def _place(value: float, low: float, high: float, knots: int) -> tuple[int, float]:
+    """Return the interval between knots that holds a value, or the nearest, and how far along it the value is."""
+    position = (value - low) / (high - low) * (knots - 1)
+    interval = int(min(max(position, 0.0), knots - 2.0))
+    return interval, position - interval
+
+
+@kernel
+def shapes_at(values: Floats, low: Floats, high: Floats, shapes: Floats) -> tuple[Floats, Floats]:
+    """Return the shapes and their slopes at the values, each as events by channels by shapes."""
+    channels, kinds, knots = shapes.shape
+    heights, slopes = np.empty((len(values), channels, kinds)), np.empty((len(values), channels, kinds))
+    for j in range(channels):
+        density = (knots - 1) / (high[j] - low[j])
+        for i in range(len(values)):
+            interval, along = _place(values[i, j], low[j], high[j], knots)
+            for s in range(kinds):
+                rise = shapes[j, s, interval + 1] - shapes[j, s, interval]
+                heights[i, j, s] = shapes[j, s, interval] + along * rise
+                slopes[i, j, s] = rise * density
+    return heights, slopes
+
+
+@kernel
+def follow(knots: Floats, speeds: Floats) -> Floats:
+    """Return where each knot is after moving for one unit of time at the `speeds`, by the midpoint method."""
+    moved = knots.copy()
+    channels, count = knots.shape
+    for j in range(channels):
+        for k in range(count):
+            for _ in range(FLOW_STEPS):
+                point = moved[j, k]
+                for fraction in (0.5, 1.0):
+                    interval, along = _place(point, knots[j, 0], knots[j, -1], count)
+                    speed = speeds[j, interval] + along * (speeds[j, interval + 1] - speeds[j, interval])
+                    point = moved[j, k] + fraction * speed / FLOW_STEPS
+                moved[j, k] = point
+            if k:  # a violent drift could otherwise squeeze two knots into one
+                moved[j, k] = max(moved[j, k], moved[j, k - 1] + 1e-3 * (knots[j, 1] - knots[j, 0]))
+    return moved
+
+
+@summing_kernel
+def pulls(
+    values: Floats,
+    members: Floats,
+    nearness: Floats,
+    means: Floats,
+    precisions: Floats,
+    heights: Floats,
+    slopes: Floats,
+) -> Floats:
+    """Return the slope of each component's log likelihood in each amount of drift: components by channels by shapes.
+
+    `members` is each event's weight in each component and `nearness` its Student-t weight there. Undoing a little
+    more of the shape v changes the log likelihood of an event x by v(x) · nearness × precision (x − mean) − v′(x),
+    where the last term allows for the change of scale.
+    """
+    channels, kinds = heights.shape[1:]
+    totals = np.zeros((len(means), channels, kinds))
+    residual = np.empty(channels)
+    for i in range(len(values)):
+        least = NEGLIGIBLE * members[i].sum()
+        for k in range(len(means)):
+            if members[i, k] <= least:
+                continue
+            for j in range(channels):
+                residual[j] = values[i, j] - means[k, j]
+            for j in range(channels):
+                force = 0.0
+                for other in range(channels):
+                    force += precisions[k, j, other] * residual[other]
+                force *= nearness[i, k]
+                for s in range(kinds):
+                    totals[k, j, s] += members[i, k] * (force * heights[i, j, s] - slopes[i, j, s])
+    return totals
