@@ -22,11 +22,13 @@ def standardised(points: Floats, origin: Floats, spread: Floats) -> Singles:
     return columns
 
 
-def cluster(columns: Singles, count: int) -> tuple[Floats, Ints]:
-    """Return `count` centres by channels, and each one's number of points, after two rounds of k-means."""
+def cluster(columns: Singles, count: int, *, rounds: int = 2) -> tuple[Floats, Ints]:
+    """Return `count` centres by channels, and each one's number of points, after some rounds of k-means."""
     centres, sizes = _means(columns, _seeded_clusters(columns, count), count)
-    _, nearest = nearest_centres(columns, centres[sizes > 0])
-    return _means(columns, nearest, count)
+    for _ in range(rounds - 1):
+        _, nearest = nearest_centres(columns, centres[sizes > 0])
+        centres, sizes = _means(columns, nearest, count)
+    return centres, sizes
 
 
 def nearest_centres(columns: Singles, centres: Floats) -> tuple[Singles, Assignments]:
