@@ -10,6 +10,7 @@ from cytorule.arrays import Floats, check_shape
 from cytorule.findings import Finding
 from cytorule.gating import Population
 from cytorule.patients.decision import Decision
+from cytorule.patients.gaps import Gaps
 from cytorule.patients.measurements.features import KINDS, Feature, rare_features, tube_features, tube_title
 from cytorule.patients.measurements.sketches import Landmarks
 from cytorule.patients.rules import Rule
@@ -82,6 +83,8 @@ class PatientModel(Struct, frozen=True, tag="patients"):
         every tube's channels. For a feature table, the envelope describes the features in use.
     warnings
         What training found that bears on every later call.
+    gaps
+        How a table's missing values are filled in, if training met any.
     """
 
     method: str
@@ -96,6 +99,7 @@ class PatientModel(Struct, frozen=True, tag="patients"):
     envelope: Envelope
     brightness: Brightness | None = None
     warnings: tuple[SavedWarning, ...] = ()
+    gaps: Gaps | None = None
 
     def __post_init__(self) -> None:
         if len(self.classes) < 2 or not set(self.kinds) <= set(KINDS):
@@ -115,6 +119,8 @@ class PatientModel(Struct, frozen=True, tag="patients"):
         check_shape("decision.offsets", self.decision.offsets, classes)
         check_shape("ranges", self.ranges, classes, 3, features)
         check_shape("neutral", self.neutral, scored_classes, features)
+        if self.gaps:
+            check_shape("gaps.fill", self.gaps.fill, features)
         channels = sum(len(tube.markers) for tube in self.tubes)
         if self.brightness:
             check_shape("brightness.centres", self.brightness.centres, classes, channels, len(RAW_QUANTILES))
