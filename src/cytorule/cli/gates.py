@@ -4,7 +4,7 @@ from argparse import Namespace
 from pathlib import Path
 
 import cytorule
-from cytorule.cli.options import Commands, command, group
+from cytorule.cli.options import Commands, add_out, command, group
 from cytorule.cli.values import count, expanded
 from cytorule.result import Result
 
@@ -17,7 +17,16 @@ def register(commands: Commands) -> None:
     parser.add_argument("gates", type=Path, metavar="GATEFILE", help="FlowJo 10 workspace or Gating-ML 2.0")
     parser.add_argument("files", type=Path, nargs="+", metavar="FILE", help="FCS files or event tables")
     parser.add_argument("--dataset", type=count, metavar="N", help="data set in files that hold several")
+    add_out(parser, required=False)
 
 
 def _count(arguments: Namespace) -> Result:
-    return cytorule.gating.count(arguments.gates, expanded(arguments.files), dataset=arguments.dataset)
+    from cytorule.gating.counting import CountResult
+
+    report = not arguments.no_report
+    if arguments.out is not None:
+        CountResult.check_folder(arguments.out, report=report)
+    result = cytorule.gating.count(arguments.gates, expanded(arguments.files), dataset=arguments.dataset)
+    if arguments.out is not None:
+        result.write(arguments.out, report=report)
+    return result

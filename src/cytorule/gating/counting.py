@@ -1,8 +1,9 @@
-"""`gates count`: the events in every gate, beside the counts that FlowJo stored."""
+"""`gates count`: the events in every gate, beside the counts that FlowJo stored, and the frequency table."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -11,13 +12,16 @@ import numpy as np
 from cytorule import parallel
 from cytorule.arrays import Ints
 from cytorule.data.sample import Sample
+from cytorule.errors import refuse_all
 from cytorule.findings import Finding, messages
 from cytorule.gating.flowjo.counts import Comparison, count_warnings
-from cytorule.gating.gate_file import GateFile, read_gates
+from cytorule.gating.frequencies import OUTPUTS, FrequencyTable, Intensities, SampleFrequencies, Tally
+from cytorule.gating.gate_file import read_gates
+from cytorule.gating.gated_sample import GatedSample
 from cytorule.gating.tree import Frequency
 from cytorule.io.events import Source, read
-from cytorule.io.outputs import distinct_names
-from cytorule.result import Provenance, Result, Table
+from cytorule.io.outputs import Recogniser, distinct_names
+from cytorule.result import FolderResult, Provenance, Table
 from cytorule.wording import counted, percent
 
 
@@ -35,14 +39,24 @@ class Count(Frequency):
 
 
 @dataclass(frozen=True)
-class CountResult(Result):
+class CountResult(FolderResult):
     """A count for each gate of each file, in the order of the files and then of the gate file."""
 
     counts: Sequence[Count]
     warnings: Sequence[Finding]
     provenance: Provenance
+    _files: Sequence["_GatedFile"]
 
     command: ClassVar[str] = "gates count"
+    outputs: ClassVar[Mapping[str, Recogniser]] = OUTPUTS
+
+    @cached_property
+    def frequencies(self) -> FrequencyTable:
+        """The table with a row per file. The files are read again for its medians, when it is first used."""
+        return FrequencyTable(parallel.run(_GatedFile.measure, self._files, label="Finding medians"))
+
+    def contents(self) -> dict[str, bytes]:
+        return self.frequencies.contents()
 
     def headline(self) -> str:
         gates = counted(len({row.path for row in self.counts}), "gate")
@@ -55,7 +69,8 @@ class CountResult(Result):
         return text
 
     def findings(self) -> list[Finding]:
-        return list(self.warnings)
+        is_measured = "frequencies" in vars(self)  # notes on the table concern only those who asked for it
+        return [*self.warnings, *(self.frequencies.findings() if is_measured else [])]
 
     def tables(self) -> list[Table]:
         columns = ["file", "gate", "events", "of parent", "of all"]
@@ -106,28 +121,31 @@ def count(
     sources = files if isinstance(files, list | tuple) else [files]
     samples = [read(source, dataset=dataset) for source in sources]
     names = distinct_names([sample.name for sample in samples])
-    counters = [_FileCounter(gate_file, sample, name) for sample, name in zip(samples, names, strict=True)]
+    # Binding checks a file's channels, so every file is checked before any is read.
+    gated = [
+        _GatedFile(sample, name, gate_file.bind(sample, name))
+        for sample, name in zip(samples, names, strict=True)
+    ]
+    if not any(file.gates.tree.names for file in gated):
+        problems = [finding for file in gated for finding in file.gates.findings]
+        refuse_all(messages(problems), where="The count", code=problems[-1].code)
     counts: list[Count] = []
     warnings: list[Finding] = []
-    for file_counts, file_warnings in parallel.run(_FileCounter.run, counters, label="Counting"):
+    for file_counts, file_warnings in parallel.run(_GatedFile.count, gated, label="Counting"):
         counts += file_counts
         warnings += file_warnings
     inputs = [Path(gates), *(sample.path for sample in samples if sample.path is not None)]
-    return CountResult(counts, warnings, Provenance({"dataset": dataset}, inputs))
+    return CountResult(counts, warnings, Provenance({"dataset": dataset}, inputs), gated)
 
 
-class _FileCounter:
-    """Counts one file. Making it checks the file's channels, so every file is checked before any is read."""
+@dataclass(frozen=True)
+class _GatedFile:
+    sample: Sample
+    name: str
+    gates: GatedSample
 
-    def __init__(self, gate_file: GateFile, sample: Sample, name: str):
-        self.sample = sample
-        self.name = name
-        self.gates = gate_file.gates_for(sample)
-        population, self.places = self.gates.select_all(sample)
-        self.apply_gates = population.bind_all(sample)
-
-    def run(self) -> tuple[list[Count], list[Finding]]:
-        totals = np.zeros(len(self.places), np.int64)
+    def count(self) -> tuple[list[Count], list[Finding]]:
+        totals = np.zeros(len(self.gates.tree.names), np.int64)
         non_finite_events = 0
         for block_counts, block_non_finite in parallel.run(self._count_block, self.sample.spans()):
             totals += block_counts
@@ -141,7 +159,7 @@ class _FileCounter:
         comparisons = [
             Comparison(row.path, row.events, row.flowjo) for row in counts if row.flowjo is not None
         ]
-        warnings = count_warnings(self.name, comparisons) + self.gates.warnings(self.name)
+        warnings = [*count_warnings(self.name, comparisons), *self.gates.findings]
         if non_finite_events:
             message = (
                 f"In {self.name}, {non_finite_events:,} events hold NaN or infinity and are left out of the "
@@ -152,6 +170,11 @@ class _FileCounter:
 
     def _count_block(self, span: tuple[int, int]) -> tuple[Ints, int]:
         """Return a block's events in each population of the tree, and those with NaN or infinity."""
-        masks, non_finite_events = self.apply_gates(self.sample.rows(*span))
-        counts = [np.count_nonzero(masks[self.places[number]]) for number in range(len(masks))]
-        return np.array(counts), non_finite_events
+        masks, non_finite_events = self.gates.apply(self.sample.rows(*span))
+        return np.array([np.count_nonzero(mask) for mask in masks], np.int64), non_finite_events
+
+    def measure(self) -> SampleFrequencies:
+        tally = Tally(self.gates.tree, self.sample, Intensities.of(self.sample, self.gates.matrix))
+        for block in self.sample.blocks():
+            tally.add(self.gates.masks(block))
+        return tally.finish(self.name)

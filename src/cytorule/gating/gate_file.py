@@ -11,8 +11,10 @@ from msgspec.structs import replace
 from cytorule.data.sample import Sample
 from cytorule.errors import CytoruleError
 from cytorule.findings import Finding
+from cytorule.gating.adjusted import AdjustedGate, most_typical
 from cytorule.gating.flowjo.clock import Clock
 from cytorule.gating.flowjo.counts import Comparison, count_warnings
+from cytorule.gating.gated_sample import GatedSample, bind
 from cytorule.gating.geometry.axes import Signal
 from cytorule.gating.population import Population
 from cytorule.gating.sample_gates import DAMAGE, MOST_CLOCK_DRIFT, SampleGates, fingerprint
@@ -20,6 +22,7 @@ from cytorule.gating.signals import column_of
 from cytorule.io.paths import existing_file
 from cytorule.wording import listing
 
+DIFFERS = "gate_differs_between_samples"
 LEAST_REPORTED_DRIFT = 1e-3  # the warning gives the drift to 0.1%, so a smaller one has nothing to show
 
 
@@ -67,9 +70,23 @@ class GateFile:
     def gates_for(self, sample: Sample) -> SampleGates:
         """Return all of a sample's gates, or refuse if it could have several different sets."""
         candidates = self._candidates(sample)
-        if len(candidates) > 1 and not _all_same([each.select_all(sample).population for each in candidates]):
-            raise self._ambiguous(sample, "gates")
+        if len(candidates) > 1:
+            selections = [each.select_all(sample) for each in candidates]
+            if not _all_same([each.population if each else None for each in selections]):
+                raise self._ambiguous(sample, "gates")
         return candidates[0]
+
+    def bind(self, sample: Sample, name: str | None = None) -> GatedSample:
+        """Return all of a sample's gates that can be evaluated, ready to run on its events.
+
+        Parameters
+        ----------
+        sample
+            From `cytorule.read`. It is refused if it lacks a channel that the gates need.
+        name
+            What to call it in messages, if not by its own name.
+        """
+        return bind(self.gates_for(sample), sample, name or sample.name)
 
     def paths(self, sample: Sample) -> list[str]:
         """Return the path of each of a sample's gates."""
@@ -104,9 +121,30 @@ class GateFile:
             f"In {self.name}, '{name}' is not the same for {samples[0].name} as for "
             f"{listing(differing, 4)}, and a model carries one gate. Give the samples the same gate, matrix "
             "and scales, or export the population as FCS files and use those.",
-            code="gate_differs_between_samples",
+            code=DIFFERS,
             sample=differing[0],
         )
+
+    def adjusted(self, name: str, samples: Sequence[Sample]) -> AdjustedGate:
+        """Return each sample's own form of a population, and the one that a model should carry.
+
+        Parameters
+        ----------
+        name
+            The gate's name, or the end of its path.
+        samples
+            The training files. If their gates differ, the model carries the one that is most like the others.
+        """
+        try:
+            shared = self.shared(name, samples)
+        except CytoruleError as error:
+            if error.code != DIFFERS:
+                raise
+            own = [self.population(name, sample) for sample in samples]
+            typical = most_typical(name, own, samples)
+            carried = _with_markers(typical.carried.with_signals(_without_marker), samples)
+            return AdjustedGate(own, carried, typical.findings)
+        return AdjustedGate([shared] * len(samples), shared, [])
 
     def warnings(self, names: Sequence[str], sample: Sample) -> list[Finding]:
         """Return warnings if the named gates may not suit the sample, or if they miss FlowJo's counts."""
@@ -177,8 +215,12 @@ class GateFile:
         )
 
 
-def _all_same(populations: Sequence[Population]) -> bool:
+def _all_same(populations: Sequence[Population | None]) -> bool:
     return len(populations) == 1 or len({fingerprint(population) for population in populations}) == 1
+
+
+def _without_marker(signal: Signal) -> Signal:
+    return replace(signal, marker="")
 
 
 def _with_markers(population: Population, samples: Sequence[Sample]) -> Population:

@@ -1,7 +1,7 @@
 """All the gates that a gate file holds for one sample, in the file's order, before any is chosen."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from cytorule.data.spillover import Spillover
 from cytorule.errors import CytoruleError, refuse_all
 from cytorule.findings import Finding
 from cytorule.gating.flowjo.clock import Clock
-from cytorule.gating.geometry.axes import Signal
+from cytorule.gating.geometry.axes import Axis, Signal
 from cytorule.gating.geometry.regions import Boolean
 from cytorule.gating.population import Gate, Population
 from cytorule.gating.signals import same_matrix
@@ -66,6 +66,8 @@ class SampleGates:
         Whether a Gating-ML gate on time was read as seconds, which the standard leaves open.
     clock
         The time axis that FlowJo stored for this sample.
+    shown
+        The axes on which each rectangle was drawn, by its number, where the file gives them.
     """
 
     source: str
@@ -77,6 +79,7 @@ class SampleGates:
     borrowed_matrix_is_acquired: bool = False
     assumes_seconds: bool = False
     clock: Clock | None = None
+    shown: Mapping[int, tuple[Axis, ...]] = field(default_factory=dict)
 
     def find(self, name: str) -> int:
         """Return the number of the population with this name or path, or refuse."""
@@ -99,6 +102,28 @@ class SampleGates:
             warnings.append(Finding("time_gate_units", "warning", message, sample=sample_name))
         return warnings
 
+    def unusable(self) -> dict[int, tuple[str, set[int]]]:
+        """Return, for each gate that cannot be evaluated, the reason and the gates that are built on it."""
+        users: dict[int, list[int]] = {number: [] for number in range(len(self.gates))}
+        for number, gate in enumerate(self.gates):
+            for need in gate.needs if isinstance(gate, Gate) else ():
+                users[need].append(number)
+        found = {}
+        for number, gate in enumerate(self.gates):
+            if isinstance(gate, Unusable):
+                dependents: set[int] = set()
+                newest = set(users[number])
+                while newest:
+                    dependents |= newest
+                    newest = {user for each in newest for user in users[each]} - dependents
+                found[number] = (gate.reason, dependents)
+        return found
+
+    def usable(self) -> list[int]:
+        """Return the numbers of the gates that can be evaluated."""
+        lost = {each for number, (_, built) in self.unusable().items() for each in (number, *built)}
+        return [number for number in range(len(self.gates)) if number not in lost]
+
     def select(self, wanted: Iterable[int]) -> Selection:
         """Return the wanted gates as they are written, with those that they are built on, or refuse."""
         gates = self._needed(wanted)
@@ -116,13 +141,11 @@ class SampleGates:
         renumbered = tuple(_renumbered(gates[number], places) for number in order)
         return Selection(Population(renumbered, self.matrices), places)
 
-    def select_all(self, sample: Sample) -> Selection:
-        """Return all the gates as they apply to `sample`, or refuse."""
-        if not self.gates:
-            raise CytoruleError(
-                f"{self.source} has no gates for {sample.name}.", code="ungated_sample", sample=sample.name
-            )
-        population, places = self.select(range(len(self.gates)))
+    def select_all(self, sample: Sample) -> Selection | None:
+        """Return the usable gates as they apply to `sample`, or None if there are none."""
+        if not (usable := self.usable()):
+            return None
+        population, places = self.select(usable)
         return Selection(self.with_clock(self.with_own_matrix(population, sample), sample), places)
 
     def with_own_matrix(self, population: Population, sample: Sample) -> Population:
@@ -182,7 +205,7 @@ def _renumbered(gate: Gate, places: dict[int, int]) -> Gate:
     return replace(gate, region=region, parent=None if gate.parent is None else places[gate.parent])
 
 
-def fingerprint(gates: SampleGates | Population) -> bytes:
+def fingerprint(gates: SampleGates | Population | None) -> bytes:
     """Return bytes that are equal for equal gates. `==` will not do, since gates hold arrays."""
     return msgspec.json.encode(gates, enc_hook=lambda array: array.tolist())
 

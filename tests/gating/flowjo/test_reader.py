@@ -106,5 +106,8 @@ def test_an_unsupported_gate_is_refused_by_name_and_the_others_stay_usable(odd, 
     document = workspace(entry(fine, scales={"A": doc.LINEAR, "C": "miltenyi"}, matrix=matrix))
     assert inside(document, "fine", tube([2, 0, 0])) == [1]
     (tmp_path / "w.wsp").write_bytes(document)
+    result = count(tmp_path / "w.wsp", tube([2, 0, 0]))
+    assert [(row.path, row.events) for row in result.counts] == [("fine", 1)]
+    assert reason in result.findings()[0].message and "'fine/odd' is left out" in result.findings()[0].message
     with pytest.raises(CytoruleError, match=f"gate 'fine/odd' cannot be used: .*{reason}"):
-        count(tmp_path / "w.wsp", tube([2, 0, 0]))
+        inside(document, "odd", tube([2, 0, 0]))

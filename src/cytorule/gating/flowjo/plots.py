@@ -40,9 +40,6 @@ class Plots:
         self._matrix_element = element.find(TRANSFORMS + "spilloverMatrix")
         self._axes: dict[str, PlotAxis] = {}  # those that gates have asked for
 
-    def has_scale(self, name: str) -> bool:
-        return self._scale_element(name) is not None
-
     def axis(self, name: str) -> PlotAxis:
         """Return the axis on which a channel is shown."""
         if name not in self._axes:
@@ -51,6 +48,16 @@ class Plots:
                 raise ValueError(f"the workspace does not say on which scale '{name}' is shown")
             self._axes[name] = self._read_axis(name, element)
         return self._axes[name]
+
+    def axis_for_range(self, name: str) -> PlotAxis:
+        """Return the same, or a bare axis if the scale is missing or unusable.
+
+        A range or rectangle can do without a scale, which only says where the edges of the plot are.
+        """
+        try:
+            return self.axis(name)
+        except (ValueError, ArithmeticError):
+            return PlotAxis(Axis(self.signal(name)), None, 1.0 if is_time(name) else self.stored_unit(name))
 
     def signal(self, name: str) -> Signal:
         """Return what a channel's name stands for. A sample has one matrix at most, so its number is 0."""

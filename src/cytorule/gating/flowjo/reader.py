@@ -8,7 +8,8 @@ from urllib.parse import unquote
 
 from cytorule.data.sample import Sample
 from cytorule.gating.flowjo.plots import Plots
-from cytorule.gating.flowjo.shapes import read_shape
+from cytorule.gating.flowjo.shapes import read_shape, shown_axes
+from cytorule.gating.geometry.axes import Axis
 from cytorule.gating.geometry.regions import Boolean
 from cytorule.gating.markup import elements
 from cytorule.gating.markup.elements import Element, child, kind, text
@@ -60,11 +61,14 @@ class _Entry:
         self.source = source
         self.node = child(element, "SampleNode")
         self.is_gated = next(_subpopulations(self.node), None) is not None
-        self.events = _stored_count(self.node)
         self.keywords = {
             keyword.get("name", "").upper(): keyword.get("value", "").strip()
             for keyword in element.iterfind("Keywords/Keyword")
         }
+        total = self.keywords.get("$TOT", "")
+        self.events = _stored_count(self.node)
+        if self.events == 0:  # FlowJo could not find the file when the workspace was saved
+            self.events = _whole_number(total) or None
         self.plots = Plots(element, self.keywords)
         uris = [data_set.get("uri", "") for data_set in element.iterchildren("DataSet")]
         self.names = [self.node.get("name"), *(PureWindowsPath(unquote(uri)).name for uri in uris)]
@@ -114,11 +118,13 @@ class _Entry:
             numbers_by_path.setdefault(path, []).append(number)
 
         gates: list[Gate | Unusable] = []
+        shown: dict[int, tuple[Axis, ...]] = {}
         for node, name, parent in zip(parent_of, tree.names, tree.parents, strict=True):
             try:
                 if node.tag == "Population":
                     shape = child(child(node, "Gate"), "*")
                     region = read_shape(shape, self.plots)
+                    shown[numbers[node]] = shown_axes(shape, self.plots)
                     gates.append(
                         Gate(name, region, parent, outside=not elements.flag(shape, "eventsInside", True))
                     )
@@ -129,8 +135,10 @@ class _Entry:
 
         signals = {signal for gate in gates if isinstance(gate, Gate) for signal in gate.signals()}
         uses_matrix = any(isinstance(signal.compensation, int) for signal in signals)
-        counts = [_stored_count(node) for node in parent_of]
-        return SampleGates(self.source, tree, gates, counts, (self.plots.matrix,) if uses_matrix else ())
+        # FlowJo stores 0 throughout for a sample whose file it could not find.
+        counts = [None if _stored_count(self.node) == 0 else _stored_count(node) for node in parent_of]
+        matrices = (self.plots.matrix,) if uses_matrix else ()
+        return SampleGates(self.source, tree, gates, counts, matrices, shown=shown)
 
 
 def _boolean(node: Element, numbers_by_path: dict[str, list[int]]) -> Boolean:
@@ -162,6 +170,9 @@ def _descendants(parent: Element) -> Iterator[tuple[Element, Element]]:
 
 def _stored_count(node: Element) -> int | None:
     """Return the count that FlowJo stored. It writes -1 until it has one."""
-    count = node.get("count", "")
+    return _whole_number(node.get("count", ""))
+
+
+def _whole_number(count: str) -> int | None:
     fits_64_bits = len(count) < 19
     return int(count) if count.isdecimal() and fits_64_bits else None

@@ -6,7 +6,6 @@ events that are off scale on the edge of the plot, where a gate that reaches the
 
 import numpy as np
 
-from cytorule.data.sample import is_time
 from cytorule.gating.flowjo.plots import PLOT_SIZE, PlotAxis, Plots
 from cytorule.gating.geometry.axes import Axis
 from cytorule.gating.geometry.regions import Box, Ellipsoid, Interval, Polygon, Shape
@@ -20,7 +19,7 @@ def read_shape(element: Element, plots: Plots) -> Shape:
     if kind(element) not in ("RectangleGate", "PolygonGate", "EllipsoidGate"):
         raise ValueError(f"a {kind(element)} is not supported; redraw it as a rectangle, polygon or ellipse")
     dimensions = list(element.iterchildren(GATING + "dimension"))
-    names = [text(child(dimension, DATA + "fcs-dimension"), DATA + "name") for dimension in dimensions]
+    names = _channel_names(element)
     if kind(element) == "RectangleGate":
         if number(element, "percentX", 0) or number(element, "percentY", 0):
             raise ValueError("a gate placed by percentile is not supported; redraw it at fixed values")
@@ -34,12 +33,19 @@ def read_shape(element: Element, plots: Plots) -> Shape:
     return _polygon(element, plot_axes)
 
 
+def shown_axes(element: Element, plots: Plots) -> tuple[Axis, ...]:
+    """Return the axes of the plot on which a shape was drawn."""
+    return tuple(plots.axis_for_range(name).axis for name in _channel_names(element))
+
+
+def _channel_names(element: Element) -> list[str]:
+    dimensions = element.iterchildren(GATING + "dimension")
+    return [text(child(dimension, DATA + "fcs-dimension"), DATA + "name") for dimension in dimensions]
+
+
 def _interval(dimension: Element, name: str, plots: Plots) -> Interval:
-    if plots.has_scale(name):
-        axis, unit = plots.axis(name).axis, plots.axis(name).unit
-    else:  # a rectangle can do without, since its scale only says where the edges of the plot are
-        axis = Axis(plots.signal(name))
-        unit = 1.0 if is_time(name) else plots.stored_unit(name)
+    plot = plots.axis_for_range(name)
+    axis, unit = plot.axis, plot.unit
     if isinstance(axis.scale, Biex):  # for rectangles, FlowJo does not pile events on the top of this scale
         axis = Axis(axis.source, low=axis.low)
     low, high = unit * elements.limits(dimension)
