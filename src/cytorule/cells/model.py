@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from cytorule.arrays import Floats, Mask
+from cytorule.cells.baseline import Baseline
 from cytorule.cells.decision import Decision, Guarantee
 from cytorule.cells.methods.gates import GateRule
 from cytorule.cells.reference import Reference
@@ -15,6 +16,27 @@ from cytorule.gating import Population
 from cytorule.preprocessing.pipeline import Preprocessing
 
 Rule = LinearRule | RiskRule | GateRule
+
+
+class Calibration(Struct, frozen=True, omit_defaults=True):
+    """What `cells calibrate` did to a model, and what it needs to calibrate the model again.
+
+    Attributes
+    ----------
+    sample
+        The name of the unlabelled file to which the rule was moved, or None if it was not.
+    controls
+        By class, the names of the control tubes that set the cutoff. If empty, the model has no guarantee.
+    target
+        The guarantee that the model last had. It says what to aim for, and is no promise.
+    parent
+        The parent gate as it was in training, if the rule was moved.
+    """
+
+    sample: str | None = None
+    controls: dict[str, tuple[str, ...]] = {}
+    target: Guarantee | None = None
+    parent: Population | None = None
 
 
 class CellModel(Struct, frozen=True, tag="cells"):
@@ -36,6 +58,10 @@ class CellModel(Struct, frozen=True, tag="cells"):
         A summary of the training cells, with which each new file is compared.
     parent
         A gate outside which no event is kept, or None.
+    baseline
+        The training events with which `cells calibrate` aligns a new sample. Models of format 1 have none.
+    calibration
+        How the model was calibrated, or None if it is as it was fitted.
     """
 
     method: str
@@ -46,6 +72,8 @@ class CellModel(Struct, frozen=True, tag="cells"):
     rule: Rule
     reference: Reference
     parent: Population | None = None
+    baseline: Baseline | None = None
+    calibration: Calibration | None = None
 
     def __post_init__(self) -> None:
         classes, keep = set(self.classes), set(self.keep)
@@ -57,6 +85,8 @@ class CellModel(Struct, frozen=True, tag="cells"):
             raise ValueError("the rule and the preprocessing differ in their channels")
         if isinstance(self.rule, RiskRule) and self.rule.likelihoods.shape[1] != len(self.classes):
             raise ValueError("the rule and the model differ in their classes")
+        if self.baseline is not None and len(self.baseline.shares) != len(self.classes) + 1:
+            raise ValueError("the baseline and the model differ in their classes")
 
     @property
     def wanted(self) -> Mask:
@@ -70,7 +100,7 @@ class CellModel(Struct, frozen=True, tag="cells"):
 
     @property
     def guarantee(self) -> Guarantee | None:
-        """What the cutoff guarantees, or None if no target was asked for."""
+        """What the cutoff guarantees, or None if no target was asked for or the rule has been moved since."""
         return self.decision.guarantee
 
     def with_cutoff(self, cutoff: float) -> Self:

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from cytorule import parallel
 from cytorule.arrays import Floats, Ints, Mask, Values
@@ -20,7 +21,7 @@ from cytorule.preprocessing.compensation import (
     unmixing_weights,
 )
 from cytorule.preprocessing.scale_choice import TRANSFORMED
-from cytorule.preprocessing.scales import Logicle, Scale
+from cytorule.preprocessing.scales import Corrected, Logicle, Scale, plain
 from cytorule.result import Table
 
 _UNUSED = np.empty((0, 0))  # in place of the kernel's output that is not wanted
@@ -47,13 +48,15 @@ class Binding:
         out = np.empty((len(block), len(self.columns))) if out is None else out
         self._run_kernel(block, out=out, sums=_UNUSED)
         for j, scale in enumerate(self.scales):
-            if isinstance(scale, Logicle):
-                out[:, j] = scale.forward(out[:, j])
+            if isinstance(base := plain(scale), Logicle):
+                out[:, j] = base.forward(out[:, j])
+            if isinstance(scale, Corrected):
+                out[:, j] = scale.from_base(out[:, j])
         return out
 
     def totals(self, block: Values, origin: Floats) -> Floats:
         """Return the sums of `scaled(block) - origin` and of its squares, without storing the scaled values."""
-        if any(isinstance(scale, Logicle) for scale in self.scales):
+        if any(isinstance(scale, Logicle | Corrected) for scale in self.scales):
             steps = self.scaled(block) - origin
             return np.array([steps.sum(axis=0), np.einsum("ij,ij->j", steps, steps)])
         sums = np.zeros((3, len(origin)))  # the kernel reads the origin in row 0, and adds to rows 1 and 2
@@ -113,6 +116,16 @@ class Preprocessing(Struct, frozen=True, kw_only=True):
     def from_tables(self) -> bool:
         """Whether the training values came from tables, which have no ranges, and were taken as compensated."""
         return self.compensation == "auto" and not (self.compensated or any(c.range for c in self.channels))
+
+    def take(self, channels: Sequence[int]) -> "Preprocessing":
+        """Return the same steps for some of the channels. A file then needs only those, and what compensates them."""
+        return replace(
+            self,
+            channels=tuple(self.channels[j] for j in channels),
+            ceilings=tuple(self.ceilings[j] for j in channels),
+            scales=tuple(self.scales[j] for j in channels),
+            reasons=tuple(self.reasons[j] for j in channels),
+        )
 
     def matrix_for(self, sample: Sample) -> Spillover | None:
         """Return the matrix that is applied to a file, if any.

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from cytorule.arrays import Floats
 from cytorule.errors import CytoruleError
+from cytorule.numerics.broken_lines import check_knots, through_knots
 from cytorule.preprocessing.scale_codes import ARCSINH, LINEAR, LOG
 
 
@@ -113,4 +114,50 @@ class Logicle(_Scale, frozen=True):
         return f"logicle (T {self.t:g}, W {self.w:g}, M {self.m:g}, A {self.a:g})"
 
 
-Scale = Linear | Log | Arcsinh | Logicle
+PlainScale = Linear | Log | Arcsinh | Logicle
+
+
+class Corrected(_Scale, frozen=True):
+    """A scale that takes today's values to where such cells lay in training.
+
+    Values go onto the `base` scale, and then along the broken line that takes `today` to `training`.
+    """
+
+    base: PlainScale
+    today: tuple[float, ...]
+    training: tuple[float, ...]
+
+    def __post_init__(self) -> None:
+        check_knots(np.array(self.today), np.array(self.training))
+
+    @property
+    def code(self) -> tuple[int, float]:
+        return self.base.code
+
+    @property
+    def is_straight(self) -> bool:
+        """Whether it only shifts and stretches the base scale, so that every gate keeps its kind of shape."""
+        return len(self.today) == 2
+
+    def forward(self, values: ArrayLike) -> Floats:
+        return self.from_base(self.base.forward(values))
+
+    def inverse(self, values: ArrayLike) -> Floats:
+        return self.base.inverse(self.to_base(values))
+
+    def from_base(self, positions: ArrayLike) -> Floats:
+        return through_knots(positions, np.array(self.today), np.array(self.training))
+
+    def to_base(self, positions: ArrayLike) -> Floats:
+        return through_knots(positions, np.array(self.training), np.array(self.today))
+
+    def __str__(self) -> str:
+        return f"{self.base}, calibrated"
+
+
+Scale = PlainScale | Corrected
+
+
+def plain(scale: Scale) -> PlainScale:
+    """Return a scale without any correction, as other programs can draw it."""
+    return scale.base if isinstance(scale, Corrected) else scale

@@ -9,6 +9,7 @@ from cytorule.arrays import Floats, Ints
 from cytorule.numerics.alignment.description import CHUNK, Description, nearness
 from cytorule.numerics.alignment.drifts import SHAPES, Drifts, Scale, possible_drifts
 from cytorule.numerics.alignment.mixture import pulls, share_out, shuffled
+from cytorule.numerics.rounding import to_digits
 
 # Components are shared among the classes by the square root of their size, since a large class such as "all other
 # cells" holds several kinds of cell.
@@ -74,9 +75,11 @@ def describe(
     negatives = _negatives(means, whiteners, weights * class_shares[owners])
     low, high = np.quantile(events, [0.0005, 0.9995], axis=0)
     drifts = possible_drifts(low, np.maximum(high, low + spreads), negatives, spreads, scales)
-    drifts = Drifts(drifts.low, drifts.high, _rounded(drifts.shapes))
+    drifts = Drifts(drifts.low, drifts.high, to_digits(drifts.shapes, SAVED_DIGITS))
     no_pulls = np.zeros((*means.shape, SHAPES))
-    draft = Description(class_shares, owners, weights, means, _rounded(whiteners), 1.0, drifts, no_pulls)
+    draft = Description(
+        class_shares, owners, weights, means, to_digits(whiteners, SAVED_DIGITS), 1.0, drifts, no_pulls
+    )
     return _measured_on(draft, events, counts)
 
 
@@ -155,11 +158,6 @@ def _measured_on(draft: Description, events: Floats, counts: Floats) -> Descript
         sizes += sharing.members.sum(axis=0)
     # With few events the quantile is simply the largest, and new events often lie beyond it.
     edge = max(np.quantile(distances.min(axis=1), EDGE_QUANTILE), draft.channels)
-    return replace(draft, edge=float(np.sqrt(edge)), resting_pulls=_rounded(totals / sizes[:, None, None]))
-
-
-def _rounded(values: Floats) -> Floats:
-    """Return the values to SAVED_DIGITS significant digits, which keeps a saved model small."""
-    sizes = np.floor(np.log10(np.abs(values), out=np.zeros_like(values), where=values != 0))
-    factors = 10.0 ** np.clip(SAVED_DIGITS - 1 - sizes, 0, 22)  # powers of ten up to this are exact
-    return np.ascontiguousarray(np.round(values * factors) / factors)
+    return replace(
+        draft, edge=float(np.sqrt(edge)), resting_pulls=to_digits(totals / sizes[:, None, None], SAVED_DIGITS)
+    )

@@ -13,7 +13,8 @@ from numpy.typing import ArrayLike
 
 from cytorule.arrays import Floats, check_shape, require
 from cytorule.numerics.alignment import kernels
-from cytorule.numerics.alignment.correction import Correction, check_knots
+from cytorule.numerics.alignment.correction import Correction
+from cytorule.numerics.broken_lines import check_knots
 
 # The shapes, and what an amount of 1 means.
 GAIN = 0  # every raw value is multiplied by e
