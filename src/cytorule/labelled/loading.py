@@ -52,8 +52,8 @@ class Labelled:
     ----------
     events
         All the usable events or, if those are too many to hold, a random draw of them.
-    origins
-        Two columns: the index of each event's file, and its row there.
+    samples, origins
+        The files, and two columns: the index of each event's file, and its row there.
     streamed
         The moments of the usable events that are not in `events`, or None if there are none. It has a group
         for each class's unsaturated events, then a group for each class's saturated ones.
@@ -66,6 +66,7 @@ class Labelled:
     """
 
     events: Events
+    samples: Sequence[Sample]
     origins: Ints
     streamed: Moments | None
     empty_classes: tuple[str, ...]
@@ -151,6 +152,7 @@ def load_events(
     inputs += [file for file in side_files if isinstance(file, Path)]
     return Labelled(
         events=events,
+        samples=tuple(samples),
         origins=subsample.origins,
         streamed=streamed,
         empty_classes=empty_classes,
