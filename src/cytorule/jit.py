@@ -39,9 +39,18 @@ def inner_kernel(function: Function) -> Function:
     the caller, and the copies may group their sums differently. The run that compiles would use one and later
     runs the other, so their last digits would differ. For that reason no kernel calls a `summing_kernel`.
     """
+    return _inlined_kernel(function, fastmath=REGROUP_SUMS)
+
+
+def exact_inner_kernel(function: Function) -> Function:
+    """Like `inner_kernel`, with the exact arithmetic of `kernel`."""
+    return _inlined_kernel(function, fastmath=False)
+
+
+def _inlined_kernel(function: Function, fastmath: bool | set[str]) -> Function:
     decorate = numba.njit(
         error_model="numpy",
-        fastmath=REGROUP_SUMS,
+        fastmath=fastmath,
         forceinline=True,
         no_cpython_wrapper=True,
         no_cfunc_wrapper=True,

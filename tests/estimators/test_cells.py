@@ -1,6 +1,5 @@
 """The rules themselves, through the estimator."""
 
-import lightgbm
 import numpy as np
 import pytest
 from scipy.special import softmax
@@ -82,16 +81,10 @@ def test_posteriors_agree_with_scikit_learn_at_equal_priors(method, peer):
 
 
 @pytest.mark.parametrize("classes", [2, 3])
-def test_flexible_trees_are_copied_faithfully_and_scores_ignore_the_block(classes, monkeypatch):
-    boosters, train = [], lightgbm.train
-    monkeypatch.setattr(lightgbm, "train", lambda *given: boosters.append(train(*given)) or boosters[-1])
+def test_flexible_scores_ignore_the_block(classes):
     rule = CellClassifier("flexible").fit(*rings(900, classes=classes))
     X, y = rings(3000, seed=1, classes=classes)
     assert rule.score(X, y) > 0.97
-    trees = rule.rule_.likelihoods.parts[0]
-    expected = boosters[0].predict(trees.projection(X), raw_score=True).reshape(len(X), -1)
-    found = trees(X)[:, -expected.shape[1] :]
-    assert found == pytest.approx(expected * found.std() / expected.std(), abs=1e-3)
     pieces = np.concatenate([rule.rule_.score(part) for part in np.split(X, [1, 8, 1500])])
     assert np.array_equal(pieces, rule.rule_.score(X))
 

@@ -3,6 +3,8 @@
 Scores are summed in a fixed order, event by event, so they never depend on the block an event came in.
 """
 
+import math
+
 import numpy as np
 from msgspec import Struct
 
@@ -10,7 +12,7 @@ from cytorule.arrays import Floats, require
 from cytorule.classifiers.scores import ClassScores
 from cytorule.numerics import scoring
 
-CHUNK = 1024  # events scored at a time: few enough for a network's hidden layers to stay in the CPU's cache
+CHUNK = 2**15  # events scored at a time: few enough for their class scores to stay in the CPU's cache
 
 
 def _checked(values: Floats, width: int) -> Floats:
@@ -61,10 +63,22 @@ class RiskRule(Struct, frozen=True, tag="risk"):
 
     def log_likelihoods(self, values: Floats) -> Floats:
         """Return events by classes, up to a constant for each event."""
-        values = _checked(values, self.width)
-        chunks = np.split(values, range(CHUNK, len(values), CHUNK))
-        return np.concatenate([self.likelihoods(chunk) for chunk in chunks])
+        return np.concatenate([self.likelihoods(chunk) for chunk in self._chunks(values)])
 
     def score(self, values: Floats) -> Floats:
-        logs = self.log_likelihoods(values)
-        return scoring.least_risk(logs, self.discarding) - scoring.least_risk(logs, self.keeping)
+        return np.concatenate(
+            [
+                _least_risk(logs, self.discarding) - _least_risk(logs, self.keeping)
+                for logs in map(self.likelihoods, self._chunks(values))
+            ]
+        )
+
+    def _chunks(self, values: Floats) -> list[Floats]:
+        return np.split(_checked(values, self.width), range(CHUNK, len(values), CHUNK))
+
+
+def _least_risk(logs: Floats, calls: Floats) -> Floats:
+    """With one call that is wrong for one class, as in any rule of two classes, no exponential is needed."""
+    if np.count_nonzero(calls) == 1:
+        return logs[:, calls.argmax()] + math.log(calls.max())
+    return scoring.least_risk(logs, calls)

@@ -63,7 +63,7 @@ def fit_classifier(
         scores = LinearScores(np.ascontiguousarray(fit.coefficients.T), intercepts)
         return Classifier(scores, separated=fit.separated)
     if method == "flexible":
-        from cytorule.classifiers.flexible import fit_flexible  # LightGBM is slow to import
+        from cytorule.classifiers.flexible import fit_flexible  # applying a model loads no learner
 
         return Classifier(fit_flexible(values, labels, superclasses, seed))
     raise unknown("method", method, CLASSIFIERS, parameter="method")

@@ -9,8 +9,12 @@ from itertools import pairwise
 import numpy as np
 from msgspec import Struct
 
-from cytorule.arrays import Floats, Ints, require
-from cytorule.numerics import scoring
+from cytorule.arrays import Floats, Ints, check_shape, require
+from cytorule.numerics import scoring, scoring_tiles
+
+BLEND_CHUNK = (
+    1024  # events that a `Blend` scores at a time, so that its hidden layers stay in the CPU's cache
+)
 
 
 class LinearScores(Struct, frozen=True, tag="linear"):
@@ -52,8 +56,74 @@ class Gaussians(Struct, frozen=True, tag="gaussians"):
         return scoring.gaussians(values, self.means, self.whiteners, self.offsets)
 
 
+class Flexible(Struct, frozen=True, tag="flexible"):
+    """Log likelihoods as the sum of symmetric trees, a neural network and a linear term, in single precision.
+
+    All three read the standardised values `z = (x − centre) · scale`. They score the classes after the first,
+    whose own score is zero.
+
+    The trees' features are the columns of z and then those of `z · directions`. Bit d of the leaf that an event
+    reaches in tree t is set if its feature `features[t, d]` exceeds `thresholds[t, d]`. `leaves` is trees by
+    leaves by classes. The network is `layers`, with negative values set to zero between them.
+    """
+
+    centre: Floats
+    scale: Floats
+    directions: Floats
+    features: Ints
+    thresholds: Floats
+    leaves: Floats
+    layers: tuple[LinearScores, ...]
+    linear: LinearScores
+
+    def __post_init__(self) -> None:
+        width, outputs = self.linear.shape
+        check_shape("centre", self.centre, width)
+        check_shape("scale", self.scale, width)
+        check_shape("directions", self.directions, width, -1)
+        require(self.features.ndim == 2 and self.features.size, "features must be trees by levels")
+        trees, depth = self.features.shape
+        check_shape("thresholds", self.thresholds, trees, depth)
+        check_shape("leaves", self.leaves, trees, 2**depth, outputs)
+        require(trees * 2**depth <= scoring_tiles.MOST_LEAVES, "the trees have too many leaves")
+        feature_count = width + self.directions.shape[1]
+        require(np.all((self.features >= 0) & (self.features < feature_count)), "a tree reads no channel")
+        given = [width, *(layer.shape[1] for layer in self.layers)]
+        taken = [*(layer.shape[0] for layer in self.layers), outputs]
+        require(self.layers and given == taken, "the layers of a network must fit each other")
+        terms = [
+            array for layer in (*self.layers, self.linear) for array in (layer.weights, layer.intercepts)
+        ]
+        largest = max(
+            abs(array).max(initial=0) for array in (*terms, self.directions, self.thresholds, self.leaves)
+        )
+        require(largest <= float(np.finfo(np.float32).max), "it holds a number beyond single precision")
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return len(self.centre), 1 + self.linear.shape[1]
+
+    def __call__(self, values: Floats) -> Floats:
+        require(values.shape[1:] == self.centre.shape, f"the classifier needs {len(self.centre)} channels")
+        return scoring_tiles.score(
+            values,
+            self.centre,
+            self.scale,
+            self.directions,
+            self.features,
+            self.thresholds,
+            self.leaves,
+            [(layer.weights, layer.intercepts) for layer in self.layers],
+            (self.linear.weights, self.linear.intercepts),
+        )
+
+
 class Blend(Struct, frozen=True, tag="blend"):
-    """Log likelihoods as the sum of several parts."""
+    """Log likelihoods as the sum of several parts, in double precision.
+
+    Files of model format 1 hold the flexible method in this form, with `Trees` and `Network`. It has no exact
+    equivalent as a `Flexible`, and such a rule's cutoff was set on these very scores.
+    """
 
     parts: tuple["LinearScores | Gaussians | Trees | Network", ...]
 
@@ -65,7 +135,8 @@ class Blend(Struct, frozen=True, tag="blend"):
         return self.parts[0].shape
 
     def __call__(self, values: Floats) -> Floats:
-        return np.add.reduce([part(values) for part in self.parts])
+        chunks = np.split(values, range(BLEND_CHUNK, len(values), BLEND_CHUNK))
+        return np.concatenate([np.add.reduce([part(chunk) for part in self.parts]) for chunk in chunks])
 
 
 class Trees(Struct, frozen=True, tag="trees"):
@@ -124,4 +195,4 @@ class Network(Struct, frozen=True, tag="network"):
         return self.layers[-1](values)
 
 
-ClassScores = LinearScores | Gaussians | Blend
+ClassScores = LinearScores | Gaussians | Flexible | Blend
