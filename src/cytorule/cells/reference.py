@@ -1,5 +1,7 @@
 """What a model remembers of its classes, to tell what a new file holds and whether it resembles them."""
 
+from collections.abc import Callable
+
 import numpy as np
 from msgspec import Struct
 
@@ -98,6 +100,7 @@ def reference(
     *,
     wanted: Mask,
     cutoff: float,
+    score: Callable[[Floats], Floats] | None = None,
     samples: Ints | None = None,
     limits: Limits | None = None,
 ) -> Reference:
