@@ -6,6 +6,7 @@ from cytorule.lazy import on_first_use
 
 if TYPE_CHECKING:
     from cytorule.cells.commands.apply.run import apply as apply
+    from cytorule.cells.commands.calibrate.run import calibrate as calibrate
     from cytorule.cells.commands.export.lut.table import load_lut as load_lut
     from cytorule.cells.commands.export.run import export as export
     from cytorule.cells.commands.fit.result import CellFit as CellFit
@@ -17,6 +18,7 @@ _HOMES = {
     "CellFit": "commands.fit.result",
     "CellModel": "model",
     "apply": "commands.apply.run",
+    "calibrate": "commands.calibrate.run",
     "export": "commands.export.run",
     "fit": "commands.fit.run",
     "load_lut": "commands.export.lut.table",
