@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from cytorule.cells.baseline import baseline
 from cytorule.cells.commands.fit.held_out import HeldOut, from_folds, with_test_cells
 from cytorule.cells.commands.fit.result import CellFit
 from cytorule.cells.cutoff import cells_needed
@@ -149,6 +150,7 @@ def fit(
         rule=learnt.fitted.rule,
         reference=_reference(learnt, target, cross_validated, labelled.limits),
         parent=labelled.parent,
+        baseline=baseline(labelled, seed),
     )
     settings = {
         **labelled.settings,
@@ -188,7 +190,7 @@ def _reference(learnt: Learnt, target: Target, cross_validated: HeldOut, limits:
     """Describe each class by the saved rule's scores of its reserved cells, or else by the folds' scores."""
     training, reserved = learnt.training, learnt.reserved
     # Log likelihood ratios mean the same in every fold. Distances from gates compare only about the cutoff.
-    fold_scores = cross_validated.scores if learnt.method == "gates" else cross_validated.unshifted
+    fold_scores = cross_validated.scores if learnt.method == "gates" else learnt.trials[learnt.method].scores
     class_has_reserved = reserved.counts()[training.labels] > 0
     fold_scores = np.where(class_has_reserved, np.nan, fold_scores)  # `reference` ignores a score of NaN
     return reference(
@@ -197,6 +199,7 @@ def _reference(learnt: Learnt, target: Target, cross_validated: HeldOut, limits:
         np.concatenate([fold_scores, learnt.fitted.rule.score(reserved.values)]),
         wanted=target.wanted,
         cutoff=learnt.decision.cutoff,
+        score=learnt.fitted.rule.score,
         samples=np.concatenate([training.groups, reserved.groups]),
         limits=limits,
     )

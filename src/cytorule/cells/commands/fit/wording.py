@@ -21,7 +21,7 @@ METHOD_NAMES = {
     "lda": "linear discriminant analysis",
     "qda": "quadratic discriminant analysis",
     "logistic": "logistic regression",
-    "flexible": "a blend of boosted trees (LightGBM), a neural network and a linear discriminant",
+    "flexible": "a blend of boosted symmetric trees, a neural network and a linear discriminant",
     "gates": "a search for a sequence of one- and two-channel gates",
 }
 
