@@ -33,12 +33,15 @@ def simulate(path: Path, events: int, tumour: float) -> Path:
     return path
 
 
-def train(folder: Path) -> cytorule.cells.CellModel:
-    classes = {
+def pure_tubes(folder: Path) -> dict[str, Path]:
+    return {
         name: simulate(folder / f"{name}.fcs", 20_000, share) for name, share in (("good", 0), ("bad", 1))
     }
+
+
+def train(folder: Path) -> cytorule.cells.CellModel:
     model = cytorule.cells.fit(
-        classes=classes, keep="good", method="lda", transform=f"arcsinh:{COFACTOR}"
+        classes=pure_tubes(folder), keep="good", method="lda", transform=f"arcsinh:{COFACTOR}"
     ).model
     cytorule.save(model, folder / "model.json")
     rule = {"weights": model.rule.weights, "intercept": model.rule.intercept, "cutoff": model.cutoff}

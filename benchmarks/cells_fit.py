@@ -41,15 +41,13 @@ def flexible() -> Iterator[Row]:
     peer = VotingClassifier(
         [("trees", HistGradientBoostingClassifier(random_state=0)), ("network", network)], voting="soft"
     )
-    rule, (X, y), (new, truth) = CellClassifier("flexible"), cells(100_000), cells(1_000_000, seed=1)
+    rule, (X, y), (new, truth) = CellClassifier("flexible"), cells(100_000), cells(200_000, seed=1)
     rule.fit(X[:1000], y[:1000])
     ours, theirs = (best(lambda model=model: model.fit(X, y), warm=False) for model in (rule, peer))
     areas = [roc_auc_score(truth, model.predict_proba(new)[:, 1]) for model in (rule, peer)]
     assert abs(areas[0] - areas[1]) < 0.005, areas
     note = "AUC {:.4f} and {:.4f}".format(*areas)
     yield Row("CellClassifier('flexible').fit, 100,000 × 12", ours, {"scikit-learn": theirs}, note=note)
-    ours, theirs = (best(lambda model=model: model.predict(new), warm=False) for model in (rule, peer))
-    yield Row("Flexible rule, deciding 1,000,000 × 12", ours, {"scikit-learn": theirs})
 
 
 def commands() -> Iterator[Row]:

@@ -37,6 +37,20 @@ def race(
         yield Row(f"{work}, {interface}", fast, {peer: slow}, limit, f"{times}×", slow >= times * fast, note)
 
 
+def single_precision(rng: np.random.Generator) -> Iterator[Row]:
+    """FCS files hold single precision, in which scikit-learn then works. We still sum in double precision."""
+    y = rng.integers(2, size=1_700_000)
+    X = (rng.normal(size=(len(y), 14)) @ (np.eye(14) + 0.05) + 0.6 * y[:, None]).astype(np.float32)
+    yield from race(
+        "Discriminant fit, 1,700,000 × 14 in single precision",
+        {"estimator": lambda: CellClassifier(method="lda").fit(X, y).rule_.weights},
+        "scikit-learn (lsqr)",
+        lambda: LinearDiscriminantAnalysis(solver="lsqr").fit(X, y).coef_[0],
+        15,
+        best(X.max),
+    )
+
+
 def rows() -> Iterator[Row]:
     rng = np.random.default_rng(0)
     y = rng.integers(2, size=EVENTS)
@@ -55,6 +69,7 @@ def rows() -> Iterator[Row]:
             15,
             one_pass,
         )
+        yield from single_precision(rng)
         yield from race(
             "Logistic fit, 2,000,000 × 12",
             {

@@ -126,3 +126,12 @@ def test_a_numpy_integer_is_the_same_seed():
     X = np.random.default_rng(0).normal(size=(2000, 2)) + y[:, None]
     plain, wrapped = (CellClassifier("lda", 0.1, random_state=seed).fit(X, y) for seed in (3, np.int64(3)))
     assert plain.cutoff_ == wrapped.cutoff_
+
+
+@pytest.mark.parametrize("method", ["lda", "qda"])
+@pytest.mark.parametrize("max_leak", [None, 0.1])
+def test_single_precision_gives_the_rule_of_its_double_precision_copy(method, max_leak):
+    y = np.arange(3000) % 2
+    X = (np.random.default_rng(0).normal(1000, 1, (3000, 4)) + y[:, None]).astype(np.float32)
+    single, double = (CellClassifier(method, max_leak).fit(values, y) for values in (X, X.astype(float)))
+    assert single.decision_function(X) == pytest.approx(double.decision_function(X), abs=1e-9)

@@ -118,7 +118,9 @@ class CellClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _events(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None) -> Events:
         """Check the arrays, set `classes_`, and return them as labelled events."""
-        values, y = validate_data(self, X, y, dtype=np.float64, order="C", ensure_all_finite=False)
+        # The discriminants read single precision as it is. A copy would take longer than their fit.
+        dtypes = [np.float64, np.float32] if self.method in ("lda", "qda") else np.float64
+        values, y = validate_data(self, X, y, dtype=dtypes, order="C", ensure_all_finite=False)
         self.classes_, labels = _encode(y)
         # Checking the classes is quicker than checking y. They are doubled because scikit-learn warns of a
         # target in which most values occur only once.
@@ -196,10 +198,13 @@ def _encode(y: Any) -> tuple[NDArray[Any], Ints]:
     `np.unique` sorts every event, which takes longer than fitting a discriminant. Small whole numbers are
     counted instead.
     """
-    if not (y.dtype.kind in "biu" and y.min() >= 0 and y.max() < 1000):
+    lowest, highest = (y.min(), y.max()) if y.dtype.kind in "biu" else (-1, -1)
+    if lowest < 0 or highest >= 1000:
         return np.unique(y, return_inverse=True)
     codes = y.astype(np.int64, copy=False)
-    occurs = np.bincount(codes) > 0
+    occurs = (
+        np.bincount(codes if highest > 1 else np.array([lowest, highest])) > 0
+    )  # 0 and 1 need no counting
     if not occurs.all():
         codes = (np.cumsum(occurs) - 1)[codes]
     return np.flatnonzero(occurs).astype(y.dtype), codes

@@ -8,10 +8,10 @@ from functools import reduce
 from operator import add
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from cytorule import parallel
-from cytorule.arrays import Floats, Ints, Mask
+from cytorule.arrays import Floats, Ints, Mask, Values
 from cytorule.errors import CytoruleError
 from cytorule.jit import inner_kernel, summing_kernel
 from cytorule.numerics.gram import BLOCK, TILE, add_products, symmetric, tiles
@@ -73,9 +73,9 @@ class Quadratic:
     constants: Floats
 
 
-def labelled_rows(X: ArrayLike, y: ArrayLike) -> tuple[Floats, Ints]:
+def labelled_rows(X: ArrayLike, y: ArrayLike, dtype: DTypeLike = np.float64) -> tuple[Values, Ints]:
     """Return events and their classes as the kernels take them."""
-    values, labels = np.ascontiguousarray(X, dtype=np.float64), np.ascontiguousarray(y, dtype=np.int64)
+    values, labels = np.ascontiguousarray(X, dtype=dtype), np.ascontiguousarray(y, dtype=np.int64)
     if values.ndim != 2 or labels.shape != values.shape[:1]:
         raise CytoruleError(
             f"Values of shape {values.shape} do not match labels of shape {labels.shape}.",
@@ -85,8 +85,12 @@ def labelled_rows(X: ArrayLike, y: ArrayLike) -> tuple[Floats, Ints]:
 
 
 def moments(X: ArrayLike, y: ArrayLike, groups: int) -> Moments:
-    """Return the moments of `X` in each group 0, 1, ... of `y`. Rows with any other `y` are skipped."""
-    values, labels = labelled_rows(X, y)
+    """Return the moments of `X` in each group 0, 1, ... of `y`. Rows with any other `y` are skipped.
+
+    The sums are in double precision. An array in single precision is read as it is, to save a copy.
+    """
+    single = isinstance(X, np.ndarray) and X.dtype == np.float32
+    values, labels = labelled_rows(X, y, np.float32 if single else np.float64)
 
     def of_block(start: int) -> Moments:
         group_tiles = tiles(groups, values.shape[1])
@@ -165,7 +169,7 @@ def _whitener(covariance: Floats, used: Mask) -> Floats:
 
 @summing_kernel
 def _accumulate(
-    X: Floats, y: Ints, group_tiles: Floats, counts: Ints, means: Floats, scatters: Floats
+    X: Values, y: Ints, group_tiles: Floats, counts: Ints, means: Floats, scatters: Floats
 ) -> None:
     """Copy events into a tile for their group, and add each full tile to that group's moments."""
     filled, sums = np.zeros(len(counts), np.int64), np.empty(X.shape[1])

@@ -1,0 +1,116 @@
+"""The default classifier beside CatBoost, XGBoost and LightGBM: scoring, `cells apply`, and many classes."""
+
+import json
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import cells_apply
+import numpy as np
+from cells_fit import cells
+from harness import Row, best, process, threads
+from peers import boosters
+from sklearn.metrics import f1_score
+
+import cytorule
+from cytorule.classifiers.flexible import fit_flexible
+from cytorule.estimators import CellClassifier
+from cytorule.numerics.roc import roc_curve
+
+
+def rows() -> Iterator[Row]:
+    with threads(1):
+        yield scoring()
+        yield from many_classes(10, channels=20)
+        yield from many_classes(30, channels=40)
+    with threads(2):
+        yield applying()
+
+
+def against(work: str, seconds: dict[str, float], times: int, note: str) -> Row:
+    """Return a row whose target is to be `times` as fast as the fastest peer."""
+    ours, peers = seconds["cytorule"], {name: time for name, time in seconds.items() if name != "cytorule"}
+    return Row(work, ours, peers, target=f"{times}×", met=min(peers.values()) >= times * ours, note=note)
+
+
+def scoring() -> Row:
+    """Each library is given the events in the layout that it scores fastest."""
+    (X, y), (new, truth) = cells(30_000), cells(1_000_000, seed=1)
+    singles, columns = new.astype(np.float32), np.asfortranarray(new, np.float32)
+    rule = CellClassifier("flexible").fit(X, y).rule_
+    catboost, xgboost = boosters.catboost().fit(X, y), boosters.xgboost().fit(X, y)
+    scorers = {
+        "cytorule": lambda: rule.score(new),
+        "CatBoost": lambda: catboost.predict(columns, prediction_type="RawFormulaVal", thread_count=1),
+        "XGBoost": lambda: xgboost.predict(singles, output_margin=True),
+    }
+    yields = [roc_curve(score(), truth == 1).true_positive_at(0.01) for score in scorers.values()]
+    seconds = {name: best(score, seconds=2, warm=False) for name, score in scorers.items()}
+    note = "yields at 1% leak of {:.3f}, {:.3f} and {:.3f}".format(*yields)
+    return against("Scoring with the default cell rule, 1,000,000 × 12", seconds, 2, note)
+
+
+def populations(count: int, classes: int, channels: int) -> tuple[np.ndarray, np.ndarray]:
+    """Heavy-tailed populations of unequal size, each of which differs from an earlier one in two channels."""
+    rng = np.random.default_rng(0)
+    shares = rng.dirichlet(np.ones(classes)) + 0.002
+    means, spreads = np.zeros((classes, channels)), rng.uniform(0.6, 1.2, (classes, channels))
+    for label in range(1, classes):
+        means[label] = means[rng.integers(label)]
+        means[label, rng.choice(channels, 2, replace=False)] += rng.choice([-3, 3], 2)
+    y = rng.choice(classes, count, p=shares / shares.sum())
+    return means[y] + spreads[y] * rng.standard_t(6, (count, channels)), y
+
+
+def many_classes(classes: int, channels: int, count: int = 50_000) -> Iterator[Row]:
+    values, labels = populations(2 * count, classes, channels)
+    X, y, new, truth = values[:count], labels[:count], values[count:], labels[count:]
+    columns, log_priors = np.asfortranarray(new, np.float32), np.log(np.bincount(y))
+    catboost, lightgbm = boosters.catboost(), boosters.lightgbm()
+    ours = fit_flexible(X, y, np.arange(classes), seed=0)
+    fits = {
+        "cytorule": lambda: fit_flexible(X, y, np.arange(classes), seed=0),
+        "CatBoost": lambda: catboost.fit(X, y),
+        "LightGBM": lambda: lightgbm.fit(X, y),
+    }
+    scorers = {
+        "cytorule": lambda: ours(new) + log_priors,
+        "CatBoost": lambda: catboost.predict(columns, prediction_type="RawFormulaVal", thread_count=1),
+        "LightGBM": lambda: lightgbm.predict(new, raw_score=True),
+    }
+    fitting = {name: best(fit, warm=False) for name, fit in fits.items()}
+    agreement = [f1_score(truth, score().argmax(axis=1), average="macro") for score in scorers.values()]
+    seconds = {name: best(score, warm=False) for name, score in scorers.items()}
+    size = f"{classes} classes, {count:,} × {channels}"
+    note = "macro F1 of {:.3f}, {:.3f} and {:.3f}".format(*agreement)
+    yield against(f"Fitting the flexible classifier, {size}", fitting, 2, note)
+    yield against(f"Scoring with it, {size}", seconds, 3, "")
+
+
+def applying() -> Row:
+    with TemporaryDirectory() as name:
+        folder = Path(name)
+        tubes = cells_apply.pure_tubes(folder)
+        transform = f"arcsinh:{cells_apply.COFACTOR}"
+        model = cytorule.cells.fit(classes=tubes, keep="good", method="flexible", transform=transform).model
+        cytorule.save(model, folder / "model.json")
+        good, bad = (model.preprocessing.apply(cytorule.read(tube)) for tube in tubes.values())
+        wanted = np.repeat([1, 0], [len(good), len(bad)])
+        boosters.catboost().fit(np.vstack([good, bad]), wanted).save_model(folder / "catboost.cbm")
+
+        file = cells_apply.simulate(folder / "large.fcs", 20_000_000, 0.05)
+        cells_apply.command(folder, tubes["good"])  # compiles, if need be
+        script, copy = Path(__file__).parent / "peers" / "catboost_apply.py", folder / "copy.fcs"
+        peer = process(sys.executable, script, folder / "catboost.cbm", cells_apply.COFACTOR, file, copy)
+        copy.unlink()
+        ours = min((cells_apply.command(folder, file) for _ in range(2)), key=lambda done: done.seconds)
+    assert abs(json.loads(ours.output)["files"][0]["kept"] / int(peer.output) - 1) < 0.02
+    return Row(
+        "`cells apply`, default rule, 20,000,000 × 12, two threads, whole process",
+        ours.seconds,
+        {"FlowIO + CatBoost": peer.seconds},
+        target="4×, under 500 MB",
+        met=peer.seconds >= 4 * ours.seconds and ours.megabytes < 500,
+        note=f"{ours.megabytes:.0f} MB against {peer.megabytes:,.0f} MB",
+    )
