@@ -27,3 +27,13 @@ def test_flexible_is_as_good_in_any_units_and_beside_a_constant_channel():
     options = {"superclasses": np.arange(2), "saturated": np.zeros(2000, bool)}
     scores = fit_classifier("flexible", values[:2000], labels[:2000], **options).scores
     assert np.mean(scores(values[2000:]).argmax(axis=1) == labels[2000:]) > 0.97
+
+
+def test_flexible_follows_gates_drawn_on_a_few_of_many_channels():
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(12_000, 30)) @ (np.eye(30) + 0.1)
+    labels = (values[:, :4] > 0.3) @ 2 ** np.arange(4)
+    options = {"superclasses": np.arange(16), "saturated": np.zeros(6000, bool)}
+    scores = fit_classifier("flexible", values[:6000], labels[:6000], **options).scores
+    calls = (scores(values[6000:]) + np.log(np.bincount(labels[:6000]))).argmax(axis=1)
+    assert np.mean(calls == labels[6000:]) > 0.97

@@ -14,7 +14,7 @@ def summed(trees, X):
 
 def train(X, labels, weights=None, rounds=60, seed=0):
     weights = np.ones(len(X)) if weights is None else weights
-    return boosting.train(X, labels, weights, rounds, np.random.default_rng(seed))
+    return boosting.train(X, labels, weights, rounds, np.random.default_rng(seed), favoured=X.shape[1] // 2)
 
 
 @pytest.mark.parametrize("classes", [2, 4])

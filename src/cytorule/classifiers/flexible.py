@@ -56,7 +56,8 @@ def fit_flexible(values: Floats, labels: Ints, superclasses: Ints, seed: int) ->
     directions = np.hstack([subsample.whitening(ridge=0.001), discriminants])
     features = np.hstack([subsample.values, subsample.values @ directions])
     rounds = min(LEAST_TREES + TREES_PER_CLASS * len(superclasses), MOST_TREES)
-    trees = boosting.train(features, subsample.labels, weights, rounds, rng)
+    # Classes are often gates that someone drew on the channels themselves, so those are always tried.
+    trees = boosting.train(features, subsample.labels, weights, rounds, rng, favoured=len(centre))
 
     return Flexible(
         centre=centre,

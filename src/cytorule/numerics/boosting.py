@@ -6,6 +6,7 @@ chosen to tell one class from the rest, and its leaves then correct the scores o
 questions therefore costs no more for thirty classes than for two.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,7 +24,7 @@ BINS = 128  # of each feature; a question asks whether the value is above the to
 LEARNING_RATE = 0.2
 PENALTY = 0.05  # the L2 penalty on a leaf's values, for weights that average 1
 LARGEST_STEP = 6.0  # in log odds. Newton's step is far too long in a leaf whose events are confidently wrong.
-FEATURE_SHARE = 0.25  # of the features, drawn anew for each question, so that the trees differ
+FEATURE_SHARE = 0.25  # of those not favoured, drawn anew for each question, so that the trees differ
 SEARCH_EVENTS = 4000  # about the most events on which a tree's questions are chosen
 
 
@@ -36,8 +37,13 @@ class SymmetricTrees:
     leaves: Floats  # trees by leaves by classes
 
 
-def train(X: Floats, labels: Ints, weights: Floats, rounds: int, rng: np.random.Generator) -> SymmetricTrees:
-    """Return `rounds` trees whose sum is each class's log likelihood, up to a constant for each event."""
+def train(
+    X: Floats, labels: Ints, weights: Floats, rounds: int, rng: np.random.Generator, *, favoured: int
+) -> SymmetricTrees:
+    """Return `rounds` trees whose sum is each class's log likelihood, up to a constant for each event.
+
+    The first `favoured` features are tried for every question, and of the others a random share.
+    """
     priors = np.bincount(labels, weights) / weights.sum()
     classes = len(priors)
     borders = _borders(X, labels, rng)
@@ -46,14 +52,15 @@ def train(X: Floats, labels: Ints, weights: Floats, rounds: int, rng: np.random.
     features, cuts = np.zeros((2, rounds, DEPTH), np.int64)
     leaves = np.zeros((rounds, 2**DEPTH, classes))
     turns, events = np.zeros(classes), np.arange(len(X))
-    choices = max(2, round(FEATURE_SHARE * len(bins)))
+    choices = favoured + math.ceil(FEATURE_SHARE * (len(bins) - favoured))
     for tree in range(rounds):
         # The classes take turns in proportion to the error that is left in each.
         errors = np.bincount(labels, weights * (1 - posteriors[events, labels]))
         target = np.argmax(errors / (turns + 0.5))
         turns[target] += 1
         rows, slopes, curvatures = _draw_events(posteriors[:, target], labels == target, weights, rng)
-        candidates = rng.random((DEPTH, len(bins))).argsort(axis=1)[:, :choices].copy()
+        order = rng.random((DEPTH, len(bins))) * (np.arange(len(bins)) >= favoured)
+        candidates = order.argsort(axis=1, kind="stable")[:, :choices].copy()
         _choose_questions(bins.take(rows, axis=1), slopes, curvatures, candidates, features[tree], cuts[tree])
         reached = np.zeros(len(X), np.uint8)
         for level in range(DEPTH):

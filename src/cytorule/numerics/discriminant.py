@@ -6,9 +6,10 @@ Both need only each group's count, mean and scatter, which take one pass and add
 from dataclasses import dataclass
 from functools import reduce
 from operator import add
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from cytorule import parallel
 from cytorule.arrays import Floats, Ints, Mask, Values
@@ -73,7 +74,7 @@ class Quadratic:
     constants: Floats
 
 
-def labelled_rows(X: ArrayLike, y: ArrayLike, dtype: DTypeLike = np.float64) -> tuple[Values, Ints]:
+def labelled_rows(X: ArrayLike, y: ArrayLike, dtype: DTypeLike = np.float64) -> tuple[NDArray[Any], Ints]:
     """Return events and their classes as the kernels take them."""
     values, labels = np.ascontiguousarray(X, dtype=dtype), np.ascontiguousarray(y, dtype=np.int64)
     if values.ndim != 2 or labels.shape != values.shape[:1]:
