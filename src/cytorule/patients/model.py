@@ -11,7 +11,15 @@ from cytorule.findings import Finding
 from cytorule.gating import Population
 from cytorule.patients.decision import Decision
 from cytorule.patients.gaps import Gaps
-from cytorule.patients.measurements.features import KINDS, Feature, rare_features, tube_features, tube_title
+from cytorule.patients.measurements.features import (
+    KINDS,
+    SHARE_KINDS,
+    Feature,
+    rare_features,
+    tube_features,
+    tube_title,
+)
+from cytorule.patients.measurements.shares.atlas import Atlas
 from cytorule.patients.measurements.sketches import Landmarks
 from cytorule.patients.rules import Rule
 from cytorule.preprocessing.pipeline import Preprocessing
@@ -33,6 +41,8 @@ class Tube(Struct, frozen=True):
         What a healthy file looks like. None until the training files have been screened.
     controls
         Where each control subject's cells lie, for the rare features.
+    atlas
+        The gates and clusters whose shares are features. None until it has been learnt, or if none is wanted.
     """
 
     name: str
@@ -40,11 +50,14 @@ class Tube(Struct, frozen=True):
     parent: Population | None = None
     limits: Limits | None = None
     controls: tuple[Landmarks, ...] = ()
+    atlas: Atlas | None = None
 
     def __post_init__(self) -> None:
         widths = [len(landmarks.spread) for landmarks in self.controls]
         if self.limits:
             widths.append(len(self.limits.floor))
+        if self.atlas:
+            widths.append(self.atlas.channels)
         if any(width != len(self.markers) for width in widths):
             raise ValueError(f"tube '{self.name}' does not describe the same channels throughout")
 
@@ -154,7 +167,11 @@ def required_features(rule: Rule) -> list[int]:
 
 def panel_features(tubes: tuple[Tube, ...], kinds: tuple[str, ...]) -> list[Feature]:
     """Return the features of a panel in order: each file's own, tube by tube, and then the rare ones."""
-    features = [feature for tube in tubes for feature in tube_features(tube.name, tube.markers, kinds)]
+    features = []
+    for tube in tubes:
+        features += tube_features(tube.name, tube.markers, kinds)
+        if tube.atlas and set(kinds) & set(SHARE_KINDS):
+            features += tube.atlas.features(tube.name, tube.markers)
     if "rare" in kinds:
         features += [feature for tube in tubes for feature in rare_features(tube.name, tube.markers)]
     return features

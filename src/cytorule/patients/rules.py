@@ -7,7 +7,7 @@ classes only the positive one is scored, and the other's score is its negative.
 import numpy as np
 from msgspec import Struct
 
-from cytorule.arrays import Floats, Ints, check_shape
+from cytorule.arrays import Floats, Ints, check_shape, require
 
 NORMAL_RANGE = 2.0  # in SDs of the controls, as in a laboratory's reference range
 TERMS = 5  # that `terms` makes of each feature
@@ -73,7 +73,38 @@ class ReferencedRule(Struct, frozen=True, tag="referenced"):
         return np.einsum("stf,ctf->scf", terms(z_scores, residuals, len(self.used)), self.weights)
 
 
-Rule = LassoRule | ReferencedRule
+class SharesRule(Struct, frozen=True, tag="shares"):
+    """A `ReferencedRule` on the markers' statistics, plus a weighted sum of the shares' x − centre."""
+
+    statistics: Ints  # the indices of the features that `referenced` reads
+    referenced: ReferencedRule
+    centre: Floats
+    weights: Floats  # scored classes by features; 0 for a statistic
+
+    def __post_init__(self) -> None:
+        check_shape("statistics", self.statistics, len(self.referenced.centre))
+        check_shape("centre", self.centre, -1)
+        check_shape("weights", self.weights, len(self.intercepts), len(self.centre))
+        in_order = (np.diff(self.statistics, prepend=-1, append=len(self.centre)) > 0).all()
+        require(in_order, "the statistics must be features, in order")
+
+    @property
+    def intercepts(self) -> Floats:
+        return self.referenced.intercepts
+
+    @property
+    def used(self) -> Ints:
+        """The indices of the features that a score depends on."""
+        return np.union1d(self.statistics[self.referenced.used], np.flatnonzero(self.weights.any(axis=0)))
+
+    def contributions(self, values: Floats) -> Floats:
+        """Return each feature's part of each score, as samples by scored classes by features."""
+        parts = (values - self.centre)[:, None, :] * self.weights
+        parts[:, :, self.statistics] = self.referenced.contributions(values[:, self.statistics])
+        return parts
+
+
+Rule = LassoRule | ReferencedRule | SharesRule
 
 
 def terms(z_scores: Floats, residuals: Floats, features_used: int) -> Floats:

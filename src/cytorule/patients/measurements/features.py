@@ -8,7 +8,8 @@ from msgspec import Struct
 
 from cytorule.data.names import label_key
 
-KINDS = ("mean", "sd", "quantiles", "correlations", "rare")
+KINDS = ("mean", "sd", "quantiles", "correlations", "rare", "gates", "clusters")
+SHARE_KINDS = ("gates", "clusters")  # the shares of cells in a tube's atlas; see shares/
 PAPER_KINDS = ("mean", "sd")  # those of Hassan et al. (2015)
 QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
 RARE_SHARES = (0.001, 0.003, 0.01, 0.03, 0.1)  # of a tube's events; see sketches.py

@@ -1,5 +1,6 @@
 """Read a sheet's files one by one, and keep only a summary of each."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -12,6 +13,8 @@ from cytorule.data.sample import Sample
 from cytorule.errors import CytoruleError, refuse_all
 from cytorule.findings import Finding
 from cytorule.io.events import read
+from cytorule.patients.measurements.features import SHARE_KINDS
+from cytorule.patients.measurements.shares.pool import POOLED_CELLS
 from cytorule.patients.measurements.summaries import Summary, summarise
 from cytorule.patients.model import Tube
 from cytorule.qc.instrument_settings import compare_settings
@@ -53,19 +56,23 @@ def read_files(
     """
     sources = {key: headers.get(path, path) for key, path in cohort.files.items()}
     items = [(sources.get((sample, tube.name)), tube) for sample in cohort.roster.samples for tube in tubes]
-    task = partial(_read_file, kinds=kinds, health=health)
+    learns_atlas = bool(set(kinds) & set(SHARE_KINDS)) and tubes[0].atlas is None
+    cells = math.ceil(POOLED_CELLS / len(cohort.roster.samples)) if learns_atlas else 0
+    task = partial(_read_file, kinds=kinds, health=health, cells=cells)
     readings = parallel.run(task, items, client=client, label="Reading files")
     return [readings[start : start + len(tubes)] for start in range(0, len(readings), len(tubes))]
 
 
-def _read_file(item: tuple[Sample | Path | None, Tube], kinds: tuple[str, ...], health: bool) -> Reading:
+def _read_file(
+    item: tuple[Sample | Path | None, Tube], kinds: tuple[str, ...], health: bool, cells: int
+) -> Reading:
     source, tube = item
     if source is None:
         refusal = Finding("missing_tube", "error", "the sheet lists no file for this tube")
         return Reading(Summary(events=0), refusal)
     try:
         sample = read(source, dataset=tube.preprocessing.dataset)
-        summary = summarise(sample, tube, kinds, health=health)
+        summary = summarise(sample, tube, kinds, health=health, cells=cells)
     except (CytoruleError, OSError) as error:
         return Reading(Summary(events=0), refusal_of(source, error))
     changes = compare_settings(tube.preprocessing, sample)

@@ -1,14 +1,16 @@
 """Reduce one file to its features in a single pass over blocks of events."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from cytorule.arrays import Floats, Values
+from cytorule.arrays import Floats, Mask, Values
 from cytorule.data.sample import Sample
 from cytorule.io.models.document import MAX_NUMBER
 from cytorule.numerics import discriminant
 from cytorule.patients.measurements.features import PAPER_KINDS, QUANTILES
+from cytorule.patients.measurements.shares.pool import draw_cells
 from cytorule.patients.measurements.sketches import Sketch, sketch
 from cytorule.patients.model import Tube
 from cytorule.preprocessing.pipeline import Binding
@@ -25,10 +27,11 @@ class Summary:
 
     events: int  # in the parent gate, with finite values
     not_finite: int = 0  # events that were left out for a missing or infinite value
-    values: Floats = field(default_factory=lambda: np.empty(0))  # in the order of `tube_features`
+    values: Floats = field(default_factory=lambda: np.empty(0))  # the tube's part of `panel_features`
     spread: Floats = field(default_factory=lambda: np.empty(0))  # each channel's SD
     health: Health | None = None
     sketch: Sketch | None = None
+    cells: Floats = field(default_factory=lambda: np.empty((0, 0)))  # a fair draw of the scaled events
 
 
 class EvenSample:
@@ -88,18 +91,21 @@ class _Moments:
         return self._origin + shift, np.sqrt(scatter / (self.count - 1))
 
 
-def summarise(sample: Sample, tube: Tube, kinds: tuple[str, ...], *, health: bool = True) -> Summary:
-    """Return the features of `kinds`, on compensated and scaled values. Means and SDs use every event."""
+def summarise(
+    sample: Sample, tube: Tube, kinds: tuple[str, ...], *, health: bool = True, cells: int = 0
+) -> Summary:
+    """Return the features of `kinds`, on compensated and scaled values, and a draw of up to `cells` events.
+
+    Means, SDs and shares use every event. There are shares only once the tube has its atlas.
+    """
     binding = tube.preprocessing.bind(sample)
-    in_parent = tube.parent.bind(sample) if tube.parent else None
     needs_events = any(kind not in PAPER_KINDS for kind in kinds)
     moments = _Moments(binding)
     for_features, for_health = EvenSample(KEPT_EVENTS), EvenSample(CHECKED_EVENTS)
     not_finite = 0
-    for block in sample.blocks():
-        raw = block[in_parent(block)] if in_parent else block
+    for raw in _gated_blocks(sample, tube):
         if not moments.add(raw):
-            finite = (np.abs(binding.scaled(raw)) < MAX_NUMBER).all(axis=1)
+            finite = _is_finite(binding.scaled(raw))
             not_finite += len(raw) - int(finite.sum())
             raw = raw[finite]
             moments.add(raw)
@@ -116,14 +122,48 @@ def summarise(sample: Sample, tube: Tube, kinds: tuple[str, ...], *, health: boo
     if health:
         raw = for_health.rows()
         channel_health = Health.of(raw[:, binding.columns], binding.scaled(raw))
+    values = _feature_values(kinds, mean, sd, events)
+    if tube.atlas:
+        values = np.append(values, tube.atlas.logits(count_shares(sample, tube)))
     return Summary(
         events=moments.count,
         not_finite=not_finite,
-        values=_feature_values(kinds, mean, sd, events),
+        values=values,
         spread=sd,
         health=channel_health,
         sketch=sketch(events, sd) if "rare" in kinds else None,
+        cells=draw_cells(events, sd, cells),
     )
+
+
+def count_shares(sample: Sample, tube: Tube) -> Floats:
+    """Return the share of a file's usable events in each gate and cluster of the tube's atlas."""
+    assert tube.atlas is not None
+    counts, total = [], 0
+    for events in scaled_blocks(sample, tube):
+        counts.append(tube.atlas.count(events))
+        total += len(events)
+    return np.asarray(np.sum(counts, axis=0) / total)
+
+
+def scaled_blocks(sample: Sample, tube: Tube) -> Iterator[Floats]:
+    """Yield a file's usable events, compensated and scaled: those in the parent gate that are finite."""
+    binding = tube.preprocessing.bind(sample)
+    for raw in _gated_blocks(sample, tube):
+        events = binding.scaled(raw)
+        with np.errstate(over="ignore", invalid="ignore"):
+            all_finite = np.vdot(events, events) < MAX_NUMBER**2  # far quicker than a test of each event
+        yield events if all_finite else events[_is_finite(events)]
+
+
+def _gated_blocks(sample: Sample, tube: Tube) -> Iterator[Values]:
+    in_parent = tube.parent.bind(sample) if tube.parent else None
+    for block in sample.blocks():
+        yield block[in_parent(block)] if in_parent else block
+
+
+def _is_finite(events: Floats) -> Mask:
+    return np.asarray((np.abs(events) < MAX_NUMBER).all(axis=1))
 
 
 def _feature_values(kinds: tuple[str, ...], mean: Floats, sd: Floats, events: Floats) -> Floats:

@@ -10,11 +10,12 @@ from cytorule.errors import unknown
 from cytorule.patients import rules
 from cytorule.patients.decision import Decision
 from cytorule.patients.labels import Labels
-from cytorule.patients.measurements.features import Feature
+from cytorule.patients.measurements.features import SHARE_KINDS, Feature
 from cytorule.patients.methods.aim import Aim
 from cytorule.patients.methods.calibration import fit_decision
 from cytorule.patients.methods.lasso import Lasso
 from cytorule.patients.methods.referenced import fit_referenced
+from cytorule.patients.methods.shares import fit_with_shares
 from cytorule.patients.rules import Rule
 
 METHODS = ("auto", "lasso")
@@ -40,6 +41,10 @@ class Method:
         """
         if self.name == "lasso":
             return self.lasso.fit_rule(values, labels, seed)
+        is_share = np.zeros(values.shape[1], dtype=bool)
+        is_share[: len(features)] = [feature.kind in SHARE_KINDS for feature in features]
+        if is_share.any():
+            return fit_with_shares(values, labels, is_share)
         return fit_referenced(values, labels)
 
     def fit(

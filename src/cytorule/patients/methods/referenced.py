@@ -7,17 +7,16 @@ noise than it removes.
 """
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve, cholesky, solve_triangular
+from scipy.linalg import cholesky, solve_triangular
 
 from cytorule.arrays import Floats, Mask
 from cytorule.patients.labels import Labels
+from cytorule.patients.methods.ridge import balanced_ridge
 from cytorule.patients.rules import TERMS, ReferencedRule, terms
 
-# The ridge penalty. The prior variances of each kind of term add up to about 1, however many features
-# there are, so one value serves every panel.
-RIDGE = 0.6
 # Added to the diagonal of the controls' correlation matrix, which cannot otherwise be inverted when there are
 # more features than controls.
 SHRINKAGE = 0.3
@@ -56,31 +55,57 @@ def control_class(values: Floats, labels: Labels) -> int:
 
 def fit_referenced(values: Floats, labels: Labels) -> ReferencedRule:
     """Return a rule that sets each scored class against the rest, with both sides weighted equally."""
-    samples, features = values.shape
-    is_control = labels.class_of == control_class(values, labels)
-    centre, gain = _centre_and_gain(values, is_control)
-    z_scores = (values - centre) * gain
-    residuals = fit_residuals(z_scores, is_control)
-    z_scores[is_control] = as_if_left_out(z_scores[is_control])
-    features_used = max(1, len(np.flatnonzero(gain)))
-    all_terms = terms(z_scores, residuals.values, features_used)
-
-    # Each feature's terms get their own weights, except for the overall distance, which is one column.
-    overall_distance = all_terms[:, -1].sum(axis=1, keepdims=True)
-    design = np.hstack([all_terms[:, :-1].reshape(samples, -1), overall_distance])
+    referenced = Referenced.of(values, labels)
     targets = labels.targets()
-    weights, intercepts = np.zeros((len(targets), TERMS, features)), np.zeros(len(targets))
+    weights, intercepts = np.zeros((len(targets), referenced.design.shape[1])), np.zeros(len(targets))
     for row, target in enumerate(targets):
-        if target.all() or not target.any():  # a fold can lack a class, whose score then stays 0
-            continue
-        prior_variances = np.full(design.shape[1], 1 / features_used)
-        prior_variances[:features] += _relevance(all_terms[:, 0], target)  # the z-scores' own term
-        prior_variances[-1] = 1
-        fitted, intercepts[row] = balanced_ridge(design, target, np.sqrt(prior_variances))
-        weights[row, :-1] = fitted[:-1].reshape(TERMS - 1, features)
-        weights[row, -1] = fitted[-1]
-    basis = residuals.basis.round(8)  # it makes up most of the model file, and lies within ±1
-    return ReferencedRule(centre, gain, basis, residuals.gain, weights, intercepts)
+        if target.any() and not target.all():  # a fold can lack a class, whose score then stays 0
+            variances = referenced.prior_variances(target)
+            weights[row], intercepts[row] = balanced_ridge(referenced.design, target, variances)
+    return referenced.rule(weights, intercepts)
+
+
+@dataclass(frozen=True, eq=False)
+class Referenced:
+    """The training samples as measured against the controls.
+
+    `design` has a column for each term of each feature, except for the overall distance, which is the last.
+    """
+
+    centre: Floats
+    gain: Floats
+    residuals: "Residuals"
+    design: Floats
+
+    @classmethod
+    def of(cls, values: Floats, labels: Labels) -> Self:
+        is_control = labels.class_of == control_class(values, labels)
+        centre, gain = _centre_and_gain(values, is_control)
+        z_scores = (values - centre) * gain
+        residuals = fit_residuals(z_scores, is_control)
+        z_scores[is_control] = as_if_left_out(z_scores[is_control])
+        all_terms = terms(z_scores, residuals.values, np.count_nonzero(gain))
+        overall_distance = all_terms[:, -1].sum(axis=1, keepdims=True)
+        design = np.hstack([all_terms[:, :-1].reshape(len(values), -1), overall_distance])
+        return cls(centre, gain, residuals, design)
+
+    def prior_variances(self, target: Mask) -> Floats:
+        """Return a variance for each column. A z-score's grows with its `strengths`, as a soft form of selection."""
+        features = len(self.centre)
+        variances = np.full(self.design.shape[1], 1 / max(1, np.count_nonzero(self.gain)))
+        z_terms = self.design[:, :features]
+        strength = strengths(z_terms - z_terms.mean(axis=0), target)
+        variances[:features] += strength / (strength.sum() + _TINY)
+        variances[-1] = 1
+        return variances
+
+    def rule(self, weights: Floats, intercepts: Floats) -> ReferencedRule:
+        """Return the rule with these weights, which are scored classes by the columns of `design`."""
+        by_term = np.empty((len(weights), TERMS, len(self.centre)))
+        by_term[:, :-1] = weights[:, :-1].reshape(by_term[:, :-1].shape)
+        by_term[:, -1] = weights[:, -1:]
+        basis = self.residuals.basis.round(8)  # it makes up most of the model file, and lies within ±1
+        return ReferencedRule(self.centre, self.gain, basis, self.residuals.gain, by_term, intercepts)
 
 
 def _borrowing(controls: int) -> float:
@@ -155,30 +180,10 @@ def fit_residuals(z_scores: Floats, is_control: Mask) -> Residuals:
     return Residuals(basis, gain, residuals * gain)
 
 
-def _relevance(values: Floats, target: Mask) -> Floats:
-    """Return shares of 1 that grow with each feature's squared t statistic, as a soft form of selection."""
-    centred, contrast = values - values.mean(axis=0), target - target.mean()
-    r_squared = (contrast @ centred) ** 2 / ((contrast @ contrast) * (centred**2).sum(axis=0) + _TINY)
-    # t² is proportional to R² / (1 − R²). With 1.05 for 1, a perfect separation does not take every share.
-    strength = r_squared / (1.05 - r_squared)
-    return strength / (strength.sum() + _TINY)
-
-
-def balanced_ridge(design: Floats, target: Mask, prior_sd: Floats) -> tuple[Floats, float]:
-    """Return the weights and intercept of a ridge regression of ±1 on the design, with balanced classes."""
-    sample_weights = np.where(target, 0.5 / target.mean(), 0.5 / (1 - target.mean()))
-    middle = sample_weights @ design / len(target)
-    root_weights = np.sqrt(sample_weights)
-    predictors = (design - middle) * prior_sd * root_weights[:, None]
-    response = np.where(target, root_weights, -root_weights)
-    # (A′A + λI)⁻¹A′b equals A′(AA′ + λI)⁻¹b, so solve whichever system is smaller.
-    if predictors.shape[1] > len(predictors):
-        solution = predictors.T @ _solve_penalised(predictors @ predictors.T, response)
-    else:
-        solution = _solve_penalised(predictors.T @ predictors, predictors.T @ response)
-    weights = prior_sd * solution
-    return weights, -float(middle @ weights)
-
-
-def _solve_penalised(gram: Floats, right_side: Floats) -> Floats:
-    return np.asarray(cho_solve(cho_factor(gram + RIDGE * np.eye(len(gram)), check_finite=False), right_side))
+def strengths(centred: Floats, target: Mask) -> Floats:
+    """Return a number for each centred column that grows with its squared t statistic."""
+    contrast = target - target.mean()
+    sums_of_squares = np.einsum("sf,sf->f", centred, centred)
+    r_squared = (contrast @ centred) ** 2 / ((contrast @ contrast) * sums_of_squares + _TINY)
+    # t² is proportional to R² / (1 − R²). With 1.05 for 1, a perfect separation does not outweigh all else.
+    return r_squared / (1.05 - r_squared)

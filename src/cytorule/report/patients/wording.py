@@ -22,6 +22,10 @@ DEFAULT_METHOD = (
     "each feature's z-score and its residual given the other features, both compressed logarithmically, their "
     "excess over 2 SD, and the overall distance, with less shrinkage for z-scores that differ between the classes"
 )
+SHARES_METHOD = (
+    "It was averaged with a ridge regression on all shares of cells, and with one that added the shares most "
+    "associated with the label, each weighted by its posterior probability in the training samples."
+)
 KINDS = {
     "mean": "each channel's mean",
     "sd": "each channel's standard deviation",
@@ -29,6 +33,9 @@ KINDS = {
     "correlations": "the correlations between channels",
     "rare": f"how far the most unusual {percent(RARE_SHARES[0])} to {percent(RARE_SHARES[-1])} of the cells lay "
     "from the cells of training controls",
+    "gates": "the logit of the share of cells in each of many rectangular gates, drawn on the pooled cells without "
+    "their labels",
+    "clusters": "the logit of the share of cells in each k-means cluster of the pooled cells and in its unions",
 }
 
 

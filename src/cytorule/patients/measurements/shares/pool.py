@@ -13,8 +13,8 @@ POOLED_CELLS = 60_000  # for each tube; a subset of 0.2% in half of the samples 
 
 def draw_cells(events: Floats, spread: Floats, count: int) -> Floats:
     """Return up to `count` of a file's scaled events, whose channels have the SDs `spread`."""
-    if len(events) <= count:
-        return events
+    if count == 0 or len(events) <= count:
+        return events[:count].copy()
     return events[np.argpartition(_tickets(events, spread), count)[:count]]
 
 

@@ -1,0 +1,93 @@
+"""The default method for a sample sheet, which adds the shares of cells in gates and clusters to `referenced`.
+
+Shares can speak in two ways. Many may each differ a little, and then all are best shrunk alike. Or one
+population may stand out, and then the few shares that differ most should carry the score, although picking
+them only adds noise in the first case. So the rule is an average of three ridge regressions:
+
+- on the markers' statistics, measured against the controls, as for a feature table;
+- on all shares alike, as far as the training samples show that these tell the classes apart;
+- on the statistics and the strongest shares, as far as some share tells more than the statistics already do.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from cytorule.arrays import Floats, Mask
+from cytorule.patients.labels import Labels
+from cytorule.patients.methods.referenced import Referenced, strengths
+from cytorule.patients.methods.ridge import KernelRidge, gram_of
+from cytorule.patients.rules import SharesRule
+
+# Added to the variance of every share's logit. A gate that is nearly always empty or full would otherwise turn
+# a few stray cells into a large z-score.
+LEAST_VARIANCE = 0.05**2
+# A strong share's prior variance is its `strengths` to this power. Powers of 2 to 4 did alike in simulations,
+# and with 4 all but the strongest shares have so little that they can be left out.
+SHARPNESS = 4
+STRONGEST = 200
+
+
+class _Fitted(NamedTuple):
+    """The weights of one score, on the statistics' terms and on the shares' z-scores."""
+
+    of_terms: Floats
+    of_shares: Floats
+    intercept: float
+
+    def towards(self, other: "_Fitted", share: float) -> "_Fitted":
+        """Return the average of two scores in which `other` has this share."""
+        return _Fitted(*((1 - share) * own + share * others for own, others in zip(self, other, strict=True)))
+
+
+def fit_with_shares(values: Floats, labels: Labels, is_share: Mask) -> SharesRule:
+    """Return a rule that sets each scored class against the rest. `is_share` says which columns are shares."""
+    statistics = np.flatnonzero(~is_share)
+    referenced = Referenced.of(values[:, statistics], labels)
+    centre = values.mean(axis=0)
+    z_scores = values - centre
+    variances = np.einsum("sf,sf->f", z_scores, z_scores) / len(values)
+    gain = is_share / np.sqrt(variances + LEAST_VARIANCE)  # the statistics' columns become 0
+    z_scores *= gain
+    shares = int(is_share.sum())
+    gram_of_all = z_scores @ z_scores.T / shares
+
+    fits = []
+    for target in labels.targets():
+        if target.all() or not target.any():  # a fold can lack a class, whose score then stays 0
+            fits.append(_Fitted(np.zeros(referenced.design.shape[1]), np.zeros(len(gain)), 0.0))
+        else:
+            fits.append(_average(referenced, z_scores, gram_of_all, target, shares))
+    of_terms, of_shares, intercepts = map(np.array, zip(*fits, strict=True))
+    return SharesRule(statistics, referenced.rule(of_terms, intercepts), centre, of_shares * gain)
+
+
+def _average(
+    referenced: Referenced, z_scores: Floats, gram_of_all: Floats, target: Mask, shares: int
+) -> _Fitted:
+    """Return the average of the three regressions, each weighted by the evidence for it."""
+    term_variances = referenced.prior_variances(target)
+    gram_of_terms = gram_of(referenced.design, term_variances)
+
+    def term_weights(ridge: KernelRidge) -> Floats:
+        return term_variances * (ridge.dual @ referenced.design)
+
+    plain = KernelRidge(gram_of_terms, target)
+    fitted = _Fitted(term_weights(plain), np.zeros(z_scores.shape[1]), plain.intercept)
+
+    alike = KernelRidge(gram_of_all, target)
+    of_all = _Fitted(np.zeros(len(term_variances)), alike.dual @ z_scores / shares, alike.intercept)
+    # At most half, since only the statistics can recognise a case that is unlike every earlier one.
+    fitted = fitted.towards(of_all, expit(alike.log_evidence()) / 2)
+
+    strength = strengths(z_scores, target)
+    strongest = np.argsort(-strength, kind="stable")[: min(STRONGEST, shares)]
+    columns, variances = z_scores[:, strongest], strength[strongest] ** SHARPNESS
+    variances /= variances.sum() + 1e-300
+    sharp = KernelRidge(gram_of_terms + gram_of(columns, variances), target)
+    of_strongest = np.zeros(z_scores.shape[1])
+    of_strongest[strongest] = variances * (sharp.dual @ columns)
+    # Before the data are seen, it is an even chance that one share stands out, and any is as likely as another.
+    log_odds = np.logaddexp.reduce(plain.log_evidence_for(columns)) - np.log(shares)
+    return fitted.towards(_Fitted(term_weights(sharp), of_strongest, sharp.intercept), expit(log_odds))
