@@ -10,7 +10,7 @@ from cytorule.cli import options, values
 def add_cohort(
     parser: ArgumentParser,
     metavar: str = "SHEET|TABLE",
-    kinds: str = "mean, sd, quantiles, correlations, rare (default: all, or mean,sd for the lasso)",
+    kinds: str = "mean, sd, quantiles, correlations, rare, gates, clusters (default: all, or mean,sd for the lasso)",
 ) -> None:
     """Add the options that `cohort` turns into keyword arguments."""
     parser.add_argument("source", type=Path, metavar=metavar, help="the samples, with their labels")

@@ -16,7 +16,7 @@ from cytorule.findings import Finding, messages
 from cytorule.io.outputs import csv_bytes, marked
 from cytorule.io.sheets.reader import read_cohort
 from cytorule.patients.measurements.choices import chosen_kinds
-from cytorule.patients.measurements.features import PAPER_KINDS, in_tube
+from cytorule.patients.measurements.features import PAPER_KINDS, SHARE_KINDS, in_tube
 from cytorule.patients.measurements.files import (
     Reading,
     read_files,
@@ -118,6 +118,13 @@ def features(
         raise CytoruleError(
             "The rare features are measured against the controls, so in a table they would give the labels "
             f"away. Give the sheet itself to {command('patients fit')}, which measures them within each fold.",
+            code="invalid_option",
+            parameter="features",
+        )
+    if set(kinds) & set(SHARE_KINDS):
+        raise CytoruleError(
+            "Gates and clusters are learnt from a study's cells, so the columns of two tables would not match. "
+            f"Give the sheet itself to {command('patients fit')}, which saves them in the model.",
             code="invalid_option",
             parameter="features",
         )

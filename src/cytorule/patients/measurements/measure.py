@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,7 +15,7 @@ from cytorule.findings import Finding, messages
 from cytorule.io.sheets.reader import read_cohort
 from cytorule.patients.measurements.choices import Names, chosen_kinds, chosen_tubes
 from cytorule.patients.measurements.feature_tables import table_features
-from cytorule.patients.measurements.features import KINDS, Feature
+from cytorule.patients.measurements.features import KINDS, SHARE_KINDS, Feature
 from cytorule.patients.measurements.files import (
     Reading,
     read_files,
@@ -24,6 +25,7 @@ from cytorule.patients.measurements.files import (
 )
 from cytorule.patients.measurements.screening import Screening, screen, screen_table
 from cytorule.patients.measurements.settings import DEFAULT_READING, ReadingSettings
+from cytorule.patients.measurements.shares.counting import with_shares
 from cytorule.patients.measurements.sketches import TubeSketches
 from cytorule.patients.measurements.tubes import settle_tubes
 from cytorule.patients.model import Tube, panel_features
@@ -71,7 +73,12 @@ class Measurements:
     def names(self) -> tuple[str, ...]:
         return tuple(feature.name for feature in self.features)
 
-    @property
+    @cached_property
+    def statistics(self) -> Floats:
+        """The columns of `values` that are not shares of cells in a gate or cluster."""
+        return self.values[:, [feature.kind not in SHARE_KINDS for feature in self.features]]
+
+    @cached_property
     def all_features(self) -> tuple[Feature, ...]:
         """`features`, followed by the rare ones."""
         return tuple(panel_features(self.tubes, self.kinds)) if self.tubes else self.features
@@ -125,7 +132,9 @@ def measure(
         data = _measure_table(cohort, kinds, settings)
     else:
         data = _measure_files(cohort, kinds, settings, client)
-    roster, notes = with_replicates_joined(data.roster, data.values)
+    roster, notes = with_replicates_joined(
+        data.roster, data.statistics if data.statistics.size else data.values
+    )
     return replace(data, roster=roster, notes=(*notes, *data.notes))
 
 
@@ -152,7 +161,10 @@ def _measure_files(
 
     screening = screen(cohort.roster, settled.tubes, readings)
     kept_rows = _kept_rows(cohort.roster, screening, where=sheet_name(cohort))
-    data = join_tubes(cohort, tuple(screening.tubes), kinds, readings, kept_rows)
+    learnt, readings = with_shares(
+        cohort, screening.tubes, kinds, readings, kept_rows, headers=settled.headers, client=client
+    )
+    data = join_tubes(cohort, learnt, kinds, readings, kept_rows)
     notes = (
         *_left_out(screening),
         *cohort.notes,

@@ -37,7 +37,7 @@ def learn_features(data: Measurements, labels: Labels, training_rows: Ints) -> L
     if not data.sketches:
         return LearntFeatures(data.values, control_rows=np.empty(0, np.int64))
     training_labels = labels.take(training_rows)
-    controls = control_class(data.values[training_rows], training_labels)
+    controls = control_class(data.statistics[training_rows], training_labels)
     control_rows = training_rows[training_labels.class_of == controls]
     # Every fold prefers controls in the same random order, so the folds share most of their distances.
     preference = np.random.default_rng(0).permutation(len(labels))

@@ -59,16 +59,20 @@ class Trainer:
     def train(self, split: Split) -> Fold:
         """Learn everything from the training samples, and score the test samples."""
         values = self.features(split.train).values
-        rule, decision = self.method.fit(values[split.train], self.labels.take(split.train), self.seed)
+        labels = self.labels.take(split.train)
+        rule, decision = self.method.fit(values[split.train], labels, self.seed, self.data.all_features)
         return Fold(split, rule, decision, rules.scores(rule, values[split.test]))
 
     def train_on_all(self) -> Fold:
         """Learn the model that is to be saved. Its fold has no test samples."""
         return self.train(Split(train=np.arange(len(self.labels)), test=np.empty(0, np.int64)))
 
-    def rule(self, values: Floats, training_rows: Ints) -> Rule:
-        """Learn only a rule, from any columns of `features(training_rows)`."""
-        return self.method.fit_rule(values[training_rows], self.labels.take(training_rows), self.seed)
+    def rule(self, values: Floats, training_rows: Ints, columns: Ints | None = None) -> Rule:
+        """Learn only a rule. `values` are those of `features(training_rows)`: all, or just these `columns`."""
+        every = self.data.all_features
+        features = every if columns is None else [every[column] for column in columns.tolist()]
+        labels = self.labels.take(training_rows)
+        return self.method.fit_rule(values[training_rows], labels, self.seed, features)
 
     def scores(self, split: Split) -> Floats:
         """Return the same scores as `train`, without the cost of learning a decision."""

@@ -25,12 +25,12 @@ def with_shares(
     cohort: Cohort,
     tubes: Sequence[Tube],
     kinds: tuple[str, ...],
-    readings: Sequence[Sequence[Reading]],
+    readings: list[list[Reading]],
     rows: Sequence[int],
     *,
     headers: Mapping[Path, Sample],
     client: Any = None,
-) -> tuple[tuple[Tube, ...], Sequence[Sequence[Reading]]]:
+) -> tuple[tuple[Tube, ...], list[list[Reading]]]:
     """Return the tubes with their atlases, and the readings with their shares, if `kinds` asks for any.
 
     Only the samples at `rows` are learnt from and counted. `readings` are all samples by tubes.
