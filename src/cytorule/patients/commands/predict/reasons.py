@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cytorule.arrays import Floats, Ints
-from cytorule.patients.measurements.features import Feature, in_tube
+from cytorule.patients.measurements.features import SHARE_KINDS, Feature, in_tube
 from cytorule.patients.model import PatientModel
 
 MOST_REASONS = 3  # that are given for one call
@@ -58,7 +58,7 @@ def reasons(model: PatientModel, values: Floats, calls: Ints) -> Iterator[tuple[
     """Yield the reasons for each call, given the samples by the model's features and the class called."""
     columns_of: dict[str, list[int]] = {}
     for column, feature in enumerate(model.features):
-        for marker in feature.topics:
+        for marker in feature.topics if feature.kind not in SHARE_KINDS else ():
             columns_of.setdefault(marker, []).append(column)
     # An effect raises one class's score and lowers the other's, so the log odds move by twice the slope times
     # the effect. A correlation's effect is shared between its two markers.
