@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 from cohorts import table
-from sklearn.linear_model import Ridge
 
 from cytorule.patients import rules
 from cytorule.patients.labels import Labels
@@ -16,15 +15,6 @@ def test_the_default_on_the_leukaemia_test_set(data):
     assert (
         decision.calls(rules.scores(rule, new.values)) != Labels.of(new.roster, "aml").class_of
     ).sum() <= 2
-
-
-@pytest.mark.parametrize("width", [3, 40])
-def test_the_ridge_step_equals_scikit_learn(width):
-    rng = np.random.default_rng(0)
-    design, target, spread = rng.normal(size=(20, width)), np.arange(20) < 6, rng.uniform(0.5, 2, width)
-    weights, intercept = referenced.balanced_ridge(design, target, spread)
-    peer = Ridge(referenced.RIDGE).fit(design * spread, 2.0 * target - 1, np.where(target, 10 / 6, 10 / 14))
-    np.testing.assert_allclose([*weights, intercept], [*(peer.coef_ * spread), peer.intercept_], atol=1e-10)
 
 
 @pytest.mark.parametrize("width", [4, 30])

@@ -13,16 +13,17 @@ from cytorule.patients.methods.training import Trainer
 
 
 @pytest.mark.parametrize("method", ["auto", "lasso"])
-def test_held_out_labels_and_cells_take_no_part_in_training(tmp_path, method):
-    sheet = write_study(tmp_path, tubes=("A",))
-    data = measure(sheet, ReadingSettings(transform="arcsinh:150"))
-    labels, rows = Labels.of(data.roster, "aml"), np.arange(8)
-    before = Trainer(Method(method), data, labels).train(Split(rows, np.array([8, 9])))
-    write_fcs(tmp_path / "S10A.fcs", CHANNELS, events(np.random.default_rng(9), blasts=0.9))
+@pytest.mark.parametrize("kinds", [None, "mean,sd,quantiles,correlations,rare"])
+def test_held_out_labels_take_no_part_in_training_and_cells_only_in_the_atlas(tmp_path, method, kinds):
+    sheet, settings = write_study(tmp_path, tubes=("A",)), ReadingSettings(transform="arcsinh:150")
+    data = measure(sheet, settings, features=kinds)
+    labels, split = Labels.of(data.roster, "aml"), Split(np.arange(8), np.array([8, 9]))
+    before = Trainer(Method(method), data, labels).train(split)
+    if kinds:
+        changed = events(np.random.default_rng(9), blasts=0.9)
+        write_fcs(tmp_path / f"{data.roster.samples[10]}A.fcs", CHANNELS, changed)
     flipped = replace(labels, class_of=np.append(labels.class_of[:8], 1 - labels.class_of[8:]))
-    after = Trainer(Method(method), measure(sheet, ReadingSettings(transform="arcsinh:150")), flipped).train(
-        Split(rows, np.array([8, 9]))
-    )
+    after = Trainer(Method(method), measure(sheet, settings, features=kinds), flipped).train(split)
     np.testing.assert_array_equal(before.probabilities, after.probabilities)
 
 

@@ -122,7 +122,7 @@ class _Reducer:
             columns = self._usable_features(kept)
             if len(columns) > 0:  # if no feature would be left, the fold keeps the panel that it has
                 values = all_values[:, columns]
-                rule = self.trainer.rule(values, split.train)
+                rule = self.trainer.rule(values, split.train, columns)
                 fold = replace(reduced.fold, rule=rule, scores=rules.scores(rule, values[split.test]))
                 reduced = self._weighed(fold, kept, values)
             by_size.append(reduced)
