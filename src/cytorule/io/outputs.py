@@ -12,6 +12,7 @@ from typing import Self
 
 from cytorule.errors import CytoruleError
 from cytorule.face import command, option
+from cytorule.io.paths import check_allowed
 from cytorule.wording import as_text
 
 Recogniser = Callable[[Path], bool]  # says whether a file is an earlier result, which may be replaced
@@ -67,6 +68,7 @@ class Outputs:
         if final.name != name or name == "..":
             raise _refusal(f"'{name}' cannot be the name of a file in {self.folder}.", "invalid_file_name")
         if final not in self._drafts:
+            check_allowed(final)
             if final.exists():
                 self._check_replaceable(final, is_ours)
             self._drafts[final] = self._new_draft()

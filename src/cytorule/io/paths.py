@@ -2,6 +2,9 @@
 
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
 from cytorule.errors import CytoruleError
@@ -10,6 +13,7 @@ from cytorule.errors import CytoruleError
 def existing_file(name: str | os.PathLike[str]) -> Path:
     """Return the path of a file that the user named, or refuse."""
     path = name if isinstance(name, Path) else Path(name)
+    check_allowed(path)
     if path.is_dir():
         raise CytoruleError(f"{path} is a folder, not a file.", code="missing_file")
     if not path.is_file():
@@ -22,3 +26,26 @@ def existing_file(name: str | os.PathLike[str]) -> Path:
             code="invalid_file_name",
         )
     return path
+
+
+_only_folder: ContextVar[Path | None] = ContextVar("only_folder", default=None)
+
+
+@contextmanager
+def confined_to(folder: Path) -> Iterator[None]:
+    """Refuse, inside the block, to read or write any user's file that is not under `folder`."""
+    token = _only_folder.set(folder.resolve())
+    try:
+        yield
+    finally:
+        _only_folder.reset(token)
+
+
+def check_allowed(path: Path) -> None:
+    """Refuse a path that leads out of the folder of `confined_to`, whether by a link, by .. or directly."""
+    folder = _only_folder.get()
+    if folder is not None and not path.resolve().is_relative_to(folder):
+        raise CytoruleError(
+            f"{path} lies outside the opened folder, {folder}. Copy it there, or open a folder that holds it.",
+            code="outside_folder",
+        )
