@@ -7,7 +7,8 @@ from msgspec import Struct
 from numpy.typing import ArrayLike
 
 from cytorule.arrays import Floats, Mask, require
-from cytorule.numerics.broken_lines import check_knots, through_knots
+from cytorule.numerics.alignment import kernels
+from cytorule.numerics.broken_lines import check_knots
 
 
 class Correction(Struct, frozen=True):
@@ -48,7 +49,5 @@ class Correction(Struct, frozen=True):
         return type(self)(self.training + fractions * (self.today - self.training), self.training)
 
     def _mapped(self, values: Floats, given: Floats, wanted: Floats) -> Floats:
-        result = np.array(values, dtype=np.float64, order="C")
-        for j in np.flatnonzero(self.moved):
-            result[:, j] = through_knots(result[:, j], given[j], wanted[j])
-        return result
+        require(values.ndim == 2 and values.shape[1] == len(given), f"{len(given)} channels are needed")
+        return kernels.mapped(np.ascontiguousarray(values, dtype=np.float64), given, wanted)[0]

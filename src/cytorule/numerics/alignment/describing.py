@@ -6,7 +6,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from cytorule.arrays import Floats, Ints
-from cytorule.numerics.alignment.description import CHUNK, Description, nearness
+from cytorule.numerics.alignment.description import CHUNK, Description, log_densities, nearness
 from cytorule.numerics.alignment.drifts import SHAPES, Drifts, Scale, possible_drifts
 from cytorule.numerics.alignment.mixture import pulls, share_out, shuffled
 from cytorule.numerics.rounding import to_digits
@@ -117,7 +117,9 @@ def _fit_class(
         whiteners = np.triu(np.linalg.inv(np.linalg.cholesky(matrices)).transpose(0, 2, 1))
         whitened = residuals @ whiteners
         distances = np.einsum("kij,kij->ik", whitened, whitened)
-        members = share_out(distances, whiteners, np.ones(events), sizes / sizes.sum(), rounds=0).members
+        logs = log_densities(distances, whiteners)
+        members = sizes * np.exp(logs - logs.max(axis=1, keepdims=True))
+        members /= members.sum(axis=1, keepdims=True)
         weights = nearness(distances, channels)
     return sizes / sizes.sum(), centre + means * spreads, whiteners / spreads[:, None]
 
@@ -149,11 +151,11 @@ def _negatives(means: Floats, whiteners: Floats, shares: Floats) -> Floats:
 def _measured_on(draft: Description, events: Floats, counts: Floats) -> Description:
     """Return the description with the edge and the resting pulls of the training events."""
     distances = draft.distances(events)
-    shares = share_out(distances, draft.whiteners, counts, draft.shares, rounds=20).shares
+    shares = share_out(draft, distances, counts, draft.shares, rounds=20).shares
     totals, sizes, precisions = np.zeros_like(draft.resting_pulls), np.zeros(len(shares)), draft.precisions
     for start in range(0, len(events), CHUNK):
         rows = slice(start, start + CHUNK)
-        sharing = share_out(distances[rows], draft.whiteners, counts[rows], shares, rounds=0)
+        sharing = share_out(draft, distances[rows], counts[rows], shares, rounds=0)
         totals += pulls(draft, events[rows], sharing, precisions)
         sizes += sharing.members.sum(axis=0)
     # With few events the quantile is simply the largest, and new events often lie beyond it.

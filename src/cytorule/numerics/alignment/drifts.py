@@ -25,7 +25,8 @@ STRETCH = 4  # scaled distances from the negative cells are multiplied by e
 SHAPES = 5
 
 KNOTS = 41  # on five decades, a broken line through this many follows a gain to about 1% of the raw value
-_STEP = 1e-4  # of the distance between knots, for the slope of a scale
+_STEP = 1e-4  # for slopes by finite differences
+_RIDGE = 1e-3
 
 
 class Scale(Protocol):
@@ -51,7 +52,7 @@ class Drifts(Struct, frozen=True):
     @property
     def knots(self) -> Floats:
         """Channels by knots."""
-        return np.ascontiguousarray(np.linspace(self.low, self.high, KNOTS, axis=1))
+        return self.low[:, None] + np.outer(self.high - self.low, np.arange(KNOTS) / (KNOTS - 1))
 
     def at(self, values: Floats) -> tuple[Floats, Floats]:
         """Return the shapes and their slopes at these values, each as events by channels by shapes."""
@@ -62,6 +63,24 @@ class Drifts(Struct, frozen=True):
         speeds = np.einsum("js,jsk->jk", amounts, self.shapes)
         knots = self.knots
         return Correction(kernels.follow(knots, speeds), knots)
+
+    def effects(self, amounts: Floats) -> Floats:
+        """Return what a little more of each amount does to the corrected values, as a mix of the shapes.
+
+        The result is channels by shapes by amounts. With no drift it is the identity. After a large one it is not,
+        since drifts act on each other: an offset matters twice as much once the gain has halved.
+        """
+        knots, speeds = self.knots, np.einsum("js,jsk->jk", amounts, self.shapes)
+        today = kernels.follow(knots, speeds)
+        slopes = np.gradient(today, axis=1) / (knots[:, 1:2] - knots[:, :1])
+        nudged = np.stack(
+            [kernels.follow(knots, speeds + _STEP * self.shapes[:, s]) for s in range(SHAPES)], 1
+        )
+        surplus = (nudged - today[:, None]) / (_STEP * slopes[:, None]) - self.shapes
+        products = self.shapes @ self.shapes.transpose(0, 2, 1)
+        # On some scales two shapes are alike, or one is zero. The ridge then leaves them as they are.
+        ridge = np.eye(SHAPES) * (_RIDGE * products + 1e-12 * products.max(axis=(1, 2), keepdims=True))
+        return np.eye(SHAPES) + np.linalg.solve(products + ridge, self.shapes @ surplus.transpose(0, 2, 1))
 
 
 def possible_drifts(

@@ -54,6 +54,30 @@ def follow(knots: Floats, speeds: Floats) -> Floats:
     return moved
 
 
+@kernel
+def mapped(values: Floats, given: Floats, wanted: Floats) -> tuple[Floats, Floats]:
+    """Return events under each channel's broken line, and for each event the log of the product of the slopes."""
+    result, log_slopes = values.copy(), np.zeros(len(values))
+    slopes, logs = np.empty(given.shape[1] - 1), np.empty(given.shape[1] - 1)
+    for j in range(len(given)):
+        moved = False
+        for k in range(len(slopes)):
+            slopes[k] = (wanted[j, k + 1] - wanted[j, k]) / (given[j, k + 1] - given[j, k])
+            logs[k] = np.log(slopes[k])
+            moved |= given[j, k] != wanted[j, k] or given[j, k + 1] != wanted[j, k + 1]
+        if not moved:
+            continue
+        for i in range(len(values)):
+            piece, pieces = 0, len(slopes)
+            while pieces > 1:  # a binary search without branches, which the processor could not predict
+                half = pieces // 2
+                piece += half * (given[j, piece + half] <= values[i, j])
+                pieces -= half
+            result[i, j] = wanted[j, piece] + slopes[piece] * (values[i, j] - given[j, piece])
+            log_slopes[i] += logs[piece]
+    return result, log_slopes
+
+
 @summing_kernel
 def pulls(
     values: Floats,

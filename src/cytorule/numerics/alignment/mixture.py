@@ -10,6 +10,9 @@ from cytorule.numerics.alignment.description import Description, log_densities, 
 
 # No share falls below this, so that a component which has lost its events can still win them back.
 LEAST_SHARE = 1e-5
+# In each round the shares within a class are pulled this far back to those of training. Distinct kinds of cell keep
+# their events regardless. Components that only tile one long cloud do not, or they could hide a drift along it.
+TIE = 0.5
 
 
 def shuffled(values: Floats, seed: int = 0) -> Ints:
@@ -30,19 +33,22 @@ class Sharing:
     log_likelihoods: Floats  # of each event
 
 
-def share_out(distances: Floats, whiteners: Floats, counts: Floats, shares: Floats, rounds: int) -> Sharing:
+def share_out(
+    description: Description, distances: Floats, counts: Floats, shares: Floats, rounds: int
+) -> Sharing:
     """Improve `shares` by some rounds of EM, for events that each stand for `counts` events."""
-    logs = log_densities(distances, whiteners)
+    logs = log_densities(distances, description.whiteners)
     largest = logs.max(axis=1)
-    densities = np.exp(logs - largest[:, None])
+    # Single precision is enough for a ratio of densities, and far quicker.
+    densities = np.exp((logs - largest[:, None]).clip(-60, None), dtype=np.float32).astype(np.float64)
+    labels = description.labels
     for _ in range(rounds):
-        shares = np.maximum(
-            shares * ((counts / (densities @ shares)) @ densities) / counts.sum(), LEAST_SHARE
-        )
+        free = shares * ((counts / (densities @ shares)) @ densities) / counts.sum()
+        as_in_training = np.bincount(labels, free)[labels] * description.weights
+        shares = np.maximum((1 - TIE) * free + TIE * as_in_training, LEAST_SHARE)
     totals = densities @ shares
-    return Sharing(
-        shares, densities * shares * (counts / totals)[:, None], distances, largest + np.log(totals)
-    )
+    members = densities * shares * (counts / totals)[:, None]
+    return Sharing(shares, members, distances, largest + np.log(totals))
 
 
 def pulls(description: Description, values: Floats, sharing: Sharing, precisions: Floats) -> Floats:

@@ -1,0 +1,130 @@
+"""Climbing to the likeliest drift from a given start, by Fisher scoring with the shares fitted along the way.
+
+Thousands of events fix a population's place far more exactly than it repeats from donor to donor. So each
+component counts only as one witness, whose word is as good as populations are seen to keep their places. That gives
+a rare population a voice beside a large one, and lets the prior hold back a drift that few of them bear out.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cytorule.arrays import Floats
+from cytorule.numerics.alignment import kernels
+from cytorule.numerics.alignment.description import Description, nearness
+from cytorule.numerics.alignment.drifts import OFFSET, SHAPES
+from cytorule.numerics.alignment.mixture import Sharing, pulls, share_out
+
+# Populations are taken to wander by at least this many of their spreads, however well a sample fits.
+LEAST_WANDER = 0.2
+
+# The prior of each amount, in the order of the shapes. Most days bring a small drift or none, and some a large one
+# of a single kind, so it is a Cauchy distribution of the usual size. That alone would allow huge amounts that nearly
+# cancel and only bend the scale to fit one donor, so it is multiplied by a normal distribution of the large size.
+USUAL_AMOUNTS = np.array([0.1, 0.05, 0.05, 0.05, 0.02])
+LARGE_AMOUNTS = np.array([1.0, 0.5, 0.5, 1.0, 0.1])
+OPEN_ROUNDS = 2  # the first rounds go without the Cauchy part, whose peak at zero could trap the search
+
+LARGEST_STEPS = np.array([0.4, 0.4, 0.4, 1.0, 0.2])  # beyond these the curvature is no guide
+STRIDE = 1.5  # EM's steps fall short where components overlap, and any stride under 2 still converges
+SETTLED = 0.005  # the search ends when a step moves the cells by less than this many spreads
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A drift, and the events under it."""
+
+    amounts: Floats  # channels by shapes
+    corrected: Floats
+    sharing: Sharing
+    log_likelihood: float  # per event, as recorded
+
+
+class Search:
+    """The search under one description. Its events each stand for `counts` events of the sample."""
+
+    def __init__(self, description: Description) -> None:
+        self._description = description
+        self._precisions = description.precisions
+        roots = np.linalg.inv(description.whiteners)
+        self._matrices = roots.transpose(0, 2, 1) @ roots
+        # Across a component each shape is a level, a tilt and a remaining bend, found by Gauss-Hermite quadrature.
+        spreads = np.linalg.norm(roots, axis=1)
+        nodes, weights = np.polynomial.hermite_e.hermegauss(7)
+        weights /= weights.sum()
+        steps = nodes[:, None, None] * spreads
+        at_nodes = description.drifts.at(np.concatenate(description.means + steps))
+        heights, slopes = (part.reshape(*steps.shape, SHAPES) for part in at_nodes)
+        self._levels = np.tensordot(weights, heights, 1)
+        self._tilts = np.tensordot(weights * nodes, heights, 1) / spreads[:, :, None]
+        bends = heights - self._levels - self._tilts * steps[..., None]
+        bends *= np.sqrt(np.diagonal(self._precisions, axis1=1, axis2=2))[:, :, None]
+        within = np.concatenate([bends, slopes]) * np.sqrt(np.tile(weights, 2))[:, None, None, None]
+        self._within_channels = within.transpose(1, 2, 3, 0) @ within.transpose(1, 2, 0, 3)
+
+    def fit(self, values: Floats, counts: Floats, amounts: Floats, shares: Floats, rounds: int = 3) -> Fit:
+        """Return the events under this drift, after so many `rounds` of improving the shares."""
+        description = self._description
+        correction = description.drifts.correction(amounts)
+        corrected, log_slopes = kernels.mapped(values, correction.today, correction.training)
+        sharing = share_out(description, description.distances(corrected), counts, shares, rounds)
+        resting = np.einsum("k,kjs,js->", sharing.shares, description.resting_pulls, amounts)
+        log_likelihood = (sharing.log_likelihoods + log_slopes) @ counts / counts.sum() - resting
+        return Fit(amounts, corrected, sharing, float(log_likelihood))
+
+    def climb(self, values: Floats, counts: Floats, amounts: Floats, shares: Floats, rounds: int) -> Fit:
+        """Return the fit that is reached from these amounts and shares in at most so many steps."""
+        fit = self.fit(values, counts, amounts, shares, rounds=1)
+        for number in range(rounds):
+            step, distance = self._step(fit, counts, open_minded=number < OPEN_ROUNDS)
+            fit = self.fit(values, counts, fit.amounts + step, fit.sharing.shares)
+            if number >= OPEN_ROUNDS and distance < SETTLED:
+                break
+        return fit
+
+    def _step(self, fit: Fit, counts: Floats, *, open_minded: bool) -> tuple[Floats, float]:
+        """Return the next change of the amounts, and how many spreads it moves a typical cell in a channel."""
+        description, members = self._description, fit.sharing.members
+        sizes = members.sum(axis=0) + 1e-12
+        near = np.einsum("ik,ik->k", members, nearness(fit.sharing.distances, description.channels))
+        excess = pulls(description, fit.corrected, fit.sharing, self._precisions)
+        excess -= sizes[:, None, None] * description.resting_pulls
+        voices = 1 / (1 + sizes * self._wander(excess, sizes, (1 / counts) @ members) ** 2)
+
+        effects = description.drifts.effects(fit.amounts)
+        slope = np.einsum("js,jsa->ja", np.tensordot(voices, excess, 1), effects)
+        curvature = self._curvature(voices * sizes, voices * near, effects)
+        prior = np.broadcast_to(1 / LARGE_AMOUNTS**2, fit.amounts.shape)
+        if not open_minded:
+            prior = prior + 2 / (USUAL_AMOUNTS**2 + fit.amounts**2)
+        step = np.linalg.solve(curvature + np.diag(prior.ravel()), (slope - prior * fit.amounts).ravel())
+        distance = np.sqrt(abs(step @ curvature @ step) / (voices @ sizes) / description.channels)
+        step = step.reshape(fit.amounts.shape) * (1 if open_minded else STRIDE)
+        return step / np.maximum(1, np.abs(step / LARGEST_STEPS).max(axis=1, keepdims=True)), float(distance)
+
+    def _wander(self, excess: Floats, sizes: Floats, seen: Floats) -> float:
+        """Return how far the components' events lie from their places, in spreads, beyond what chance explains."""
+        forces = excess[:, :, OFFSET] / self._levels[:, :, OFFSET] / sizes[:, None]
+        squares = np.einsum("ki,kij,kj->k", forces, self._matrices, forces) / self._description.channels
+        weights = seen / (1 + seen * LEAST_WANDER**2)
+        beyond_chance = np.average(squares - 1 / np.maximum(seen, 1), weights=weights)
+        return float(np.sqrt(max(beyond_chance, LEAST_WANDER**2)))
+
+    def _curvature(self, sizes: Floats, near: Floats, effects: Floats) -> Floats:
+        """Return the expected curvature of the log likelihood, as a matrix over every channel's amounts.
+
+        `sizes` are the weights of the components, and `near` the same with far events counted for less.
+        """
+        channels = self._description.channels
+        total = np.zeros((channels, SHAPES, channels, SHAPES))
+        for weights, parts, couplings in (
+            (near, self._levels, self._precisions),
+            (sizes, self._tilts, self._precisions * self._matrices),
+        ):
+            parts = parts.transpose(1, 0, 2) @ effects  # channels by components by amounts
+            left = (weights[:, None] * parts).transpose(0, 2, 1)
+            right = couplings.transpose(1, 0, 2)[..., None] * parts.transpose(1, 0, 2)
+            total += (left @ right.reshape(channels, len(sizes), -1)).reshape(total.shape)
+        within = np.tensordot(sizes, self._within_channels, 1)
+        total[range(channels), :, range(channels)] += effects.transpose(0, 2, 1) @ within @ effects
+        return total.reshape(channels * SHAPES, -1)
