@@ -22,7 +22,8 @@ class Spleen:
         self.names = [channel.name for channel in self.sample.channels]
         gates = read_gates(FLOWJO / "gating.wsp")
         self.nk, self.positive, self.parent = (
-            gates.population(name, self.sample).members(self.sample) for name in ("NK cells", "NK1_1+", "Singlets2")
+            gates.population(name, self.sample).members(self.sample)
+            for name in ("NK cells", "NK1_1+", "Singlets2")
         )
 
     def gain(self, factor, *detectors):
@@ -54,7 +55,12 @@ class Spleen:
         }
 
     def model(self, rows, method, seed):
-        options = {"gates": FLOWJO / "gating.wsp", "keep": "NK cells", "parent": "Singlets2", "max_leak": 0.01}
+        options = {
+            "gates": FLOWJO / "gating.wsp",
+            "keep": "NK cells",
+            "parent": "Singlets2",
+            "max_leak": 0.01,
+        }
         return fit(data=self.sample.holding(self.raw[rows]), method=method, seed=seed, **options).model
 
 
@@ -74,9 +80,15 @@ def nk_gate(seeds=3):
             for change, raw in spleen.changes().items():
                 today = spleen.sample.holding(raw[~training])
                 old, new = (kept(each, today) for each in (model, calibrate(model, sample=today).model))
-                rows.append([method, change, old[nk].mean(), new[nk].mean(), old[other].mean(), new[other].mean()])
+                rows.append(
+                    [method, change, old[nk].mean(), new[nk].mean(), old[other].mean(), new[other].mean()]
+                )
     columns = ["method", "change", "yield before", "yield after", "leak before", "leak after"]
-    print((100 * pd.DataFrame(rows, columns=columns).groupby(columns[:2], sort=False).mean()).round(1).to_string())
+    print(
+        (100 * pd.DataFrame(rows, columns=columns).groupby(columns[:2], sort=False).mean())
+        .round(1)
+        .to_string()
+    )
 
 
 def guarantee(runs=200):
@@ -106,11 +118,18 @@ def mixtures():
     for pair, keep in (("high", "Micrococcus luteus"), ("low", "Pseudomonas putida")):
         model = fit(data=pure[pure.pair == pair], label="label", keep=keep).model
         parts = [part for _, part in mixed[mixed.pair == pair].groupby("nominal_pct")]
-        for name, models in (("before", [model] * len(parts)), ("after", [calibrate(model, sample=p).model for p in parts])):
-            files = [apply(each, part).summary()["files"][0] for each, part in zip(models, parts, strict=True)]
+        for name, models in (
+            ("before", [model] * len(parts)),
+            ("after", [calibrate(model, sample=p).model for p in parts]),
+        ):
+            files = [
+                apply(each, part).summary()["files"][0] for each, part in zip(models, parts, strict=True)
+            ]
             estimates = np.array([file["unwanted_share"] for file in files], float)
             counted = np.array([1 - file["kept"] / file["events"] for file in files])
-            errors, plain = (100 * np.abs(each - expected[f"P_{pair}"].to_numpy()) for each in (estimates, counted))
+            errors, plain = (
+                100 * np.abs(each - expected[f"P_{pair}"].to_numpy()) for each in (estimates, counted)
+            )
             print(
                 f"{pair}, {name}: the share not kept is off by {plain.mean():.1f} points (at most {plain.max():.1f}); "
                 f"{np.isfinite(errors).sum()} estimates are off by {np.nanmean(errors):.1f}",

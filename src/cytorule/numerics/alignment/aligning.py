@@ -8,10 +8,11 @@ from cytorule.arrays import Floats, Ints
 from cytorule.numerics.alignment.correction import Correction
 from cytorule.numerics.alignment.description import CHUNK, Description, log_densities
 from cytorule.numerics.alignment.drifts import GAIN, SHAPES
-from cytorule.numerics.alignment.mixture import shuffled
+from cytorule.numerics.alignment.mixture import quick_distances, shuffled
 from cytorule.numerics.alignment.search import Fit, Search
 
 FEWEST_EVENTS = 50  # with fewer, nothing is corrected
+FARTHEST = 100  # times the training range: wilder values are pulled in to this, lest they overflow
 FIRST_EVENTS, FIRST_ROUNDS = 600, 6
 EVENTS_PER_COMPONENT, LAST_ROUNDS = 80, 10  # so many place a component twice as exactly as it is trusted
 # A gain can move the cells so far that they would be taken for other populations. So the search also starts from
@@ -52,7 +53,9 @@ def align(description: Description, values: Floats) -> Alignment:
     values = values[np.isfinite(values).all(axis=1)]
     if len(values) < FEWEST_EVENTS:
         return Alignment(Correction.none(description.channels), description.class_shares, 0.0, 0.0)
-    values, search = values[shuffled(values)], Search(description)
+    low, high = description.drifts.low, description.drifts.high
+    values = values[shuffled(values)].clip(low - FARTHEST * (high - low), high + FARTHEST * (high - low))
+    search = Search(description)
     first = values[:FIRST_EVENTS]
     counts = np.full(len(first), len(values) / len(first))
     still, matched = np.zeros((description.channels, SHAPES)), _matching_gains(description, first)
@@ -98,9 +101,9 @@ def _some_of_each(description: Description, values: Floats, fit: Fit) -> tuple[I
     correction = description.drifts.correction(fit.amounts)
     nearest = np.concatenate(
         [
-            log_densities(description.distances(correction.apply(chunk)), description.whiteners).argmax(
-                axis=1
-            )
+            log_densities(
+                quick_distances(description, correction.apply(chunk)), description.whiteners
+            ).argmax(axis=1)
             for chunk in np.split(values, range(CHUNK, len(values), CHUNK))
         ]
     )

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from cytorule.arrays import Floats, Ints
 from cytorule.numerics.alignment.description import CHUNK, Description, log_densities, nearness
 from cytorule.numerics.alignment.drifts import SHAPES, Drifts, Scale, possible_drifts
-from cytorule.numerics.alignment.mixture import pulls, share_out, shuffled
+from cytorule.numerics.alignment.mixture import pulls, quick_distances, share_out, shuffled
 from cytorule.numerics.rounding import to_digits
 
 # Components are shared among the classes by the square root of their size, since a large class such as "all other
@@ -150,7 +150,7 @@ def _negatives(means: Floats, whiteners: Floats, shares: Floats) -> Floats:
 
 def _measured_on(draft: Description, events: Floats, counts: Floats) -> Description:
     """Return the description with the edge and the resting pulls of the training events."""
-    distances = draft.distances(events)
+    distances = quick_distances(draft, events)
     shares = share_out(draft, distances, counts, draft.shares, rounds=20).shares
     totals, sizes, precisions = np.zeros_like(draft.resting_pulls), np.zeros(len(shares)), draft.precisions
     for start in range(0, len(events), CHUNK):
@@ -159,7 +159,7 @@ def _measured_on(draft: Description, events: Floats, counts: Floats) -> Descript
         totals += pulls(draft, events[rows], sharing, precisions)
         sizes += sharing.members.sum(axis=0)
     # With few events the quantile is simply the largest, and new events often lie beyond it.
-    edge = max(np.quantile(distances.min(axis=1), EDGE_QUANTILE), draft.channels)
+    edge = max(float(np.quantile(distances.min(axis=1), EDGE_QUANTILE)), draft.channels)
     return replace(
         draft, edge=float(np.sqrt(edge)), resting_pulls=to_digits(totals / sizes[:, None, None], SAVED_DIGITS)
     )

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from msgspec import Struct
 
-from cytorule.arrays import Floats, Ints, check_shape, require
+from cytorule.arrays import Floats, Ints, Values, check_shape, require
 from cytorule.numerics import scoring
 from cytorule.numerics.alignment.correction import Correction
 from cytorule.numerics.alignment.drifts import SHAPES, Drifts
@@ -15,16 +15,16 @@ FREEDOM = 6.0
 CHUNK = 2048  # events handled at a time, which bounds the memory for events by components
 
 
-def log_densities(distances: Floats, whiteners: Floats) -> Floats:
+def log_densities(distances: Values, whiteners: Floats) -> Values:
     """Return the Student-t log densities for squared distances, events by components."""
     channels = whiteners.shape[1]
     power = (FREEDOM + channels) / 2
     constant = math.lgamma(power) - math.lgamma(FREEDOM / 2) - channels / 2 * math.log(FREEDOM * math.pi)
     volumes = np.log(np.diagonal(whiteners, axis1=1, axis2=2)).sum(axis=1)
-    return np.asarray(constant + volumes - power * np.log(1 + distances / FREEDOM))
+    return np.asarray((constant + volumes).astype(distances.dtype) - power * np.log(1 + distances / FREEDOM))
 
 
-def nearness(distances: Floats, channels: int) -> Floats:
+def nearness(distances: Values, channels: int) -> Values:
     """Return the weight that a Student-t fit gives to events at these squared distances. It averages 1."""
     return (FREEDOM + channels) / (FREEDOM + distances)
 

@@ -2,21 +2,27 @@
 
 import numpy as np
 
-from cytorule.arrays import Floats
+from cytorule.arrays import Floats, Values
 from cytorule.jit import inner_kernel, kernel, summing_kernel
 
-FLOW_STEPS = 12
+FLOW_STEPS = 8  # with which a fourfold gain is followed to 1%
 NEGLIGIBLE = (
     0.005  # an event with less of its weight in a component is not counted there, which saves most work
 )
 
 
 @inner_kernel
-def _place(value: float, low: float, high: float, knots: int) -> tuple[int, float]:
+def _place(value: float, low: float, density: float, knots: int) -> tuple[int, float]:
     """Return the interval between knots that holds a value, or the nearest, and how far along it the value is."""
-    position = (value - low) / (high - low) * (knots - 1)
+    position = (value - low) * density
     interval = int(min(max(position, 0.0), knots - 2.0))
     return interval, position - interval
+
+
+@inner_kernel
+def _height(heights: Floats, row: int, value: float, low: float, density: float) -> float:
+    interval, along = _place(value, low, density, heights.shape[1])
+    return float(heights[row, interval] + along * (heights[row, interval + 1] - heights[row, interval]))
 
 
 @kernel
@@ -27,7 +33,7 @@ def shapes_at(values: Floats, low: Floats, high: Floats, shapes: Floats) -> tupl
     for j in range(channels):
         density = (knots - 1) / (high[j] - low[j])
         for i in range(len(values)):
-            interval, along = _place(values[i, j], low[j], high[j], knots)
+            interval, along = _place(values[i, j], low[j], density, knots)
             for s in range(kinds):
                 rise = shapes[j, s, interval + 1] - shapes[j, s, interval]
                 heights[i, j, s] = shapes[j, s, interval] + along * rise
@@ -40,17 +46,16 @@ def follow(knots: Floats, speeds: Floats) -> Floats:
     """Return where each knot is after moving for one unit of time at the `speeds`, by the midpoint method."""
     moved = knots.copy()
     channels, count = knots.shape
+    half_way = np.empty(count)
     for j in range(channels):
-        for k in range(count):
-            for _ in range(FLOW_STEPS):
-                point = moved[j, k]
-                for fraction in (0.5, 1.0):
-                    interval, along = _place(point, knots[j, 0], knots[j, -1], count)
-                    speed = speeds[j, interval] + along * (speeds[j, interval + 1] - speeds[j, interval])
-                    point = moved[j, k] + fraction * speed / FLOW_STEPS
-                moved[j, k] = point
-            if k:  # a violent drift could otherwise squeeze two knots into one
-                moved[j, k] = max(moved[j, k], moved[j, k - 1] + 1e-3 * (knots[j, 1] - knots[j, 0]))
+        low, density = knots[j, 0], 1 / (knots[j, 1] - knots[j, 0])
+        for _ in range(FLOW_STEPS):
+            for k in range(count):
+                half_way[k] = moved[j, k] + _height(speeds, j, moved[j, k], low, density) * (0.5 / FLOW_STEPS)
+            for k in range(count):
+                moved[j, k] += _height(speeds, j, half_way[k], low, density) * (1 / FLOW_STEPS)
+        for k in range(1, count):  # a violent drift could otherwise squeeze two knots into one
+            moved[j, k] = max(moved[j, k], moved[j, k - 1] + 1e-3 / density)
     return moved
 
 
@@ -82,7 +87,7 @@ def mapped(values: Floats, given: Floats, wanted: Floats) -> tuple[Floats, Float
 def pulls(
     values: Floats,
     members: Floats,
-    nearness: Floats,
+    nearness: Values,
     means: Floats,
     precisions: Floats,
     heights: Floats,

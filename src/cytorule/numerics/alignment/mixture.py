@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cytorule.arrays import Floats, Ints
+from cytorule.arrays import Floats, Ints, Values
 from cytorule.numerics.alignment import kernels
 from cytorule.numerics.alignment.description import Description, log_densities, nearness
 
@@ -13,6 +13,7 @@ LEAST_SHARE = 1e-5
 # In each round the shares within a class are pulled this far back to those of training. Distinct kinds of cell keep
 # their events regardless. Components that only tile one long cloud do not, or they could hide a drift along it.
 TIE = 0.5
+_TILE = 256  # events whose whitened values fit the processor's cache
 
 
 def shuffled(values: Floats, seed: int = 0) -> Ints:
@@ -29,18 +30,33 @@ class Sharing:
 
     shares: Floats
     members: Floats  # events by components; a row adds up to the number of events that it stands for
-    distances: Floats  # squared, events by components
+    distances: Values  # squared, events by components
     log_likelihoods: Floats  # of each event
 
 
+def quick_distances(description: Description, values: Floats) -> Values:
+    """Return `description.distances(values)` several times as fast, by matrix products in single precision."""
+    centre = description.means.mean(axis=0)
+    components, channels = description.means.shape
+    offsets = np.einsum("ki,kij->kj", centre - description.means, description.whiteners)
+    weights = np.concatenate([description.whiteners.transpose(0, 2, 1), offsets[:, :, None]], axis=2)
+    weights = weights.reshape(components * channels, -1).astype(np.float32)
+    columns = np.ones((channels + 1, len(values)), np.float32)
+    columns[:-1] = (values - centre).T
+    distances = np.empty((components, len(values)), np.float32)
+    for start in range(0, len(values), _TILE):
+        whitened = (weights @ columns[:, start : start + _TILE]).reshape(components, channels, -1)
+        distances[:, start : start + _TILE] = np.einsum("kji,kji->ki", whitened, whitened)
+    return distances.T
+
+
 def share_out(
-    description: Description, distances: Floats, counts: Floats, shares: Floats, rounds: int
+    description: Description, distances: Values, counts: Floats, shares: Floats, rounds: int
 ) -> Sharing:
     """Improve `shares` by some rounds of EM, for events that each stand for `counts` events."""
     logs = log_densities(distances, description.whiteners)
     largest = logs.max(axis=1)
-    # Single precision is enough for a ratio of densities, and far quicker.
-    densities = np.exp((logs - largest[:, None]).clip(-60, None), dtype=np.float32).astype(np.float64)
+    densities = np.exp(np.maximum(logs - largest[:, None], -60)).astype(np.float64)  # e⁻⁶⁰ is as good as 0
     labels = description.labels
     for _ in range(rounds):
         free = shares * ((counts / (densities @ shares)) @ densities) / counts.sum()

@@ -13,7 +13,7 @@ from cytorule.arrays import Floats
 from cytorule.numerics.alignment import kernels
 from cytorule.numerics.alignment.description import Description, nearness
 from cytorule.numerics.alignment.drifts import OFFSET, SHAPES
-from cytorule.numerics.alignment.mixture import Sharing, pulls, share_out
+from cytorule.numerics.alignment.mixture import Sharing, pulls, quick_distances, share_out
 
 # Populations are taken to wander by at least this many of their spreads, however well a sample fits.
 LEAST_WANDER = 0.2
@@ -67,7 +67,7 @@ class Search:
         description = self._description
         correction = description.drifts.correction(amounts)
         corrected, log_slopes = kernels.mapped(values, correction.today, correction.training)
-        sharing = share_out(description, description.distances(corrected), counts, shares, rounds)
+        sharing = share_out(description, quick_distances(description, corrected), counts, shares, rounds)
         resting = np.einsum("k,kjs,js->", sharing.shares, description.resting_pulls, amounts)
         log_likelihood = (sharing.log_likelihoods + log_slopes) @ counts / counts.sum() - resting
         return Fit(amounts, corrected, sharing, float(log_likelihood))
