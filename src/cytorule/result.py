@@ -111,6 +111,10 @@ class Result(ABC):
         """Return the report's figures by name."""
         return _load_reporter().figures(self)
 
+    def report_html(self) -> str:
+        """Return the report as one self-contained HTML page."""
+        return _load_reporter().html(self)
+
     def save_report(self, path: str | os.PathLike[str]) -> None:
         """Write the report as one self-contained HTML file."""
         with Outputs(Path(path).parent, self.command, inputs=self.provenance.inputs) as outputs:
@@ -118,7 +122,7 @@ class Result(ABC):
 
     def _add_report(self, outputs: Outputs, name: str) -> None:
         draft = outputs.draft(name, _report_of(self.command))
-        draft.write_text(_load_reporter().html(self), encoding="utf-8")
+        draft.write_text(self.report_html(), encoding="utf-8")
 
     def _repr_html_(self) -> str:
         return _load_reporter().notebook_html(self)
