@@ -157,10 +157,11 @@ class GateFile:
             if (flowjo_count := gates.flowjo_counts[number]) is not None:
                 our_count = int(self.population(name, sample).members(sample).sum())
                 comparisons.append(Comparison(gates.tree.paths[number], our_count, flowjo_count))
-        warnings = gates.warnings(sample.name) + count_warnings(sample.name, comparisons)
+        selection = gates.select(numbers)
+        warnings = gates.warnings(sample.name, selection.places) + count_warnings(sample.name, comparisons)
 
         # Beyond MOST_CLOCK_DRIFT the gate is never put on the file's own clock, so it does not drift.
-        if gates.clock is not None and gates.select(numbers).population.uses_flowjo_time:
+        if gates.clock is not None and selection.population.uses_flowjo_time:
             drift = gates.clock.drift(Clock.of(sample))
             if LEAST_REPORTED_DRIFT < drift <= MOST_CLOCK_DRIFT:
                 message = (

@@ -1,6 +1,6 @@
 """All of one sample's gates, matched to its channels and ready to run on its events."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from cytorule.arrays import Mask, Values
@@ -8,7 +8,8 @@ from cytorule.data.sample import Sample
 from cytorule.data.spillover import Spillover
 from cytorule.findings import Finding
 from cytorule.gating.geometry.axes import Axis
-from cytorule.gating.population import Gated, Population
+from cytorule.gating.geometry.regions import Boolean
+from cytorule.gating.population import Gate, Gated, Population
 from cytorule.gating.sample_gates import SampleGates
 from cytorule.gating.tree import PopulationTree
 from cytorule.preprocessing.compensation import matrix_for
@@ -25,6 +26,8 @@ class GatedSample:
         Gives the mask of each population of `tree` for a block of raw events.
     plots
         The axes on which the user drew each gate, x and then y. A Boolean gate has none.
+    booleans
+        The populations that combine others, by number. Their operands are numbers in `tree` too.
     flowjo_counts
         The count that FlowJo stored for each population, or None.
     matrix
@@ -36,6 +39,7 @@ class GatedSample:
     tree: PopulationTree
     apply: Callable[[Values], Gated]
     plots: Sequence[tuple[Axis, ...]]
+    booleans: Mapping[int, Boolean]
     flowjo_counts: Sequence[int | None]
     matrix: Spillover | None
     findings: Sequence[Finding]
@@ -48,7 +52,7 @@ class GatedSample:
 def bind(gates: SampleGates, sample: Sample, name: str) -> GatedSample:
     """Return the gates matched to a sample, which messages call `name`, or refuse if it lacks a channel."""
     usable = gates.usable()
-    findings = gates.warnings(name) + _left_out(gates, name)
+    findings = gates.warnings(name, usable) + _left_out(gates, name)
     numbers = {old: new for new, old in enumerate(usable)}
     tree = PopulationTree(
         names=tuple(gates.tree.names[old] for old in usable),
@@ -58,7 +62,7 @@ def bind(gates: SampleGates, sample: Sample, name: str) -> GatedSample:
     matrix = matrix_for(sample, "auto")
     selection = gates.select_all(sample)
     if selection is None:
-        return GatedSample(tree, lambda block: Gated([], 0), [], [], matrix, findings)
+        return GatedSample(tree, lambda block: Gated([], 0), [], {}, [], matrix, findings)
 
     population, places = selection
     apply_in_place_order = population.bind_all(sample)
@@ -71,10 +75,20 @@ def bind(gates: SampleGates, sample: Sample, name: str) -> GatedSample:
         tree,
         apply,
         plots=[_plot(gates, old, population, places[old]) for old in usable],
+        booleans=_booleans(gates, numbers),
         flowjo_counts=[gates.flowjo_counts[old] for old in usable],
         matrix=population.matrices[0] if len(population.matrices) == 1 else matrix,
         findings=findings,
     )
+
+
+def _booleans(gates: SampleGates, numbers: Mapping[int, int]) -> dict[int, Boolean]:
+    """Return the Boolean gates under their new `numbers`. No reader makes one that keeps its outside."""
+    return {
+        new: Boolean(gate.region.operation, tuple((numbers[old], no) for old, no in gate.region.operands))
+        for gate, new in ((gates.gates[old], new) for old, new in numbers.items())
+        if isinstance(gate, Gate) and isinstance(gate.region, Boolean)
+    }
 
 
 def _plot(gates: SampleGates, number: int, population: Population, place: int) -> tuple[Axis, ...]:

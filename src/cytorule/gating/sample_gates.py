@@ -1,6 +1,6 @@
 """All the gates that a gate file holds for one sample, in the file's order, before any is chosen."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
@@ -68,6 +68,8 @@ class SampleGates:
         The time axis that FlowJo stored for this sample.
     shown
         The axes on which each rectangle was drawn, by its number, where the file gives them.
+    curly
+        The numbers of the curly quadrants, whose shape is only estimated.
     """
 
     source: str
@@ -80,14 +82,21 @@ class SampleGates:
     assumes_seconds: bool = False
     clock: Clock | None = None
     shown: Mapping[int, tuple[Axis, ...]] = field(default_factory=dict)
+    curly: tuple[int, ...] = ()
 
     def find(self, name: str) -> int:
         """Return the number of the population with this name or path, or refuse."""
         return self.tree.find(name, source=self.source)
 
-    def warnings(self, sample_name: str) -> list[Finding]:
-        """Return a warning for each assumption that was made in giving these gates to a sample."""
+    def warnings(self, sample_name: str, used: Container[int]) -> list[Finding]:
+        """Return a warning for each assumption that was made in giving the `used` gates to a sample."""
         warnings = []
+        if curly := [f"'{self.tree.paths[number]}'" for number in self.curly if number in used]:
+            message = (
+                f"In {sample_name}, the counts in curly quadrants are estimates, since FlowJo does not store how "
+                f"far they bend: {listing(curly, 4)}. Redraw them as polygons for exact counts."
+            )
+            warnings.append(Finding("curly_quadrant", "warning", message, sample=sample_name))
         if self.borrowed:
             message = (
                 f"{sample_name} is not among the samples in {self.source}, so it was given the gates that "

@@ -9,7 +9,8 @@ from cytorule.data.channels import channel_key
 from cytorule.data.sample import Sample, is_time
 from cytorule.data.spillover import Spillover
 from cytorule.gating.flowjo.clock import Clock
-from cytorule.gating.geometry.axes import Axis, Signal
+from cytorule.gating.flowjo.derived import derived_parameters, ratio_channels
+from cytorule.gating.geometry.axes import Axis, Ratio, Signal
 from cytorule.gating.markup import elements
 from cytorule.gating.markup.elements import DATA, TRANSFORMS, Element, child, kind, number, text
 from cytorule.gating.markup.rulers import Ruler, read_ruler
@@ -38,6 +39,7 @@ class Plots:
         self._element = element
         self._keywords = keywords
         self._matrix_element = element.find(TRANSFORMS + "spilloverMatrix")
+        self._derived = derived_parameters(element)
         self._axes: dict[str, PlotAxis] = {}  # those that gates have asked for
 
     def axis(self, name: str) -> PlotAxis:
@@ -57,17 +59,32 @@ class Plots:
         try:
             return self.axis(name)
         except (ValueError, ArithmeticError):
-            return PlotAxis(Axis(self.signal(name)), None, 1.0 if is_time(name) else self.stored_unit(name))
+            return PlotAxis(Axis(self._source(name)), None, 1.0 if is_time(name) else self.stored_unit(name))
 
-    def signal(self, name: str) -> Signal:
-        """Return what a channel's name stands for. A sample has one matrix at most, so its number is 0."""
-        if name not in self._dyes:
-            return Signal(name)
-        return Signal(self.matrix.dyes[list(self._dyes).index(name)], 0)
+    def _source(self, name: str) -> Signal | Ratio:
+        """Return what an axis's name stands for."""
+        if name not in self._derived:
+            return self._signal(name)
+        above, below = ratio_channels(name, self._derived[name], {*self._parameters, *self._dyes})
+        factor = self.stored_unit(below) / self.stored_unit(above)  # FlowJo divides the numbers as stored
+        return Ratio(self._signal(above), self._signal(below), factor, 0.0, 0.0)
+
+    def _signal(self, name: str) -> Signal:
+        """A sample has one matrix at most, so its number is 0."""
+        if name in self._dyes:
+            return Signal(self.matrix.dyes[self._dyes[name]], 0)
+        lists_all_channels = f"$P{self._keywords.get('$PAR')}N" in self._keywords
+        if lists_all_channels and channel_key(name) not in self._parameters:  # a group's gate, on another panel
+            raise ValueError(f"it is drawn on '{name}', which the workspace does not list for this sample")
+        return Signal(name)
+
+    def _detector(self, name: str) -> str:
+        """Return the detector after which a compensated channel's row is named. Any other name stays."""
+        return text(self._rows[self._dyes[name]], DATA + "parameter") if name in self._dyes else name
 
     def stored_unit(self, name: str) -> float:
         """Return the value that our FCS reader gives for a stored 1, once it has applied $PnG or $TIMESTEP."""
-        detector = self._dyes.get(name, name)
+        detector = self._detector(name)
         parameter = self._parameters.get(detector) or self._parameters.get(channel_key(detector), 0)
         keywords = {**self._keywords, f"$P{parameter}N": detector}
         return 1 / channel_from_keywords(keywords, parameter, keywords.get("$DATATYPE", "I"), []).gain
@@ -100,18 +117,21 @@ class Plots:
             raise ValueError(
                 "weighted spectral unmixing is not supported; export unmixed files and gate those"
             )
-        rows = list(element.iterchildren(TRANSFORMS + "spillover"))
+        rows = self._rows
         detectors = {tuple(text(cell, DATA + "parameter") for cell in row) for row in rows}
         if len(detectors) != 1:
             raise ValueError("the rows of its compensation matrix name different detectors")
         spectra = elements.grid(rows, TRANSFORMS + "coefficient", TRANSFORMS + "value")
-        matrix = Spillover(detectors.pop(), spectra, tuple(self._dyes.values()))
+        dyes = [text(row, DATA + "parameter") for row in rows]
+        if len(rows) < spectra.shape[1]:  # a spectral row's detector may say nothing of its dye
+            dyes = [self._own_name(row) or dye for row, dye in zip(rows, dyes, strict=True)]
+        matrix = Spillover(detectors.pop(), spectra, tuple(dyes))
         matrix.unmixing_matrix()  # refuses a matrix that cannot be inverted
         return matrix
 
     def _read_axis(self, name: str, element: Element) -> PlotAxis:
         """FlowJo plots the numbers as they are stored, times the `gain` attribute of a linear scale."""
-        signal, unit = self.signal(name), self.stored_unit(name)
+        signal, unit = self._source(name), self.stored_unit(name)
         if kind(element) == "linear":
             gain = max(number(element, "gain", 0), 0)
             unit = unit / gain if gain else 1.0
@@ -129,13 +149,14 @@ class Plots:
         """A compensated channel that has no scale of its own uses its detector's."""
         if name in self._scale_elements:
             return self._scale_elements[name]
-        return self._scale_elements.get(self._dyes.get(name, name))
+        return self._scale_elements.get(self._detector(name))
 
     @cached_property
     def _scale_elements(self) -> dict[str | None, Element]:
         return {
             parameter.get(DATA + "name"): scale
-            for scale in self._element.iterfind("Transformations/*")
+            for path in ("DerivedParameters//Transform/*", "Transformations/*")
+            for scale in self._element.iterfind(path)
             for parameter in scale.iterchildren(DATA + "parameter")
         }
 
@@ -156,11 +177,23 @@ class Plots:
         return parameters
 
     @cached_property
-    def _dyes(self) -> dict[str, str]:
-        """The name of each row of the matrix, such as FITC-A, by the name that gates use, such as Comp-FITC-A."""
-        if self._matrix_element is None:
-            return {}
-        prefix, suffix = self._matrix_element.get("prefix", ""), self._matrix_element.get("suffix", "")
-        rows = self._matrix_element.iterchildren(TRANSFORMS + "spillover")
-        dyes = [text(row, DATA + "parameter") for row in rows]
-        return {elements.checked_name(prefix + dye + suffix): dye for dye in dyes}
+    def _rows(self) -> list[Element]:
+        return self._element.findall(f"{TRANSFORMS}spilloverMatrix[1]/{TRANSFORMS}spillover")
+
+    def _usual_name(self, row: Element) -> str:
+        """Return the name that FlowJo gives a row of the matrix by itself, such as Comp-FITC-A."""
+        matrix = child(self._element, TRANSFORMS + "spilloverMatrix")
+        name = matrix.get("prefix", "") + text(row, DATA + "parameter") + matrix.get("suffix", "")
+        return elements.checked_name(name)
+
+    def _own_name(self, row: Element) -> str:
+        """Return the name that the user or the instrument gave a row of the matrix instead, or ""."""
+        name = elements.checked_name(row.get("userProvidedCompInfix", ""))
+        return "" if name in (self._usual_name(row), row.get(DATA + "parameter")) else name
+
+    @cached_property
+    def _dyes(self) -> dict[str, int]:
+        """The number of each row of the matrix, by each name that gates may use for it."""
+        usual = {self._usual_name(row): number for number, row in enumerate(self._rows)}
+        own = {self._own_name(row): number for number, row in enumerate(self._rows) if self._own_name(row)}
+        return usual | own

@@ -8,11 +8,11 @@ from urllib.parse import unquote
 
 from cytorule.data.sample import Sample
 from cytorule.gating.flowjo.plots import Plots
-from cytorule.gating.flowjo.shapes import read_shape, shown_axes
+from cytorule.gating.flowjo.shapes import CURLY_QUADRANT, read_shape, shown_axes
 from cytorule.gating.geometry.axes import Axis
 from cytorule.gating.geometry.regions import Boolean
 from cytorule.gating.markup import elements
-from cytorule.gating.markup.elements import Element, child, kind, text
+from cytorule.gating.markup.elements import GATING, Element, child, kind, text
 from cytorule.gating.population import Gate
 from cytorule.gating.sample_gates import DAMAGE, SampleGates, Unusable, check_number_of_gates, fingerprint
 from cytorule.gating.tree import PopulationTree
@@ -138,7 +138,8 @@ class _Entry:
         # FlowJo stores 0 throughout for a sample whose file it could not find.
         counts = [None if _stored_count(self.node) == 0 else _stored_count(node) for node in parent_of]
         matrices = (self.plots.matrix,) if uses_matrix else ()
-        return SampleGates(self.source, tree, gates, counts, matrices, shown=shown)
+        curly = [numbers[node] for node in parent_of if node.find(f"Gate/{GATING}{CURLY_QUADRANT}") is not None]
+        return SampleGates(self.source, tree, gates, counts, matrices, shown=shown, curly=tuple(curly))
 
 
 def _boolean(node: Element, numbers_by_path: dict[str, list[int]]) -> Boolean:

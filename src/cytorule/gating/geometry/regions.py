@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from cytorule.arrays import Floats, Mask
 from cytorule.gating.geometry.axes import Axis
+from cytorule.gating.geometry.grid import Grid
 
 MOST_VERTICES = 10_000  # far more than anyone draws; it bounds the time that a damaged file can take
 MOST_PAIRS = 2**17  # of an edge and an event to compare in one step, so that the arrays stay in the cache
@@ -75,14 +76,16 @@ def _beyond_edges(limit: float, axis: Axis) -> float:
     return float(limit)
 
 
-class Polygon(Struct, frozen=True, dict=True, tag="polygon"):
+class Polygon(Struct, frozen=True, dict=True, omit_defaults=True, tag="polygon"):
     """A polygon whose `vertices` (rows) are positions on its axes.
 
-    Its edges belong to it, and where they cross each other the even-odd rule applies.
+    Its edges belong to it, and where they cross each other the even-odd rule applies. A polygon from
+    FlowJo is evaluated on that program's grid, which has `steps` along each axis. Any other has 0, and is exact.
     """
 
     axes: tuple[Axis, ...]
     vertices: Floats
+    steps: int = 0
 
     def __post_init__(self) -> None:
         shape = self.vertices.shape
@@ -90,11 +93,24 @@ class Polygon(Struct, frozen=True, dict=True, tag="polygon"):
             raise ValueError(f"a polygon needs two dimensions and from 3 to {MOST_VERTICES:,} vertices")
         if not np.isfinite(self.vertices).all():
             raise ValueError("a vertex lies off its scale")
+        if not np.isfinite(self.corners).all():
+            raise ValueError("a vertex lies off its grid")
+
+    @cached_property
+    def grids(self) -> list[Grid]:
+        """The grid of each axis, or none if the polygon is exact."""
+        return [Grid(axis, self.steps) for axis in self.axes] if self.steps else []
+
+    @cached_property
+    def corners(self) -> Floats:
+        """The vertices as events are compared with them: in steps, if there is a grid."""
+        steps = [grid.vertex_steps(column) for grid, column in zip(self.grids, self.vertices.T, strict=False)]
+        return np.column_stack(steps) if self.steps else self.vertices
 
     @cached_property
     def _edges(self) -> Floats:
         """A column for each edge, which runs upwards from (x0, y0) to (x1, y1), with the rows listed below."""
-        starts, ends = self.vertices, np.roll(self.vertices, -1, axis=0)
+        starts, ends = self.corners, np.roll(self.corners, -1, axis=0)
         upwards = (starts[:, 1] <= ends[:, 1])[:, None]
         x0, y0 = np.where(upwards, starts, ends).T
         x1, y1 = np.where(upwards, ends, starts).T
@@ -109,6 +125,8 @@ class Polygon(Struct, frozen=True, dict=True, tag="polygon"):
         often lie exactly on them.
         """
         x, y = positions
+        if self.steps:
+            x, y = self.grids[0].event_steps(x), self.grids[1].event_steps(y)
         inside, on_edge = np.zeros(len(x), bool), np.zeros(len(x), bool)
         edges_per_step = MOST_PAIRS // (len(x) + 1) + 1
         for first in range(0, len(self.vertices), edges_per_step):

@@ -14,10 +14,14 @@ from cytorule.data.sample import Sample
 from cytorule.errors import CytoruleError
 from cytorule.face import command, option
 from cytorule.gating import Population
-from cytorule.gating.geometry.axes import Axis, Signal
+from cytorule.gating.geometry.axes import Signal
+from cytorule.gating.geometry.grid import Grid
 from cytorule.gating.geometry.regions import Boolean, Box, Ellipsoid, Polygon
 
 ELLIPSE_CORNERS = 256  # an inscribed polygon with this many loses 0.01% of the ellipse's area
+# Whole steps of FlowJo's grid lie exactly on a polygon's outline, and belong to it. This much of a step takes
+# them in, and no other: on a grid of 1,024, the next lies at least twice as far out.
+ON_OUTLINE = 1 / 2048
 
 # A curve takes the two ends of each slot (2 x slots, unscaled), and gives its least value within each slot.
 Curve = Callable[[Floats], Floats]
@@ -128,8 +132,16 @@ def _of_parent(population: Population, sample: Sample) -> Iterator[Inequality]:
                 )
             ]
             yield Inequality(gate.name, 0.5, terms)
+        elif isinstance(region, Polygon) and region.grids:
+            in_steps: list[Scaling] = [partial(_steps, grid) for grid in region.grids]
+            yield from _of_outline(gate.name, region.corners, in_steps, channels, slack=ON_OUTLINE)
         else:
-            yield from _of_outline(gate.name, _vertices(gate.name, region), region.axes, channels)
+            places: list[Scaling] = [axis.place for axis in region.axes]
+            yield from _of_outline(gate.name, _vertices(gate.name, region), places, channels)
+
+
+def _steps(grid: Grid, values: Floats) -> Floats:
+    return grid.event_steps(grid.axis.place(values))
 
 
 def _vertices(name: str, region: Polygon | Ellipsoid) -> Floats:
@@ -146,7 +158,7 @@ def _vertices(name: str, region: Polygon | Ellipsoid) -> Floats:
 
 
 def _of_outline(
-    name: str, vertices: Floats, axes: Sequence[Axis], channels: list[ColumnWeights]
+    name: str, vertices: Floats, places: Sequence[Scaling], channels: list[ColumnWeights], slack: float = 0
 ) -> list[Inequality]:
     """Return a polygon as the space between a floor and a roof, over whichever of its axes allows that."""
     for x, y in ((0, 1), (1, 0)):
@@ -165,7 +177,7 @@ def _of_outline(
         if bends_back or (np.interp(beside, roof_x, roof_y) < np.interp(beside, floor_x, floor_y)).any():
             continue
 
-        across, up = axes[x].place, axes[y].place
+        across, up = places[x], places[y]
         left, right = corners[0], np.nextafter(corners[-1], np.inf)  # a polygon includes its right edge
         within_width = [(channels[x], partial(_between, left, right, across))]
         above_floor = [
@@ -178,8 +190,8 @@ def _of_outline(
         ]
         return [
             Inequality(name, 0.5, within_width),
-            Inequality(name, 0, above_floor),
-            Inequality(name, 0, below_roof),
+            Inequality(name, slack, above_floor),
+            Inequality(name, slack, below_roof),
         ]
     raise _unsupported(name, "is a polygon that crosses itself or bends back along both axes")
 
