@@ -13,7 +13,7 @@ from cytorule.data.sample import Sample
 from cytorule.data.spillover import Spillover
 from cytorule.errors import CytoruleError
 from cytorule.gating.flowjo.clock import Clock
-from cytorule.gating.geometry.axes import Axis, Signal
+from cytorule.gating.geometry.axes import Axis, Ratio, Signal
 from cytorule.gating.geometry.regions import Boolean, Box, Region
 from cytorule.gating.signals import Signals
 from cytorule.gating.tree import PopulationTree
@@ -147,6 +147,17 @@ class Population(Struct, frozen=True, omit_defaults=True):
             f"{refusals[first]} The gates on {listing(others)} fail too. If the channels were renamed, use "
             "the file as it was gated."
         )
+
+    def values_in(self, sample: Sample, block: Values) -> dict[Signal | Ratio, Floats]:
+        """Return a raw block's unscaled values on each of the gates' axes."""
+        values = self.signals_in(sample).read(block).values
+        sources = {axis.source for gate in self.gates for axis in gate.axes}
+        with np.errstate(all="ignore"):  # a ratio may be undefined
+            return {source: _positions(Axis(source), values, slice(None)) for source in sources}
+
+    def with_gates(self, change: Callable[[Gate], Gate]) -> "Population":
+        """Return this population with each gate changed."""
+        return replace(self, gates=tuple(map(change, self.gates)))
 
     def with_signals(self, change: Callable[[Signal], Signal]) -> "Population":
         """Return these gates on changed signals, without the matrices that are then unused."""

@@ -15,18 +15,26 @@ from gate_documents import (
     tube,
     workspace,
 )
+from msgspec import structs
 
 import cytorule
 from cytorule import CytoruleError
 from cytorule.gating import GateFile, count, read_gates
+from cytorule.gating.geometry.regions import Polygon
 
 
-def test_labels_agree_with_the_published_ones(data):
+def without_grid(gate):
+    is_polygon = isinstance(gate.region, Polygon)
+    return structs.replace(gate, region=structs.replace(gate.region, steps=0)) if is_polygon else gate
+
+
+def test_labels_agree_with_the_published_ones_which_were_made_without_flowjos_grid(data):
     folder = data / "cells" / "flowjo"
     sample, gates = cytorule.read(folder / "68983.fcs"), read_gates(folder / "gating.wsp")
     labels = np.array([row[-1] for row in csv.reader((folder / "gatingResult.csv").read_text().splitlines())])
     for name in ("B cells", "NK cells", "CD4 T cells", "gd T cells"):
-        assert np.count_nonzero(gates.population(name, sample).members(sample) != (labels == name)) <= 5
+        population = gates.population(name, sample).with_gates(without_grid)
+        assert np.count_nonzero(population.members(sample) != (labels == name)) <= 5
 
 
 def test_quadrants_boolean_nodes_and_gates_of_the_outside():
@@ -92,7 +100,7 @@ def test_each_file_finds_its_own_entry():
 @pytest.mark.parametrize(
     ("odd", "reason"),
     [
-        (node("odd", doc.drawn("CurlyQuad", dimension("A"), dimension("B"))), "CurlyQuad is not supported"),
+        (node("odd", doc.drawn("CurlyQuad", dimension("A"), dimension("B"))), "on which scale 'B'"),
         (node("odd", tag="ExternalPopNode"), "ExternalPopNode"),
         (node("odd", doc.polygon("A", "C", SQUARE)), "'miltenyi' is not supported"),
         (node("odd", doc.polygon("A", "B", SQUARE)), "on which scale 'B'"),

@@ -10,16 +10,23 @@ from cytorule.result import Result
 
 def register(commands: options.Commands) -> None:
     example = "cells export rule/model.json --to flowjo --sample marrow.fcs --out sort.wsp"
-    parser = options.command(commands, "export", _export, "write a rule as gates or a look-up table", example)
+    parser = options.command(
+        commands, "export", _export, "write a rule as gates, a printable sheet or a look-up table", example
+    )
     parser.add_argument("model", type=Path, metavar="MODEL", help="model.json from `cells fit`")
-    parser.add_argument("--to", required=True, choices=["gatingml", "flowjo", "lut"], help="the format")
+    parser.add_argument(
+        "--to",
+        required=True,
+        choices=["gatingml", "flowjo", "sheet", "lut"],
+        help="the format; a sheet is a printable HTML page",
+    )
     parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="the file to write")
     parser.add_argument(
         "--sample",
         type=Path,
         metavar="FCS",
         help="a file from the sort, for its channels and spillover matrix and to check on; "
-        "flowjo and lut need it if the rule is compensated",
+        "a sheet needs it, and so do flowjo and lut if the rule is compensated",
     )
 
 

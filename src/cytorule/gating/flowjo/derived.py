@@ -22,7 +22,9 @@ def ratio_channels(name: str, formula: str, channels: Container[str]) -> tuple[s
     """Return the two of `channels` that a formula divides, or raise ValueError if it is anything else."""
     plain = _REFERENCE.sub(r"\1", formula)
     # A channel's name may itself hold a slash, so each one is tried as the division.
-    splits = [(plain[: slash.start()].strip(), plain[slash.end() :].strip()) for slash in re.finditer("/", plain)]
+    splits = [
+        (plain[: slash.start()].strip(), plain[slash.end() :].strip()) for slash in re.finditer("/", plain)
+    ]
     ratios = [(above, below) for above, below in splits if above in channels and below in channels]
     if len(ratios) != 1:
         raise ValueError(

@@ -138,7 +138,9 @@ class _Entry:
         # FlowJo stores 0 throughout for a sample whose file it could not find.
         counts = [None if _stored_count(self.node) == 0 else _stored_count(node) for node in parent_of]
         matrices = (self.plots.matrix,) if uses_matrix else ()
-        curly = [numbers[node] for node in parent_of if node.find(f"Gate/{GATING}{CURLY_QUADRANT}") is not None]
+        curly = [
+            numbers[node] for node in parent_of if node.find(f"Gate/{GATING}{CURLY_QUADRANT}") is not None
+        ]
         return SampleGates(self.source, tree, gates, counts, matrices, shown=shown, curly=tuple(curly))
 
 

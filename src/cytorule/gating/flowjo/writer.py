@@ -1,10 +1,12 @@
-"""Write a population as a FlowJo 10 workspace of one sample."""
+"""Write gates as a FlowJo 10 workspace."""
 
 import math
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import count
 from urllib.parse import quote
 
-import numpy as np
 from lxml import etree
 from msgspec.structs import replace
 
@@ -12,64 +14,100 @@ from cytorule.data.sample import Sample
 from cytorule.data.spillover import Spillover
 from cytorule.errors import CytoruleError
 from cytorule.face import option
+from cytorule.gating.flowjo.framing import choose_plots, gain_of
 from cytorule.gating.flowjo.plots import ACQUISITION_MATRIX, PLOT_SIZE
 from cytorule.gating.geometry.axes import Axis, Signal
-from cytorule.gating.geometry.redrawing import redrawn
-from cytorule.gating.geometry.regions import Boolean, Box, Ellipsoid, Polygon, Shape
-from cytorule.gating.geometry.scales import AxisScale, Biex, Hyperlog
+from cytorule.gating.geometry.grid import STEPS
+from cytorule.gating.geometry.regions import Boolean, Box, Polygon
+from cytorule.gating.geometry.scales import Biex
 from cytorule.gating.markup import elements
 from cytorule.gating.markup.elements import DATA, GATING, NAMESPACES, TRANSFORMS, Element, add, add_grid
-from cytorule.gating.markup.rulers import LN10, Ruler
+from cytorule.gating.markup.rulers import LN10
 from cytorule.gating.population import Gate, Population
 from cytorule.gating.signals import same_matrix
+from cytorule.gating.tree import PopulationTree
+from cytorule.gating.writing.portable import Ranges, Scales, portable
+from cytorule.io.outputs import distinct_names
 from cytorule.preprocessing.scales import Arcsinh, Linear, Log, Logicle
 
-PLOT_MARGIN = 1.01  # a plot reaches a little beyond the outermost event, so that none lies on its edge
-MOST_LOG_DECADES = 12  # Gating-ML's log scale has no floor, and a plot must start somewhere
 UNCOUNTED = "-1"  # the count that FlowJo writes until it has one
 
+# The attributes that FlowJo 10 gives these elements by default.
+NODE = {"annotation": "", "owningGroup": "", "expanded": "1", "sortPriority": "10"}
+GRAPH = {"smoothing": "0", "backColor": "#ffffff", "foreColor": "#000000", "fast": "1"}
+GRAPH_SETTINGS = {"level": "5%", "graphResolution": "256", "showOutliers": "0", "dotsToDraw": "8000"}
+GRAPH_ENVIRONMENT = {
+    "showAxes": "tnlTNL",
+    "showGates": "1",
+    "showFreqOnPlots": "1",
+    "showGateNameOnPlots": "1",
+}
+SHAPE = {
+    "annoOffsetX": "0",
+    "annoOffsetY": "0",
+    "tint": "#000000",
+    "isTinted": "0",
+    "lineWeight": "Normal",
+    "userDefined": "1",
+}
 
-def workspace(
-    population: Population,
-    sample: Sample,
-    ranges: Mapping[Signal, tuple[float, float]],
-    scales: Mapping[Signal, AxisScale],
-) -> bytes:
-    """Return the document, or refuse a gate that FlowJo cannot hold. The gates' names must be distinct.
 
-    `ranges` holds the least and greatest value that each signal's plots must show, and `scales` the scale to
-    show it on unless a polygon or ellipse needs another.
+@dataclass(frozen=True)
+class Entry:
+    """One sample of a workspace, whose file lies in the same folder. Its polygons must be `portable`."""
+
+    sample: Sample
+    population: Population
+    plots: Sequence[Axis]  # for each channel that a gate is drawn on
+    matrix: Spillover | None
+
+
+def entry(population: Population, sample: Sample, ranges: Ranges, scales: Scales) -> Entry:
+    """Return one sample's gates as FlowJo can hold them, or refuse.
+
+    `ranges` holds the least and greatest value that each signal's plots must show, and `scales` the scale that
+    its axis should be like unless a polygon or an ellipse is drawn on another.
     """
     for gate in population.gates:
         _check_allowed(gate)
-    plots = _plots(population, sample, ranges, scales)
     matrix = _only_matrix(population, sample)
+    plots = choose_plots(population, sample, ranges, scales)
+    gates = tuple(portable(gate, plots, ranges, on_grid=True) for gate in population.gates)
+    return Entry(sample, replace(population, gates=gates), list(plots.values()), matrix)
 
+
+def workspace(entries: Sequence[Entry]) -> bytes:
+    """Return the bytes of a workspace."""
     root = etree.Element("Workspace", {"version": "20.0", "flowJoVersion": "10.6.2"}, nsmap=NAMESPACES)
     matrices = add(root, "Matrices")
     group_node = add(add(root, "Groups"), "GroupNode", name="All Samples", owningGroup="All Samples")
-    group = add(group_node, "Group", name="All Samples")
-    add(add(group, "SampleRefs"), "SampleRef", sampleID="1")
-    entry = add(add(root, "SampleList"), "Sample")
-    add(entry, "DataSet", uri=f"file:{quote(sample.name)}", sampleID="1")
-    if matrix is not None:
-        matrix_name = ACQUISITION_MATRIX if _uses_files_matrix(population) else "cytorule"
-        _add_matrix(matrices, matrix, matrix_name)
-        _add_matrix(entry, matrix, matrix_name)
+    references = add(add(group_node, "Group", name="All Samples"), "SampleRefs")
+    sample_list = add(root, "SampleList")
+    gate_ids = (f"ID{number}" for number in count(1))
+    matrix_ids: dict[tuple[tuple[str, ...], bytes], str] = {}
+    # Readers tell samples apart by these titles, and two files may have the same $FIL.
+    titles = [each.sample.keywords.get("$FIL") or each.sample.name for each in entries]
+    repeats = Counter(titles)
 
-    transformations = add(entry, "Transformations")
-    for name, plot in plots.items():
-        add(_add_scale(transformations, plot, sample), DATA + "parameter", DATA, name=name)
-        # Some readers look for a compensated channel's scale under the detector's name.
-        detector = _flowjo_spelling(plot.signals[0].name)
-        if detector not in plots:
-            add(_add_scale(transformations, plot, sample), DATA + "parameter", DATA, name=detector)
-
-    _add_keywords(add(entry, "Keywords"), sample)
-    title = sample.keywords.get("$FIL") or sample.name
-    count = UNCOUNTED if sample.kind == "array" else str(sample.events)
-    sample_node = add(entry, "SampleNode", name=title, owningGroup="", count=count, sampleID="1")
-    _add_populations(sample_node, population, plots)
+    for number, (each, title) in enumerate(zip(entries, titles, strict=True), 1):
+        sample, matrix = each.sample, each.matrix
+        add(references, "SampleRef", sampleID=str(number))
+        element = add(sample_list, "Sample")
+        add(element, "DataSet", uri=f"file:{quote(sample.name)}", sampleID=str(number))
+        if matrix is not None:
+            is_acquired = _uses_files_matrix(each.population) or not each.population.matrices
+            name = ACQUISITION_MATRIX if is_acquired else "cytorule"
+            key = (matrix.channels, matrix.matrix.tobytes())
+            if key not in matrix_ids:
+                matrix_ids[key] = f"matrix{len(matrix_ids) + 1}"
+                _add_matrix(matrices, matrix, name, matrix_ids[key])
+            _add_matrix(element, matrix, name, matrix_ids[key])
+        _add_scales(add(element, "Transformations"), each)
+        _add_keywords(add(element, "Keywords"), sample)
+        events = UNCOUNTED if sample.kind == "array" else str(sample.events)
+        title = title if repeats[title] == 1 else sample.name
+        sample_node = add(element, "SampleNode", name=title, **NODE, count=events, sampleID=str(number))
+        _add_populations(sample_node, each.population, gate_ids)
     return elements.dumps(root)
 
 
@@ -86,7 +124,7 @@ def _check_allowed(gate: Gate) -> None:
 
 
 def _flowjo_spelling(name: str) -> str:
-    """FlowJo writes a slash in a channel's name as an underscore."""
+    """FlowJo writes a slash in a name as an underscore."""
     return name.replace("/", "_")
 
 
@@ -95,61 +133,21 @@ def _name(signal: Signal) -> str:
     return name if signal.compensation == "none" else f"Comp-{name}"
 
 
-def _gain(sample: Sample, signal: Signal) -> float:
-    return next((channel.gain for channel in sample.channels if channel.name == signal.name), 1.0)
-
-
-def _plots(
-    population: Population,
-    sample: Sample,
-    ranges: Mapping[Signal, tuple[float, float]],
-    scales: Mapping[Signal, AxisScale],
-) -> dict[str, Axis]:
-    """Return the axis on which to show each channel, by FlowJo's name for it.
-
-    FlowJo has one scale for each channel, so of the axes that are listed here for a channel the last one wins.
-    """
-    axes = [Axis(signal, scale) for signal, scale in scales.items() if signal in ranges]
-    axes += [axis for gate in population.gates if not isinstance(gate.region, Box) for axis in gate.axes]
-    # We divide values by their $PnG gain and FlowJo does not. Only its linear scale has a setting to do so.
-    axes += [Axis(signal) for signal in ranges if _gain(sample, signal) != 1]
-    return {_name(axis.signals[0]): _framed(axis, *ranges[axis.signals[0]]) for axis in axes}
-
-
-def _framed(axis: Axis, least: float, greatest: float) -> Axis:
-    """Return the axis with the edges that FlowJo needs: its own, or else ones that leave no event off scale."""
-    if axis.low is not None and axis.high is not None and not isinstance(axis.scale, Hyperlog):
-        return axis
-    low = PLOT_MARGIN * min(least, 0)
-    high = max(PLOT_MARGIN * greatest, -2 * low)  # so that most of the plot is positive
-    if high == 0:
-        high = 1.0
-    scale = axis.scale
-    match scale:
-        case Log(floor):
-            low = max(axis.low or floor, high * 10.0**-MOST_LOG_DECADES)
-            high = max(high, 10 * low)
-        case Logicle(t, w, m, a) | Hyperlog(t, w, m, a):
-            # Add decades at the top, and then as many at the bottom as are needed and allowed.
-            top = max(t, high)
-            scale = Logicle(top, w, m + math.log10(top / t), a)
-            missing_decades = -(scale.m + a) * min(scale.forward([low])[0], 0)
-            scale = replace(scale, a=float(min(a + missing_decades, scale.m - 2 * w)))
-            low, high = scale.inverse([0, 1]).tolist()
-    return Axis(axis.source, scale, low, high)
-
-
-def _ruler(plot: Axis) -> Ruler:
-    return Ruler(plot.scale, plot.low or 0.0, plot.high or 0.0)
+def _add_scales(parent: Element, entry: Entry) -> None:
+    plots = {_name(plot.signals[0]): plot for plot in entry.plots}
+    # Some readers look for a compensated channel's scale under the detector's name.
+    detectors = {_flowjo_spelling(plot.signals[0].name): plot for plot in entry.plots}
+    for name, plot in (detectors | plots).items():
+        add(_add_scale(parent, plot, entry.sample), DATA + "parameter", DATA, name=name)
 
 
 def _add_scale(parent: Element, plot: Axis, sample: Sample) -> Element:
-    low, high = _ruler(plot).bottom, _ruler(plot).top
+    low, high = plot.low or 0.0, plot.high or 0.0
     numbers: dict[str, str | float]
     match plot.scale:
         case Linear():
             element = add(parent, TRANSFORMS + "linear", TRANSFORMS, minRange=low, maxRange=high)
-            elements.put(element, "gain", 1 / _gain(sample, plot.signals[0]))
+            elements.put(element, "gain", 1 / gain_of(sample, plot.source))
             return element
         case Log():
             return add(parent, TRANSFORMS + "log", TRANSFORMS, offset=low, decades=math.log10(high / low))
@@ -158,8 +156,10 @@ def _add_scale(parent: Element, plot: Axis, sample: Sample) -> Element:
             tag, numbers = "fasinh", {"maxRange": high, "T": high, "A": extra, "M": decades, "W": -high}
         case Biex(top, width, decades, extra):
             tag, numbers = "biex", {"maxRange": top, "neg": extra, "width": width, "pos": decades}
-        case Logicle(t, w, m, a) | Hyperlog(t, w, m, a):
+        case Logicle(t, w, m, a):
             tag, numbers = "logicle", {"T": t, "A": a, "W": w, "M": m}
+        case other:
+            raise ValueError(f"FlowJo has no scale like {other}")
     return add(parent, TRANSFORMS + tag, TRANSFORMS, length=str(PLOT_SIZE), **numbers)
 
 
@@ -189,14 +189,12 @@ def _only_matrix(population: Population, sample: Sample) -> Spillover | None:
     return matrices[0]
 
 
-def _add_matrix(parent: Element, matrix: Spillover, name: str) -> None:
+def _add_matrix(parent: Element, matrix: Spillover, name: str, key: str) -> None:
     spectral = "0" if matrix.is_square else "1"
     element = add(
         parent, TRANSFORMS + "spilloverMatrix", name=name, prefix="Comp-", suffix="", spectral=spectral
     )
-    element.attrib.update(
-        {"status": "FINALIZED", "weightOptAlgorithmType": "OLS", TRANSFORMS + "id": "matrix"}
-    )
+    element.attrib.update({"status": "FINALIZED", "weightOptAlgorithmType": "OLS", TRANSFORMS + "id": key})
     parameters = add(element, DATA + "parameters")
     for dye, spectrum in zip(matrix.dyes, matrix.matrix, strict=True):
         add(parameters, DATA + "parameter", DATA, name=_flowjo_spelling(dye))
@@ -219,25 +217,49 @@ def _add_keywords(parent: Element, sample: Sample) -> None:
             add(parent, "Keyword", name=name, value=value)
 
 
-def _add_populations(sample_node: Element, population: Population, plots: Mapping[str, Axis]) -> None:
-    paths = population.tree().paths
-    nodes: list[Element] = []
-    for number, gate in enumerate(population.gates):
-        parent_node = sample_node if gate.parent is None else nodes[gate.parent]
-        siblings = parent_node.find("Subpopulations")
-        if siblings is None:
-            siblings = add(parent_node, "Subpopulations")
-        node = add(siblings, _node_tag(gate), name=gate.name, owningGroup="", expanded="1", count=UNCOUNTED)
-        nodes.append(node)
-        if isinstance(gate.region, Boolean):
-            dependents = add(node, "Dependents")
-            for operand, _ in gate.region.operands:
-                add(dependents, "Dependent", name=paths[operand])
-        else:
-            parent_id = None if gate.parent is None else f"ID{gate.parent + 1}"
-            gate_element = add(node, "Gate", GATING, id=f"ID{number + 1}", parent_id=parent_id)
-            shape = _add_shape(gate_element, gate.region, plots)
-            shape.attrib.update({"eventsInside": "0" if gate.outside else "1", "userDefined": "1"})
+def _add_populations(sample_node: Element, population: Population, gate_ids: Iterator[str]) -> None:
+    gates = population.gates
+    children: dict[int | None, list[int]] = {None: [], **{number: [] for number in range(len(gates))}}
+    for number, gate in enumerate(gates):
+        children[gate.parent].append(number)
+
+    # A slash parts the names of a path, and siblings must differ. Of two that do not, the last keeps its name.
+    names = [_flowjo_spelling(gate.name) for gate in gates]
+    for siblings in children.values():
+        for number, name in zip(
+            siblings[::-1], distinct_names([names[each] for each in siblings[::-1]]), strict=True
+        ):
+            names[number] = name
+    paths = PopulationTree.of(names, [gate.parent for gate in gates]).paths
+    ids = [next(gate_ids) for _ in gates]
+
+    def fill(node: Element, number: int | None) -> None:
+        # Opening a population shows the plot on which its first child is drawn, or else its own.
+        related = [*children[number], *([] if number is None else [number]), 0]
+        _add_graph(node, next(gates[each].axes for each in related if gates[each].axes))
+        if number is not None:
+            gate = gates[number]
+            if isinstance(gate.region, Boolean):
+                dependents = add(node, "Dependents")
+                for operand, _ in gate.region.operands:
+                    add(dependents, "Dependent", name=paths[operand])
+            else:
+                parent_id = None if gate.parent is None else ids[gate.parent]
+                _add_shape(add(node, "Gate", GATING, id=ids[number], parent_id=parent_id), gate)
+        if children[number]:
+            below = add(node, "Subpopulations")
+            for each in children[number]:
+                fill(add(below, _node_tag(gates[each]), name=names[each], **NODE, count=UNCOUNTED), each)
+
+    fill(sample_node, None)
+
+
+def _add_graph(node: Element, axes: Sequence[Axis]) -> None:
+    graph = add(node, "Graph", **GRAPH, type="Pseudocolor" if len(axes) == 2 else "Histogram")
+    for dimension, name in zip("xy", [*(_name(axis.signals[0]) for axis in axes), ""], strict=False):
+        add(graph, "Axis", dimension=dimension, name=name, label="", auto="auto")
+    add(graph, "GraphSettings", **GRAPH_SETTINGS)
+    add(graph, "GraphEnvironment", **GRAPH_ENVIRONMENT)
 
 
 def _node_tag(gate: Gate) -> str:
@@ -248,38 +270,16 @@ def _node_tag(gate: Gate) -> str:
     return "OrNode" if gate.region.operation == "or" else "AndNode"
 
 
-def _add_shape(parent: Element, shape: Shape, plots: Mapping[str, Axis]) -> Element:
-    names = [_name(axis.signals[0]) for axis in shape.axes]
+def _add_shape(parent: Element, gate: Gate) -> None:
+    shape, attributes = gate.region, {"eventsInside": "0" if gate.outside else "1", **SHAPE}
+    names = [_name(axis.signals[0]) for axis in gate.axes]
     if isinstance(shape, Box):
-        element = add(parent, GATING + "RectangleGate")
+        element = add(parent, GATING + "RectangleGate", **attributes, percentX="0", percentY="0")
         for name, low, high in zip(names, shape.low, shape.high, strict=True):
             dimension = add(element, GATING + "dimension", GATING, min=low, max=high)
             add(dimension, DATA + "fcs-dimension", DATA, name=name)
-        return element
-
-    shape = redrawn(shape, [plots[name] for name in names])
-    element = add(parent, GATING + ("PolygonGate" if isinstance(shape, Polygon) else "EllipsoidGate"))
-    for name in names:
-        add(add(element, GATING + "dimension"), DATA + "fcs-dimension", DATA, name=name)
-    if isinstance(shape, Polygon):
-        values = [
-            axis.scale.inverse(column) for axis, column in zip(shape.axes, shape.vertices.T, strict=True)
-        ]
-        add_grid(element, GATING + "vertex", GATING + "coordinate", np.column_stack(values))
-    else:
-        _add_ellipse(element, shape, [_ruler(plots[name]) for name in names])
-    return element
-
-
-def _add_ellipse(element: Element, shape: Ellipsoid, rulers: list[Ruler]) -> None:
-    """Add the two foci and the ends of both axes, in the plot's coordinates."""
-    start, span = np.array([(ruler.start, ruler.span / PLOT_SIZE) for ruler in rulers]).T
-    centre = (shape.centre - start) / span
-    # The eigenvalues are the squared lengths of the half-axes, the shorter first.
-    squares, directions = np.linalg.eigh(shape.limit * shape.covariance / np.outer(span, span))
-    short_squared, long_squared = squares
-    short, long = (directions * np.sqrt(squares)).T
-    to_focus = directions[:, 1] * math.sqrt(long_squared - short_squared)
-    elements.put(element, GATING + "distance", 2 * math.sqrt(long_squared))
-    for tag, offsets in (("foci", [to_focus, -to_focus]), ("edge", [long, -long, short, -short])):
-        add_grid(add(element, GATING + tag), GATING + "vertex", GATING + "coordinate", centre + offsets)
+    elif isinstance(shape, Polygon):
+        element = add(parent, GATING + "PolygonGate", **attributes, quadId="-1", gateResolution=str(STEPS))
+        for name in names:
+            add(add(element, GATING + "dimension"), DATA + "fcs-dimension", DATA, name=name)
+        add_grid(element, GATING + "vertex", GATING + "coordinate", shape.vertices)

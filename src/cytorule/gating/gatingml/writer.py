@@ -5,16 +5,17 @@ import re
 
 import numpy as np
 from lxml import etree
+from msgspec.structs import replace
 
 from cytorule.data.spillover import Spillover
 from cytorule.gating.geometry.axes import Axis, Ratio, Signal
-from cytorule.gating.geometry.redrawing import redrawn
-from cytorule.gating.geometry.regions import Boolean, Box, Ellipsoid, Polygon, Region
-from cytorule.gating.geometry.scales import Biex, Hyperlog, scaled
+from cytorule.gating.geometry.regions import Boolean, Box, Ellipsoid, Polygon
+from cytorule.gating.geometry.scales import Hyperlog, scaled
 from cytorule.gating.markup import elements
 from cytorule.gating.markup.elements import DATA, GATING, NAMESPACES, TRANSFORMS, Element, add, add_grid
 from cytorule.gating.markup.rulers import LN10
 from cytorule.gating.population import Gate, Population
+from cytorule.gating.writing.portable import Ranges, Source, has_outline, joined, portable, standard_axis
 from cytorule.io.outputs import distinct_names
 from cytorule.preprocessing.scales import Arcsinh, Linear, Log, Logicle
 
@@ -22,7 +23,10 @@ BELOW_EVERY_EVENT = -1e300  # the lower limit of an unlimited range, since the s
 
 
 def gatingml(population: Population) -> bytes:
-    """Return the document. A gate's id is its name as far as XML allows; the name itself is kept beside it."""
+    """Return the document. A gate's id is its name as far as XML allows; the name itself is kept beside it.
+
+    Polygons and ellipses must be exact and on the standard's scales, as those of `expressible` are.
+    """
     return _Writer(population).document()
 
 
@@ -31,7 +35,7 @@ def _gate_ids(gates: tuple[Gate, ...]) -> list[str]:
     ids = []
     for gate in gates:
         key = re.sub(r"\W", "_", gate.name, flags=re.ASCII)
-        ids.append(key if key[:1].isalpha() else f"gate_{key}")
+        ids.append(key if key[:1].isalpha() and key != "root" else f"gate_{key}")
     # Where names repeat, the last gate keeps the plain one, since that is the population to be found.
     return distinct_names(ids[::-1])[::-1]
 
@@ -66,7 +70,7 @@ class _Writer:
         return element
 
     def _gate(self, gate: Gate, name: str, key: str) -> None:
-        match _expressible(gate.region):
+        match gate.region:
             case Box(axes, lows, highs):
                 element = self._start("RectangleGate", gate, name, key)
                 for axis, low, high in zip(axes, lows, highs, strict=True):
@@ -165,17 +169,22 @@ def _scale(transformation: Element, axis: Axis) -> None:
             elements.put(transformation, TRANSFORMS + name, scaled(axis.scale, np.array([edge]))[0])
 
 
-def _expressible(region: Region) -> Region:
-    """Return a region that every reader of Gating-ML will understand alike.
+def expressible(population: Population, ranges: Ranges) -> Population:
+    """Return gates that every reader of Gating-ML will understand alike, on whichever scales it shows them.
 
-    It is redrawn without FlowJo's biexponential scale, which the standard lacks, and without piling events on
-    the edges of the plot, which some readers ignore. Only a log scale keeps its lower edge, since values of 0
-    and less have no other place on it.
+    Polygons are traced within `ranges`, without FlowJo's grid and biexponential scale, which the standard lacks,
+    and without piling events on the edges of the plot, which some readers ignore. So is an ellipse that has any
+    of those.
     """
-    if not isinstance(region, Polygon | Ellipsoid):
-        return region
-    axes = []
-    for axis in region.axes:
-        scale = axis.scale.logicle() if isinstance(axis.scale, Biex) else axis.scale
-        axes.append(Axis(axis.source, scale, axis.low if isinstance(scale, Log) else None))
-    return redrawn(region, axes)
+    gates = []
+    for gate in population.gates:
+        axes: dict[Source, Axis] = {axis.source: standard_axis(axis, ranges) for axis in gate.axes}
+        if has_outline(gate) and (isinstance(gate.region, Polygon) or tuple(axes.values()) != gate.axes):
+            plots = {}
+            for source, axis in axes.items():
+                low, high = ranges[source]
+                floor = (axis.low or axis.scale.floor) if isinstance(axis.scale, Log) else low
+                plots[source] = Axis(source, axis.scale, max(low, floor), high)
+            gate = joined(portable(gate, plots, ranges), axes)
+        gates.append(gate)
+    return replace(population, gates=tuple(gates))

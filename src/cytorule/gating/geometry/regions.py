@@ -7,12 +7,13 @@ from typing import Literal, NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from cytorule.arrays import Floats, Mask
+from cytorule.arrays import Floats, Ints, Mask
 from cytorule.gating.geometry.axes import Axis
 from cytorule.gating.geometry.grid import Grid
 
 MOST_VERTICES = 10_000  # far more than anyone draws; it bounds the time that a damaged file can take
 MOST_PAIRS = 2**17  # of an edge and an event to compare in one step, so that the arrays stay in the cache
+EDGES_TOGETHER = 16  # neighbouring edges span few heights, so most events need not be compared with them
 
 
 class Interval(NamedTuple):
@@ -128,28 +129,36 @@ class Polygon(Struct, frozen=True, dict=True, omit_defaults=True, tag="polygon")
         if self.steps:
             x, y = self.grids[0].event_steps(x), self.grids[1].event_steps(y)
         inside, on_edge = np.zeros(len(x), bool), np.zeros(len(x), bool)
-        edges_per_step = MOST_PAIRS // (len(x) + 1) + 1
-        for first in range(0, len(self.vertices), edges_per_step):
-            x0, y0, y1, run, rise, left, right = self._edges[:, first : first + edges_per_step, None]
-
-            # These are edges x events. The ray surely crosses an edge that is level with it and wholly to its right.
-            level = (y >= y0) & (y <= y1)
-            crossed = level & (x < left)
-
-            # Only within an edge's bounding box does it take a cross product to tell the event's side.
-            in_box = np.flatnonzero(level & ~crossed & (x <= right))
-            edge = in_box // len(x)
-            event = in_box - edge * len(x)
-            height = y[event]
-            leftness = run.take(edge) * (height - y0.take(edge)) - rise.take(edge) * (
-                x[event] - x0.take(edge)
-            )
-            crossed.reshape(-1)[in_box] = leftness > 0
-            on_edge[event[leftness == 0]] = True
-
-            # Leaving out each edge's upper end keeps a ray through a vertex from counting twice.
-            inside ^= np.logical_xor.reduce(crossed & (y < y1))
+        events_together = MOST_PAIRS // min(EDGES_TOGETHER, len(self.vertices)) + 1
+        for first in range(0, len(self.vertices), EDGES_TOGETHER):
+            edges = self._edges[:, first : first + EDGES_TOGETHER]
+            _, bottoms, tops, *_ = edges
+            level = np.flatnonzero((y >= bottoms.min()) & (y <= tops.max()))
+            for start in range(0, len(level), events_together):
+                rows = level[start : start + events_together]
+                odd, touching = _crossings(edges, x[rows], y[rows])
+                inside[rows] ^= odd
+                on_edge[rows[touching]] = True
         return inside | on_edge
+
+
+def _crossings(edges: Floats, x: Floats, y: Floats) -> tuple[Mask, Ints]:
+    """Return whether each event's ray crosses an odd number of these edges, and the events that lie on one."""
+    x0, y0, y1, run, rise, left, right = edges[:, :, None]
+
+    # These are edges x events. The ray surely crosses an edge that is level with it and wholly to its right.
+    level = (y >= y0) & (y <= y1)
+    crossed = level & (x < left)
+
+    # Only within an edge's bounding box does it take a cross product to tell the event's side.
+    in_box = np.flatnonzero(level & ~crossed & (x <= right))
+    edge = in_box // len(x)
+    event = in_box - edge * len(x)
+    leftness = run.take(edge) * (y[event] - y0.take(edge)) - rise.take(edge) * (x[event] - x0.take(edge))
+    crossed.reshape(-1)[in_box] = leftness > 0
+
+    # Leaving out each edge's upper end keeps a ray through a vertex from counting twice.
+    return np.logical_xor.reduce(crossed & (y < y1)), event[leftness == 0]
 
 
 class Ellipsoid(Struct, frozen=True, tag="ellipsoid"):

@@ -57,5 +57,5 @@ def compare(bound: BoundModel, export_keeps: Callable[[Values], Mask], events: S
         gained = np.isfinite(block[by_export & ~by_model]).all(axis=1)
         return [int(np.count_nonzero(mask)) for mask in (by_model, lost, gained)]
 
-    kept, lost, gained = np.sum(parallel.run(count, events.spans()), axis=0).tolist()
+    kept, lost, gained = np.sum([[0, 0, 0], *parallel.run(count, events.spans())], axis=0).tolist()
     return Check(source, events.events, kept, lost, gained)

@@ -1,118 +1,179 @@
-"""Write a model as Gating-ML or as a FlowJo workspace, and check the file by reading it back."""
+"""Write a model as Gating-ML, as a FlowJo workspace or for drawing by hand, and check what was written."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from msgspec.structs import replace
 
 from cytorule.cells.commands.export.checks import BoundModel, Check, compare
-from cytorule.cells.commands.export.gates import as_gates, model_axes
+from cytorule.cells.commands.export.gates import as_gates
 from cytorule.cells.commands.export.probes import probes
 from cytorule.cells.commands.export.result import Format
+from cytorule.cells.commands.export.sheet import as_printed
 from cytorule.data.sample import Sample
-from cytorule.data.spillover import COMPENSATED
 from cytorule.errors import CytoruleError
 from cytorule.face import command, option
 from cytorule.findings import Finding
 from cytorule.gating import GateFile, Population
-from cytorule.gating.geometry.axes import Signal
+from cytorule.gating.flowjo.framing import biexponential, choose_plots
+from cytorule.gating.geometry.axes import Axis
 from cytorule.gating.geometry.regions import Ellipsoid, Polygon
-from cytorule.wording import listing
+from cytorule.gating.population import Gate
+from cytorule.gating.writing import documents
+from cytorule.gating.writing.documents import GateFormat
+from cytorule.gating.writing.from_model import model_axes, named_as_in
+from cytorule.gating.writing.portable import (
+    Plots,
+    Ranges,
+    Source,
+    has_outline,
+    joined,
+    portable,
+    standard_axis,
+)
+from cytorule.gating.writing.ranges import USUAL_COFACTOR, Extents
+from cytorule.preprocessing.scales import Logicle
+from cytorule.wording import listing, percent
+
+EVENTS_FOR_OTHER_AXES = 100_000  # of the sample, on which the gates are tried with other scales
+
+# A traced polygon keeps a few events more or fewer than the model. Beyond the first of these shares of the kept
+# events the user is warned, and beyond the second nothing is written. Fewer than FEW_EVENTS prove neither.
+NOTABLE_CHANGE, MOST_CHANGE = 0.02, 0.2
+FEW_EVENTS = 20
 
 
 class WrittenGates(NamedTuple):
-    document: bytes
-    gates: Population  # as read back from the document
+    document: bytes  # empty for a sheet, which is laid out afterwards
+    gates: Population  # as read back from the document, or as drawn from the sheet
     checks: tuple[Check, ...]
+    on_other_axes: tuple[Check, ...]  # with the vertices of its polygons joined on other scales
+    unscaled: Population  # the same, with the vertices of polygons in unscaled values
+    plots: Plots  # on which a sheet shows the gates
 
 
 def write_gates(bound: BoundModel, to: Format, given: Sample | None) -> WrittenGates:
-    """Return the gate file, or refuse if it differs from the model on even one event.
+    """Return the gate file, or refuse if it differs from the model by more than its format explains.
 
     `given` is the user's sample. Without one, `bound.sample` is a stand-in.
     """
-    # Imported here because they load lxml.
-    from cytorule.gating.flowjo.writer import workspace
-    from cytorule.gating.gatingml.writer import gatingml
-
-    sample = bound.sample
-    axes = model_axes(bound.model, sample)
-    population = as_gates(bound.model, axes)
-    scales = {axis.signals[0]: axis.scale for axis in axes}
-    trials = {}
-    if given is not None:
-        renamed = _signals_as_named_in(given, population)
-        scales = {renamed[signal]: scale for signal, scale in scales.items() if signal in renamed}
-        population = population.with_signals(lambda signal: renamed[signal])
-        trials[given.name] = given
-    trials["made up, near the edges"] = probes(bound)
-
-    if to == "gatingml":
-        document = gatingml(population)
+    model, sample = bound.model, bound.sample
+    axes = model_axes(model.preprocessing, model.parent, sample)
+    population, renamed = named_as_in(given, as_gates(model, axes), axes)
+    landmarks = {axis: marks for axis, marks in zip(renamed, model.reference.landmarks, strict=True) if axis}
+    extents = Extents(
+        population, sample, landmarks, drawn=0 if model.parent is None else len(model.parent.gates)
+    )
+    ranges = extents.ranges(given, piled=to != "gatingml")
+    plots: Plots = {}
+    if to == "sheet":
+        document, plots = b"", choose_plots(population, sample, ranges, extents.scales)
+        unscaled = population.with_gates(lambda gate: _by_hand(gate, plots, ranges))
+        written = unscaled.with_gates(lambda gate: joined(gate, plots))
     else:
-        document = workspace(population, sample, _ranges(population, list(trials.values())), scales)
+        form: GateFormat = "gatingml" if to == "gatingml" else "flowjo"
+        document, unscaled = documents.document(population, form, sample, ranges, extents.scales)
+        written = GateFile(document, "The export").population("keep", sample)
 
-    read_back = GateFile(document, "The export").population("keep", sample)
-    export_keeps = read_back.bind(sample)
+    trials = {} if given is None else {given.name: given}
+    is_exact = to != "sheet" and all(_stays_exact(gate, to, ranges) for gate in population.gates)
+    if is_exact:
+        trials["made up, near the edges"] = _within(probes(bound), population, ranges)
+    elif given is None:
+        trials["made up, spread as in training"] = _within(sample, population, ranges)
+    export_keeps = written.bind(sample)
     checks = tuple(compare(bound, export_keeps, events, source) for source, events in trials.items())
     for check in checks:
-        if check.lost or check.gained:
+        differing = check.lost + check.gained
+        if differing > (0 if is_exact else max(FEW_EVENTS, MOST_CHANGE * check.kept)):
             raise CytoruleError(
-                f"Read back, it differs from the model on {check.lost + check.gained:,} of {check.events:,} "
-                f"events ({check.source}).",
+                f"Read back, it differs from the model on {differing:,} of {check.events:,} events ({check.source}).",
                 code="export_differs",
             )
-    return WrittenGates(document, read_back, checks)
+    on_other_axes = () if given is None or to == "sheet" else _on_other_axes(bound, unscaled)
+    return WrittenGates(document, written, checks, on_other_axes, unscaled, plots)
 
 
-def _signals_as_named_in(sample: Sample, population: Population) -> dict[Signal, Signal]:
-    """Return each of the gates' signals under the sample's own name, since other programs match exactly."""
-    renamed = population.signals_in(sample).in_file
-    if sample.kind != "fcs":
-        # A table is taken as compensated and has no matrix, but the instrument's files will need theirs applied.
-        for old, new in renamed.items():
-            if old.compensation == "file" and not COMPENSATED.match(new.name):
-                renamed[old] = replace(new, compensation="file")
-    return renamed
+def _by_hand(gate: Gate, plots: Plots, ranges: Ranges) -> Gate:
+    if len(gate.axes) > 2:
+        message = f"Gate '{gate.name}' is drawn on more than two channels, and a plot has two."
+        raise CytoruleError(message, code="cannot_export")
+    return as_printed(portable(gate, plots, ranges, by_hand=True))
 
 
-def _ranges(population: Population, samples: list[Sample]) -> dict[Signal, tuple[float, float]]:
-    """Return each signal's least and greatest value, reaching at least from 0 to the top of its channel."""
-    signals = population.signals_in(samples[0])
-    tops = [channel.scale_values(np.array(channel.range or 0)) for channel in samples[0].channels]
-    extremes = {signal: [0.0, float(tops[weights.argmax()])] for signal, weights in signals.weights.items()}
-    for sample in samples:
-        for block in sample.blocks():
-            for signal, values in signals.read(block).values.items():
-                extremes[signal] += [float(values.min()), float(values.max())]
-    return {signal: (min(values), max(values)) for signal, values in extremes.items()}
+def _stays_exact(gate: Gate, to: Format, ranges: Ranges) -> bool:
+    """Say whether a format holds a gate to the event. It does not if the gate changes its scales or its grid."""
+    if not has_outline(gate):
+        return True
+    standard = tuple(standard_axis(axis, ranges) for axis in gate.axes)
+    if to != "gatingml":
+        return False
+    if isinstance(gate.region, Polygon):
+        return not gate.region.steps and [axis.scale for axis in standard] == [
+            axis.scale for axis in gate.axes
+        ]
+    return standard == gate.axes
 
 
-def compatibility_warnings(population: Population, to: Format, given: Sample | None) -> list[Finding]:
+def _within(events: Sample, population: Population, ranges: Ranges) -> Sample:
+    """Return those made-up events that lie on the plots."""
+    values, on_plots = events.values, np.ones(events.events, bool)
+    for source, column in population.values_in(events, values).items():
+        on_plots &= (ranges[source][0] <= column) & (column <= ranges[source][1])
+    return events.holding(values[on_plots])
+
+
+def _on_other_axes(bound: BoundModel, unscaled: Population) -> tuple[Check, ...]:
+    """Return a check for each of the scales on which a sorter may join the vertices of the polygons."""
+    values: dict[Source, list[float]] = {}
+    for region in (gate.region for gate in unscaled.gates if isinstance(gate.region, Polygon)):
+        for axis, column in zip(region.axes, region.vertices.T, strict=True):
+            values.setdefault(axis.source, []).extend(column)
+    if not values:
+        return ()
+    ends = {source: (min(*each, 0), max(map(abs, each)) or 1) for source, each in values.items()}
+    choices = {
+        "linear": {source: Axis(source) for source in ends},
+        "logicle": {source: Axis(source, Logicle(top, 0.5)) for source, (_, top) in ends.items()},
+        "biexponential": {
+            source: biexponential(source, low, top, USUAL_COFACTOR * top)
+            for source, (low, top) in ends.items()
+        },
+    }
+    events = bound.sample.holding(bound.sample.preview(EVENTS_FOR_OTHER_AXES))
+    checks = []
+    for name, axes in choices.items():
+        keeps = unscaled.with_gates(partial(joined, axes=axes)).bind(events)
+        checks.append(compare(bound, keeps, events, f"with vertices joined on {name} axes"))
+    return tuple(checks)
+
+
+def compatibility_warnings(written: WrittenGates, to: Format, given: Sample | None) -> list[Finding]:
     """Return the ways in which other programs may read these gates differently."""
+    population = written.gates
     on_scales = [gate.region for gate in population.gates if isinstance(gate.region, Polygon | Ellipsoid)]
-    warnings = []
+    warnings = _changes((*written.checks, *written.on_other_axes))
     if any(len(region.axes) > 2 for region in on_scales):
         message = (
             "The rule is an ellipsoid on more than two channels. No sorter takes one, some programs skip it, and "
             f"it needs double precision: compare the count in your program with that of {command('cells apply')}."
         )
         warnings.append(Finding("many_channel_ellipsoid", "warning", message))
-    if to == "gatingml":
-        if any(axis.low is not None for region in on_scales for axis in region.axes):
-            message = (
-                "A gate is drawn on a scale with a floor (boundMin). Programs that ignore floors, such as "
-                "FlowKit 1.3, decide otherwise for events under it."
-            )
-            warnings.append(Finding("scale_with_floor", "warning", message))
+    if to == "gatingml" and any(axis.low is not None for region in on_scales for axis in region.axes):
+        message = (
+            "A gate is drawn on a scale with a floor (boundMin). Programs that ignore floors, such as "
+            "FlowKit 1.3, decide otherwise for events under it."
+        )
+        warnings.append(Finding("scale_with_floor", "warning", message))
+    if to != "flowjo":
         return warnings
 
     if on_scales:
         message = (
-            "FlowJo evaluates polygons and ellipses on bins, so its counts may differ by about 1%. "
-            "Changing the scale of an axis there changes the gate."
+            "FlowJo evaluates polygons on a grid, which moves a few events near their edges in or out. The check "
+            "was made on that grid."
         )
-        warnings.append(Finding("flowjo_bins", "warning", message))
+        warnings.append(Finding("flowjo_bins", "note", message))
     if given is None:
         message = (
             f"Without {option('sample')}, the workspace refers to a file called sample.fcs in its own folder."
@@ -128,3 +189,17 @@ def compatibility_warnings(population: Population, to: Format, given: Sample | N
         )
         warnings.append(Finding("amplifier_gain", "warning", message, sample=given.name))
     return warnings
+
+
+def _changes(checks: tuple[Check, ...]) -> list[Finding]:
+    """Return a warning about the check whose count is furthest from the model's, if it is far."""
+    worst = max(checks, key=lambda check: abs(check.gained - check.lost) / max(check.kept, 1))
+    change = worst.gained - worst.lost
+    if abs(change) <= max(FEW_EVENTS, NOTABLE_CHANGE * worst.kept):
+        return []
+    share = percent(min(abs(change) / max(worst.kept, 1), 1))
+    message = (
+        f"The gates keep {share} {'more' if change > 0 else 'fewer'} events than the model ({worst.source}), so "
+        f"its yield and leak may not hold. A rule fitted with {option('rectangles', True)} is the same everywhere."
+    )
+    return [Finding("export_changes_rule", "warning", message)]

@@ -4,27 +4,27 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from msgspec.structs import replace
 
 from cytorule.arrays import Floats
+from cytorule.cells.commands.calibrate.gates import on_plain_scales
 from cytorule.cells.methods.gates import BoxOutline, ConvexGate, GateRule
 from cytorule.cells.model import CellModel
 from cytorule.cells.rules import LinearRule, RiskRule
 from cytorule.classifiers.scores import Gaussians, LinearScores
-from cytorule.data.sample import Sample
-from cytorule.data.spillover import Spillover, already_compensated
 from cytorule.errors import CytoruleError
-from cytorule.gating.geometry.axes import Axis, Signal
-from cytorule.gating.geometry.redrawing import REACH, UNDER_FLOOR
+from cytorule.gating.geometry.axes import Axis
 from cytorule.gating.geometry.regions import Box, Ellipsoid, Interval, Polygon, Shape
-from cytorule.gating.population import Gate, Population
-from cytorule.io.outputs import distinct_names
-from cytorule.preprocessing.compensation import detector_columns
-from cytorule.preprocessing.scales import Log
+from cytorule.gating.population import Population
+from cytorule.gating.writing.from_model import chained
+from cytorule.gating.writing.portable import UNDER_FLOOR
 
 # A gate includes its edge, but an event whose score equals the cutoff is not kept, and the cutoff is often
 # the score of an event. So edges move inwards by more than rounding and less than any measurement resolves.
 NUDGE = 1e-9
+
+# An open side of a polygon is first closed at this many times the channel's range, which is beyond any event.
+# It is cut back to the plot when it is written.
+REACH = 100
 
 # The radius, in standard deviations, of the sphere that stands in for a plane. A smaller one would curve away
 # from the plane and a larger one would be lost to rounding; here each error is about 1e-7 standard deviations.
@@ -46,51 +46,15 @@ class _Drawing(NamedTuple):
     outside: bool = False  # whether the kept events are those outside the shape
 
 
-def model_axes(model: CellModel, sample: Sample) -> list[Axis]:
-    """Return the model's channels as axes, under the sample's names."""
-    preprocessing = model.preprocessing
-    binding = preprocessing.bind(sample)
-    names = [sample.channels[column].name for column in binding.columns]
-    matrix = binding.spillover
-    if isinstance(preprocessing.compensation, Spillover) and matrix is not None:
-        # The model has a matrix of its own, which `as_gates` puts after those of the parent.
-        number = 0 if model.parent is None else len(model.parent.matrices)
-        column_of = dict(zip(matrix.channels, detector_columns(sample, matrix), strict=True))
-        dye_in = {column_of[matrix.channel_of(dye)]: dye for dye in matrix.dyes}
-        signals = [
-            Signal(dye_in[column], number) if column in dye_in else Signal(name)
-            for column, name in zip(binding.columns, names, strict=True)
-        ]
-    else:
-        # Even if this sample has no matrix, a rule for compensated values must ask other files for theirs.
-        learnt_compensated = preprocessing.from_tables or (
-            preprocessing.compensation == "auto" and preprocessing.compensated
-        )
-        needs_matrix = matrix is not None or (learnt_compensated and not already_compensated(names))
-        signals = [Signal(name, "file" if needs_matrix else "none") for name in names]
-    return [
-        Axis(signal, scale, low=scale.floor if isinstance(scale, Log) else None)
-        for signal, scale in zip(signals, preprocessing.scales, strict=True)
-    ]
-
-
 def as_gates(model: CellModel, axes: list[Axis]) -> Population:
     """Return the gates that hold the events which the model keeps, the last called `keep`, or refuse."""
-    gates = [] if model.parent is None else list(model.parent.gates)
-    matrices = () if model.parent is None else model.parent.matrices
-    if isinstance(model.preprocessing.compensation, Spillover):
-        matrices += (model.preprocessing.compensation,)
     shapes, outside = _drawing(model, axes)
     sources = [axis.source for axis in axes]
-    for number, shape in enumerate(shapes, 1):
+    named = []
+    for number, shape in enumerate(map(on_plain_scales, shapes), 1):
         markers = [model.preprocessing.names[sources.index(axis.source)] for axis in shape.axes]
-        name = "keep" if number == len(shapes) else f"{number} {' vs '.join(markers)}"
-        gates.append(Gate(name, shape, len(gates) - 1 if gates else None, outside))
-
-    # Repeated names are numbered from the last gate back, so that ours is the one that is called `keep`.
-    names = distinct_names([gate.name for gate in reversed(gates)])[::-1]
-    gates = [replace(gate, name=name) for gate, name in zip(gates, names, strict=True)]
-    return Population(tuple(gates), matrices).with_signals(lambda signal: signal)  # drops an unused matrix
+        named.append(("keep" if number == len(shapes) else f"{number} {' vs '.join(markers)}", shape))
+    return chained(model.preprocessing, model.parent, named, outside=outside)
 
 
 def _refusal(message: str) -> CytoruleError:

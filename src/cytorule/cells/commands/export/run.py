@@ -1,15 +1,17 @@
 """`cells export`: a rule as gates or as a look-up table, read back and checked before anyone gets it."""
 
+import dataclasses
 import os
 from contextlib import suppress
 
 from msgspec.structs import replace
 
-from cytorule.cells.commands.export.checks import BoundModel
+from cytorule.cells.commands.export.checks import BoundModel, Check
 from cytorule.cells.commands.export.gate_files import compatibility_warnings, write_gates
 from cytorule.cells.commands.export.probes import stand_in
 from cytorule.cells.commands.export.result import TITLES, Export, Format
 from cytorule.cells.commands.export.sample_checks import check_sample, sample_flags, transformed_channels
+from cytorule.cells.commands.export.sheet import sheet
 from cytorule.cells.model import CellModel
 from cytorule.cells.rules import RiskRule
 from cytorule.data.channels import channel_key
@@ -32,7 +34,8 @@ def export(model: CellModel | str | os.PathLike[str], *, to: Format, sample: Sou
     model
         From `cells.fit` or `cytorule.load`, or the path of a model file.
     to
-        "gatingml", "flowjo" or "lut". A rule that the format cannot hold is refused, with the routes that work.
+        "gatingml", "flowjo", "lut", or "sheet" for a printable page from which to redraw the gates by hand, which
+        needs a `sample`. A rule that the format cannot hold is refused, with the routes that work.
     sample
         A file from the instrument that will sort. The export takes its channel names, and is checked on its
         events as well as on made-up ones beside the rule's boundary. It gets the flags of `cells.apply`.
@@ -40,6 +43,12 @@ def export(model: CellModel | str | os.PathLike[str], *, to: Format, sample: Sou
     model, inputs = given_model(model, CellModel)
     if to not in TITLES:
         raise unknown("format", to, TITLES, parameter="to")
+    if to == "sheet" and sample is None:
+        raise CytoruleError(
+            f"A sheet shows each gate on a sample's events. Give {option('sample')} a file from the sort.",
+            code="sample_needed",
+            parameter="sample",
+        )
     given = None if sample is None else _read_once(sample, model)
     if given is not None and given.path is not None:
         inputs = [*inputs, given.path]
@@ -57,6 +66,8 @@ def export(model: CellModel | str | os.PathLike[str], *, to: Format, sample: Sou
     if transformed:
         findings.append(_transformed_warning(transformed))
 
+    channels = (*model.preprocessing.channels, *bound.sample.channels)
+    on_other_axes: tuple[Check, ...] = ()
     if to == "lut":
         # Imported here because it loads compiled code that the other formats do not need.
         from cytorule.cells.commands.export.lut.writing import table_findings, write_table
@@ -66,23 +77,29 @@ def export(model: CellModel | str | os.PathLike[str], *, to: Format, sample: Sou
         findings += table_findings(given)
     else:
         try:
-            document, gates, checks = write_gates(bound, to, given)
+            written = write_gates(bound, to, given)
         except ValueError as error:  # our refusals, and a parent gate that cannot be redrawn on another scale
             raise _not_exported(error, bound, to, given) from None
-        findings += compatibility_warnings(gates, to, given)
+        document, gates, checks, on_other_axes, unscaled, plots = written
+        findings += compatibility_warnings(written, to, given)
 
-    channels = (*model.preprocessing.channels, *bound.sample.channels)
-    return Export(
+    result = Export(
         format=to,
         document=document,
         gates=gates,
         checks=checks,
+        on_other_axes=on_other_axes,
         flags=tuple(flags),
         warnings=tuple(findings),
         markers={channel_key(channel.name): channel.label for channel in channels if channel.label},
         transformed=bool(transformed),
         provenance=Provenance({"to": to}, inputs),
     )
+    if to == "sheet":
+        return dataclasses.replace(
+            result, document=sheet(result, unscaled, plots, bound.sample).report_html().encode()
+        )
+    return result
 
 
 def _read_once(source: Source, model: CellModel) -> Sample:

@@ -1,0 +1,1 @@
+"""From a model to gates that other programs can read: their axes, ranges and vertices."""
