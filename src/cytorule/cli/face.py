@@ -12,6 +12,7 @@ from cytorule.progress import Progress
 OPTIONS = {
     "classes": "--class",
     "client": "--scheduler",
+    "columns": "--column",
     "costs": "--cost",
     "priors": "--prior",
 }

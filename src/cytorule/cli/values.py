@@ -65,7 +65,7 @@ def named(convert: Callable[[str], Value]) -> Callable[[str], tuple[str, Value]]
     def name_and_value(text: str) -> tuple[str, Value]:
         name, _, value = text.partition("=")
         if not (name.strip() and value):
-            raise ArgumentTypeError(f"'{text}' needs a class before '=' and a value after it")
+            raise ArgumentTypeError(f"'{text}' needs a name before '=' and a value after it")
         return name.strip(), convert(value)
 
     return name_and_value

@@ -1,13 +1,17 @@
 """A study's samples: who they are from, and either their files or features that are already computed."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from cytorule.arrays import Floats, Ints
+from cytorule.data.names import natural_order
 from cytorule.findings import Finding
+
+Covariate = tuple[float | str | None, ...]  # by sample: all amounts or all categories, with None if not known
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +31,12 @@ class Roster:
         The group in which each sample was stained or run, or None if the study records no batches.
     technical_covariates
         How each sample was run (date, site, instrument, operator, event count), by the column's heading.
-        These are only checked for a link with the label. No model learns from them.
+        They are checked for a link with the label. No model learns from them.
+    covariates
+        What else is known of each subject (age, sex), by the column's heading. No model learns from them either.
+    subject_columns
+        The headings that gave the subjects. It is empty if the user said that nobody gave two samples, and None
+        if nothing was said.
     """
 
     samples: tuple[str, ...]
@@ -35,6 +44,8 @@ class Roster:
     subjects: tuple[str, ...]
     batches: tuple[str, ...] | None = None
     technical_covariates: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    covariates: Mapping[str, Covariate] = field(default_factory=dict)
+    subject_columns: tuple[str, ...] | None = None
 
     @property
     def has_subjects(self) -> bool:
@@ -42,13 +53,18 @@ class Roster:
         return self.subjects != self.samples
 
     def subject_numbers(self) -> Ints:
-        """Return each sample's subject as a number from 0, in the order of the subjects' names."""
-        return np.unique(self.subjects, return_inverse=True)[1].astype(np.int64)
+        """Return each sample's subject as a number from 0, in order of first appearance."""
+        numbers: dict[str, int] = {}
+        return np.array([numbers.setdefault(name, len(numbers)) for name in self.subjects], np.int64)
+
+    def rows_by_name(self) -> list[int]:
+        """Return the rows in the order of the samples' names."""
+        return sorted(range(len(self.samples)), key=lambda row: natural_order(self.samples[row]))
 
     def take(self, rows: Sequence[int]) -> "Roster":
         """Return the roster of the samples at `rows`."""
 
-        def taken(column: tuple[str, ...]) -> tuple[str, ...]:
+        def taken(column: tuple[Any, ...]) -> tuple[Any, ...]:
             return tuple(column[row] for row in rows)
 
         return Roster(
@@ -57,6 +73,8 @@ class Roster:
             taken(self.subjects),
             taken(self.batches) if self.batches else None,
             {heading: taken(column) for heading, column in self.technical_covariates.items()},
+            {heading: taken(column) for heading, column in self.covariates.items()},
+            self.subject_columns,
         )
 
 
@@ -84,6 +102,13 @@ class Cohort:
     path: Path | None = None
     notes: tuple[Finding, ...] = ()
 
+    def in_order(self) -> "Cohort":
+        """Return this cohort with its samples and tubes sorted, so that the sheet's order changes no result."""
+        roster = self.roster.take(self.roster.rows_by_name())
+        tubes = tuple(sorted(self.tubes, key=natural_order))
+        keys = [(sample, tube) for sample in roster.samples for tube in tubes if (sample, tube) in self.files]
+        return replace(self, roster=roster, tubes=tubes, files={key: self.files[key] for key in keys})
+
     def subjects_by_file(self) -> dict[Path, str]:
         """Return the subject of each file, by its resolved path."""
         subjects = dict(zip(self.roster.samples, self.roster.subjects, strict=True))
@@ -101,7 +126,7 @@ class FeatureTable:
     names
         The features' headings.
     values
-        Samples by features. Only for prediction may a value be NaN.
+        Samples by features, with NaN for a missing value.
     path
         The table's file, or None if it was a frame.
     notes
@@ -116,3 +141,11 @@ class FeatureTable:
     path: Path | None = None
     notes: tuple[Finding, ...] = ()
     unread: Mapping[str, Mapping[int, str]] = field(default_factory=dict)
+
+    def in_order(self) -> "FeatureTable":
+        """Return a training table with its rows and columns sorted, so that their order changes no result."""
+        rows = self.roster.rows_by_name()
+        columns = sorted(range(len(self.names)), key=lambda column: natural_order(self.names[column]))
+        names = tuple(self.names[column] for column in columns)
+        values = self.values[np.ix_(rows, columns)]
+        return replace(self, roster=self.roster.take(rows), names=names, values=values, unread={})

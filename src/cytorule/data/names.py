@@ -80,6 +80,12 @@ def words(heading: str) -> str:
     return " ".join(re.findall(r"[^\W_]+", label_key(heading)))
 
 
+def natural_order(name: object) -> tuple[list[str], str]:
+    """Return a key that sorts P2 before P10, whatever the case."""
+    parts = re.split(r"(\d+)", str(name).casefold())
+    return [part.zfill(20) if part.isdecimal() else part for part in parts], str(name)
+
+
 def repeats(keys: Iterable[Any]) -> list[list[int]]:
     """Return the positions of each key that occurs more than once."""
     positions: dict[Any, list[int]] = {}

@@ -210,7 +210,7 @@ def by_role(headings: Sequence[str]) -> dict[str, list[int]]:
     """Return the indices of the columns that have each of a sheet's roles, the preferred column first."""
     matches = {index: match for index, heading in enumerate(headings) if (match := _match(words(heading)))}
     columns: dict[str, list[int]] = {role.name: [] for role in ROLES if role.in_sheet}
-    for index, match in sorted(matches.items(), key=lambda item: item[1].rank):
+    for index, match in sorted(matches.items(), key=lambda item: (item[1].rank, headings[item[0]])):
         if match.role.in_sheet:
             columns[match.role.name].append(index)
     return columns

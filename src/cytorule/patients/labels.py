@@ -1,6 +1,7 @@
 """Who has which diagnosis, and ways to split or shuffle the samples that keep each subject's together."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -10,8 +11,14 @@ from cytorule.data.cohort import Roster
 from cytorule.data.names import index_of
 from cytorule.errors import CytoruleError
 from cytorule.face import option
+from cytorule.io.tables.values import is_number
 from cytorule.numerics.folds import assign_folds
+from cytorule.patients.design import Design, indicators, numbered
+from cytorule.patients.shuffles import Shuffler
 from cytorule.wording import listing
+
+# Labels that are numbers are classes, such as grades 1 to 4, only if there are this few. More are an amount.
+MOST_NUMBERED_CLASSES = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,12 +41,15 @@ class Labels:
         Each sample's index in `classes`, and the number of its subject.
     has_positive
         Whether a positive class was named. With more than two classes, none need be.
+    given_design
+        The batches and covariates, if they are known. Read them as `design`.
     """
 
     classes: tuple[str, ...]
     class_of: Ints
     subject_of: Ints
     has_positive: bool = True
+    given_design: Design | None = None
 
     @classmethod
     def of(cls, roster: Roster, positive: str | None) -> Self:
@@ -51,6 +61,13 @@ class Labels:
                 "least two classes. Add samples of another class.",
                 code="too_few_classes",
             )
+        if len(classes) > MOST_NUMBERED_CLASSES and sum(map(is_number, classes)) > len(classes) / 2:
+            raise CytoruleError(
+                f"The labels are {len(classes)} different numbers ({listing(classes, 4)}), as an amount or a time "
+                "would be. Only classes are supported: give each sample the name of its group, such as 'high' or "
+                "'low', by a limit that was fixed in advance.",
+                code="numeric_outcome",
+            )
         if positive is not None:
             classes.append(classes.pop(index_of(positive, classes, "label", parameter="positive")))
         elif len(classes) == 2:
@@ -60,11 +77,27 @@ class Labels:
                 parameter="positive",
             )
         class_of = np.array([classes.index(label) for label in roster.labels], dtype=np.int64)
-        return cls(tuple(classes), class_of, roster.subject_numbers(), has_positive=positive is not None)
+        return cls(
+            tuple(classes), class_of, roster.subject_numbers(), positive is not None, Design.of(roster)
+        )
 
     def __len__(self) -> int:
         """Return the number of samples."""
         return len(self.class_of)
+
+    @property
+    def design(self) -> Design:
+        return self.given_design or Design.plain(len(self))
+
+    @cached_property
+    def is_paired(self) -> Mask:
+        """For each sample, whether its subject also has a sample of another class."""
+        return np.asarray((self.by_subject() > 0).sum(axis=1) > 1)[self.subject_of]
+
+    @cached_property
+    def strata(self) -> Ints:
+        """The group within which each sample is compared: its subject if it is paired, or else its batch."""
+        return numbered(self.is_paired, np.where(self.is_paired, self.subject_of, self.design.batch_of))
 
     @property
     def positive(self) -> int | None:
@@ -82,7 +115,10 @@ class Labels:
 
     def take(self, rows: Ints) -> Self:
         """Return the labels of some samples, with the same numbers for classes and subjects."""
-        return replace(self, class_of=self.class_of[rows], subject_of=self.subject_of[rows])
+        design = self.design.take(rows) if self.given_design else None
+        return replace(
+            self, class_of=self.class_of[rows], subject_of=self.subject_of[rows], given_design=design
+        )
 
     def against_rest(self, target: Mask, name: str = "target") -> Self:
         """Return two classes: "others", and the samples in `target`, which are positive."""
@@ -99,11 +135,15 @@ class Labels:
         return (self.by_subject() > 0).sum(axis=0)
 
     def folds(self, count: int, rng: np.random.Generator) -> Ints:
-        """Return each sample's fold, from 0 to `count` − 1, with subjects whole and classes spread evenly."""
+        """Return each sample's fold, from 0 to `count` − 1. Subjects stay whole; classes and batches are spread."""
         has_class = self.by_subject() > 0
         present = has_class.any(axis=1)  # after `take`, some subjects have no sample left
+        in_batch = indicators(self.design.batch_of) > 0
+        has_batch = np.zeros((len(has_class), in_batch.shape[1]), dtype=bool)
+        np.logical_or.at(has_batch, self.subject_of, in_batch)
+        kinds = np.hstack([has_batch, has_class[:, self._class_order()]])
         fold_of_subject = np.zeros(len(has_class), dtype=np.int64)
-        fold_of_subject[present] = assign_folds(has_class[present][:, self._class_order()], count, rng)
+        fold_of_subject[present] = assign_folds(kinds[present], count, rng)
         return fold_of_subject[self.subject_of]
 
     def splits(self, count: int, rng: np.random.Generator) -> list[Split]:
@@ -115,23 +155,12 @@ class Labels:
         ]
 
     def shuffled(self, rng: np.random.Generator) -> Self:
-        """Return labels with any link to the measurements broken, and the study's design kept.
+        """Return labels with any link to the measurements broken, and the study's design kept."""
+        return replace(self, class_of=self._shuffler.shuffled(rng))
 
-        Subjects with one class trade labels among themselves. A subject with several, as in a paired
-        design, has those classes shuffled among its own samples, replicates staying together.
-        """
-        has_class = self.by_subject() > 0
-        classes_per_subject = has_class.sum(axis=1)
-        new_class = np.zeros(has_class.shape, dtype=np.int64)  # by subject and old class
-
-        unpaired = np.flatnonzero(classes_per_subject == 1)
-        new_class[unpaired] = rng.permutation(has_class[unpaired].argmax(axis=1))[:, None]
-
-        order = self._class_order()
-        for subject in np.flatnonzero(classes_per_subject > 1):
-            own_classes = order[has_class[subject, order]]
-            new_class[subject, own_classes] = rng.permutation(own_classes)
-        return replace(self, class_of=new_class[self.subject_of, self.class_of])
+    @cached_property
+    def _shuffler(self) -> Shuffler:
+        return Shuffler.of(self.class_of, self.subject_of, self.design)
 
     def _class_order(self) -> Ints:
         """Return the classes in order of first appearance, with the positive one last.

@@ -98,6 +98,8 @@ class PatientModel(Struct, frozen=True, tag="patients"):
         What training found that bears on every later call.
     gaps
         How a table's missing values are filled in, if training met any.
+    has_positive
+        Whether a class was named as the one to detect. With more than two, none need be.
     """
 
     method: str
@@ -113,6 +115,7 @@ class PatientModel(Struct, frozen=True, tag="patients"):
     brightness: Brightness | None = None
     warnings: tuple[SavedWarning, ...] = ()
     gaps: Gaps | None = None
+    has_positive: bool = True
 
     def __post_init__(self) -> None:
         if len(self.classes) < 2 or not set(self.kinds) <= set(KINDS):

@@ -24,6 +24,7 @@ POOLED_WEIGHT = 10  # a class's variance is shrunk towards the pooled one, which
 
 # The changes of gain that are looked for. Smaller ones cannot be told from differences between donors.
 FACTORS = np.array([1 / 10, 1 / 5, 1 / 3, 0.45, 2.2, 3, 5, 10])
+NEAR_FACTOR = 3.3  # a change that is found is then measured, up to this many times either side of its factor
 LEAST_EVIDENCE = 10.0  # as a log likelihood ratio; in a uniform cohort, a gain of about 1.6 times reaches it
 # The SD of a log quantile from day to day, which is assumed even if the training files agree better.
 STAINING_SD = 0.1
@@ -129,6 +130,12 @@ class Brightness(Struct, frozen=True):
         changed = np.array([self._log_likelihood(logs - np.log(factor)) for factor in FACTORS])
         return FACTORS[changed.argmax(axis=0)], changed.max(axis=0) - unchanged
 
+    def measured_gains(self, quantiles: Floats, likeliest: Floats) -> Floats:
+        """Return by channel the gain of one sample, as the factor near the `likeliest` of FACTORS that fits best."""
+        factors = likeliest * np.geomspace(1 / NEAR_FACTOR, NEAR_FACTOR, 241)[:, None]  # in steps of 1%
+        fits = self._log_likelihood(_log(quantiles) - np.log(factors)[:, :, None])
+        return np.asarray(factors[fits.argmax(axis=0), np.arange(len(likeliest))])
+
     def _log_likelihood(self, logs: Floats) -> Floats:
         """Return samples by channels: Student's t over the quantiles, in the class that suits the channel best."""
         z = (logs[:, None] - self.centres) * self.precisions  # samples by classes by channels by quantiles
@@ -139,11 +146,12 @@ class Brightness(Struct, frozen=True):
     def check(self, quantiles: Floats, names: Sequence[str], channels: Sequence[str]) -> list[list[Finding]]:
         """Return for each sample a flag if any gain seems to have changed. `names` are the channels as shown."""
         found: list[list[Finding]] = []
-        for factors, evidence in zip(*self.likeliest_gains(quantiles), strict=True):
+        for own, likeliest, evidence in zip(quantiles, *self.likeliest_gains(quantiles), strict=True):
             changed = np.flatnonzero(evidence > self.limit).tolist()
             if not changed:
                 found.append([])
                 continue
+            factors = self.measured_gains(own, likeliest)
             shifts = listing((f"{names[j]} reads about {factors[j]:.2g} times" for j in changed), 4)
             message = f"the gain, voltage or staining may have changed: {shifts} as high as in training"
             found.append([Finding("gain_changed", "flag", message, channel=channels[changed[0]])])

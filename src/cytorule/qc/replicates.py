@@ -1,63 +1,72 @@
-"""Replicates that were not declared as one subject.
+"""Samples whose values suggest that they come from one person, although no subjects were given.
 
-If cross-validation puts one replicate in training and another in the test fold, even noise looks like signal.
+If cross-validation trains on one of a person's samples and tests on another, even noise looks like signal.
 """
-
-from dataclasses import replace
 
 import numpy as np
 
 from cytorule.arrays import Floats, Ints
 from cytorule.data.cohort import Roster
-from cytorule.findings import Finding
-from cytorule.wording import joined
 
-GAP = 2.5  # every other sample must be this many times farther from a sample than its replicates are
-MOST_REPLICATES = 7  # of one sample
 FEWEST_FEATURES = 6  # with fewer, samples of different subjects coincide by chance
-LEAST_SHARE = 0.2  # of the samples must have replicates before any are joined
+MOST_SAMPLES = 1000  # that are compared, to bound the time
+# A sample's closeness is how many times nearer its nearest neighbour is than both its OUTSIDER-th neighbour and
+# the usual nearest neighbour without repeats. A subtype of a disease, or a crowded study, gives only one of those.
+# Repeats are suspected if a share of the samples have a closeness: a few clear copies, or many looser ones. In
+# ten public cohorts of distinct people, at most a sixth of the samples reached the lower closeness.
+SHARE_BY_CLOSENESS = {1.6: 0.2, 1.3: 0.45}
+FEWEST_REPEATS = 4  # samples
+FEWEST_IN_BATCH = 4  # taking out the mean of a smaller batch would make its samples look alike
+OUTSIDER = 8
 
 
-def with_replicates_joined(roster: Roster, values: Floats) -> tuple[Roster, tuple[Finding, ...]]:
-    """Return the roster with each group of nearly equal samples made one subject, and a warning if any was.
+def likely_repeats(roster: Roster, values: Floats) -> list[tuple[str, str]]:
+    """Return pairs of samples with one label that are too alike, the closest first, or none if there are few."""
+    values = values[:MOST_SAMPLES]
+    varies = np.ptp(values, axis=0) > 1e-9 * np.abs(values).max(axis=0)
+    if varies.sum() < FEWEST_FEATURES or len(values) <= OUTSIDER:
+        return []
+    class_of = np.unique(roster.labels[:MOST_SAMPLES], return_inverse=True)[1]
+    batch_of = np.unique((roster.batches or ("",) * len(values))[:MOST_SAMPLES], return_inverse=True)[1]
+    batch_of = np.where(np.bincount(batch_of)[batch_of] < FEWEST_IN_BATCH, 0, batch_of + 1)
+    z_scores = _z_scores(values[:, varies], class_of, batch_of)
 
-    Nothing changes if subjects were given, or if only a few samples are nearly equal.
-    """
-    if roster.has_subjects or values.shape[1] < FEWEST_FEATURES:
-        return roster, ()
-    group_of = np.arange(len(values))  # a group is known by its first row
-    for label in set(roster.labels):
-        rows = np.flatnonzero(np.array(roster.labels) == label)
-        group_of[rows] = rows[_groups(values[rows])]
-    sizes = np.bincount(group_of)
-    groups = np.flatnonzero(sizes > 1)
-    replicated = int(sizes[groups].sum())
-    if len(groups) < 2 or replicated < LEAST_SHARE * len(values):
-        return roster, ()
-    example = joined(roster.samples[row] for row in np.flatnonzero(group_of == groups[0]))
-    message = (
-        f"{replicated} samples are near copies of one another, such as {example}. Each such group was taken for "
-        "one subject, so that it is not tested against itself. Add a 'subject' column to say who gave each sample."
-    )
-    subjects = tuple(roster.samples[first_row] for first_row in group_of)
-    return replace(roster, subjects=subjects), (Finding("undeclared_replicates", "warning", message),)
+    distances = _distances(z_scores)
+    ordered = np.sort(distances, axis=1)
+    nearest, to_nearest = distances.argmin(axis=1), ordered[:, 0]
+    # A random rotation of the samples keeps the features' correlations, and blends any repeats away.
+    rotation = np.linalg.qr(np.random.default_rng(0).normal(size=distances.shape))[0]
+    by_chance = np.median(_distances(rotation @ z_scores).min(axis=1))
+    closeness = np.minimum(by_chance, ordered[:, OUTSIDER - 1]) / (to_nearest + 1e-12)
+    for least, share in SHARE_BY_CLOSENESS.items():
+        rows = np.flatnonzero((closeness > least) & (class_of == class_of[nearest]))
+        if len(rows) >= max(FEWEST_REPEATS, share * len(values)):
+            return [
+                (roster.samples[row], roster.samples[nearest[row]])
+                for row in rows[np.argsort(to_nearest[rows])]
+            ]
+    return []
 
 
-def _groups(values: Floats) -> Ints:
-    """Return for each row the first row of its group: the neighbours that a wide gap parts from the rest."""
-    # The small terms keep a constant feature, and the distance between exact copies, clear of rounding error.
-    spread = values.std(axis=0) + 1e-9 * np.abs(values).max(axis=0) + 1e-300
-    z = (values - values.mean(axis=0)) / spread
-    squared_lengths = (z * z).sum(axis=1)
-    most_replicates = min(MOST_REPLICATES, len(z) // 2 - 1)
-    group_of = np.arange(len(z))
-    for row in range(len(z)):
-        squared_distances = squared_lengths + squared_lengths[row] - 2 * z @ z[row] + 1e-6
-        nearest = np.argsort(squared_distances)[: most_replicates + 2]  # with the row itself and one outsider
-        to_neighbours = squared_distances[nearest[1:]]
-        before_gap = np.flatnonzero(to_neighbours[1:] > GAP**2 * to_neighbours[:-1])
-        if len(before_gap):
-            replicates = before_gap[-1] + 1
-            merged = np.isin(group_of, group_of[nearest[: 1 + replicates]])
-            group_of[merged] = group_of[merged].min()
-    return group_of
+def _z_scores(values: Floats, class_of: Ints, batch_of: Ints) -> Floats:
+    """Return standardised ranks, without what the class and the batch explain. Ranks tame outliers and skew."""
+    ordered = np.sort(values, axis=0)
+    ranks = np.column_stack(
+        [
+            np.searchsorted(ordered[:, j], values[:, j], "left")
+            + np.searchsorted(ordered[:, j], values[:, j], "right")
+            for j in range(values.shape[1])
+        ]
+    ).astype(np.float64)
+    ranks = (ranks - ranks.mean(axis=0)) / ranks.std(axis=0)
+    groups = np.hstack([np.eye(group_of.max() + 1)[group_of] for group_of in (class_of, batch_of)])
+    return np.asarray(ranks - groups @ np.linalg.lstsq(groups, ranks, rcond=None)[0])
+
+
+def _distances(rows: Floats) -> Floats:
+    """Return the distances between rows, with infinity from each to itself."""
+    products = rows @ rows.T
+    lengths = np.diag(products)
+    distances = np.sqrt(np.maximum(lengths[:, None] + lengths - 2 * products, 0))
+    np.fill_diagonal(distances, np.inf)
+    return np.asarray(distances)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import cytorule
 from cytorule.cli import options
+from cytorule.cli.patients.cohort import add_column, named_columns
 from cytorule.result import Result
 
 
@@ -15,6 +16,7 @@ def register(commands: options.Commands) -> None:
     )
     parser.add_argument("model", type=Path, metavar="MODEL", help="model.json from 'patients fit'")
     parser.add_argument("source", type=Path, metavar="SHEET|TABLE", help="the samples; labels are optional")
+    add_column(parser)
     options.add_scheduler(parser)
     options.add_out(parser)
 
@@ -24,6 +26,8 @@ def _predict(arguments: Namespace) -> Result:
 
     Prediction.check_folder(arguments.out, report=not arguments.no_report)
     with options.cluster(arguments) as client:
-        result = cytorule.patients.predict(arguments.model, arguments.source, client=client)
+        result = cytorule.patients.predict(
+            arguments.model, arguments.source, columns=named_columns(arguments), client=client
+        )
     result.write(arguments.out, report=not arguments.no_report)
     return result

@@ -3,16 +3,22 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from cytorule.data.cohort import Roster
+from cytorule.data.cohort import Covariate, Roster
+from cytorule.data.column_kinds import is_covariate
 from cytorule.data.names import MISSING, UNLABELLED, label_key, merged, repeats, text, words
-from cytorule.data.roles import by_role, role_of
-from cytorule.errors import CytoruleError, unknown
+from cytorule.data.roles import role_of
+from cytorule.errors import CytoruleError
+from cytorule.face import option
 from cytorule.findings import Finding
+from cytorule.io.sheets.choices import ColumnsByRole, Layout
+from cytorule.io.sheets.covariates import read_covariate
 from cytorule.io.sheets.subjects import (
     MOST_NAMES_RATIO,
     first_filled,
     may_name_subjects,
+    named_as_repeats,
     names_people,
+    subjects_needed,
     subjects_of,
 )
 from cytorule.io.tables.grid import Grid
@@ -26,33 +32,6 @@ SUMMARIES = {
     "median",
     "sd",
 }  # rows that FlowJo and people put under a table
-
-ColumnsByRole = dict[str, list[int]]  # the indices of each role's columns, the preferred first
-
-
-def require_column(grid: Grid, columns: ColumnsByRole, role: str, advice: str) -> None:
-    """Refuse a sheet that has no column of this role."""
-    if not columns[role]:
-        refusal = unknown("column", role, filter(None, grid.headings), owner=grid.name)
-        raise refusal.reworded(f"{refusal} {advice}")
-
-
-def find_columns(grid: Grid, labelled: bool) -> ColumnsByRole:
-    """Return the columns of each role, or refuse a sheet that lacks or repeats an essential one."""
-    columns = by_role(grid.headings)
-    for role in ("file", "sample", "label", "tube"):
-        keys = [words(grid.headings[column]).replace(" ", "") for column in columns[role]]
-        if keys and keys[0] in keys[1:]:
-            raise CytoruleError(
-                f"{grid.name} has {keys.count(keys[0])} columns called {keys[0]}. Keep only one.",
-                code="duplicate_column",
-            )
-    if not columns["sample"] and not columns["file"] and not grid.headings[0]:
-        columns["sample"] = [0]  # the row names of a table from R, pandas or FlowJo
-    require_column(grid, columns, "sample", "Head the column of sample names 'sample'.")
-    if labelled:
-        require_column(grid, columns, "label", "Head the column of label names 'label'.")
-    return columns
 
 
 def _first_summary_row(grid: Grid, columns: ColumnsByRole) -> int:
@@ -77,8 +56,8 @@ class Sheet:
     ----------
     grid
         The cells, without any summary rows.
-    columns
-        The indices of each role's columns, the preferred first.
+    layout, columns
+        What each column is for, and its `by_role`.
     labelled
         Whether it is for training, so that every label, tube and number is needed.
     samples, rows
@@ -87,17 +66,21 @@ class Sheet:
         Every fault met so far, so that one refusal can list them all.
     notes
         How the columns were understood.
+    question
+        The refusal to raise if there are no problems, because subjects seem to be repeated and were not given.
     unused
         The indices of the columns that nothing has read yet.
     """
 
-    def __init__(self, grid: Grid, columns: ColumnsByRole, *, labelled: bool):
-        self.columns, self.labelled = columns, labelled
+    def __init__(self, grid: Grid, layout: Layout, *, labelled: bool):
+        self.layout, self.columns, self.labelled = layout, layout.by_role, labelled
+        self.question: CytoruleError | None = None
+        self._subject_columns: tuple[str, ...] | None = () if "subject" in layout.named_roles else None
         self.problems: list[str] = []
         self.notes: list[Finding] = []
-        self.unused = set(range(len(grid.headings)))
+        self.unused = set(range(len(grid.headings))) - set(layout.ignored)
 
-        end = _first_summary_row(grid, columns)
+        end = _first_summary_row(grid, self.columns)
         if not end:
             raise CytoruleError(
                 f"{grid.name} has headings but no samples. Add a row for each.", code="no_samples"
@@ -132,8 +115,8 @@ class Sheet:
         return cells
 
     def _by_sample(self, cells: Sequence[str]) -> tuple[str, ...]:
-        """Return each sample's value. One of its rows is enough to give its label, subject or batch."""
-        return tuple(first_filled(cells[row] for row in rows) for rows in self.rows.values())
+        """Return each sample's value. One of its rows is enough; of several values, the least is taken."""
+        return tuple(first_filled(sorted(cells[row] for row in rows)) for rows in self.rows.values())
 
     def _filled_columns(self, *roles: str) -> dict[int, tuple[str, ...]]:
         """Return the columns of these roles that hold anything, by sample. The empty ones are marked as used."""
@@ -173,20 +156,29 @@ class Sheet:
         )
         batches = self._batches()
         return Roster(
-            tuple(self.rows), self._by_sample(labels), subjects, batches, self._technical_covariates()
+            tuple(self.rows),
+            self._by_sample(labels),
+            subjects,
+            batches,
+            self._technical_covariates(),
+            self._covariates(),
+            self._subject_columns,
         )
 
     def subjects(self) -> tuple[str, ...]:
         """Return each sample's subject, or "" where none is given.
 
-        A complete column that is headed just "subject" settles it. Otherwise every column that names people counts.
+        A complete column that is headed just "subject", or the one that the user named, settles it. Otherwise
+        every column that names people counts.
         """
         headings, candidates = self.grid.headings, self._filled_columns("subject")
         plain = {
             column: names for column, names in candidates.items() if words(headings[column]) == "subject"
         }
         used = {column: names for column, names in plain.items() if all(names)}
-        if not used:
+        if "subject" in self.layout.named_roles:
+            used = plain = candidates
+        elif not used:
             used = {
                 column: names
                 for column, names in candidates.items()
@@ -197,13 +189,15 @@ class Sheet:
             self.unused.discard(column)
         subjects = subjects_of(list(used.values())) if used else ("",) * len(self.rows)
 
+        if used:
+            self._subject_columns = tuple(headings[column] for column in used)
         source = joined(f"'{headings[column]}'" for column in used)
         count = len(set(subjects) - {""}) + subjects.count("")
         most_names = max((len(set(names) - {""}) for names in used.values()), default=0)
         if self.labelled and most_names > MOST_NAMES_RATIO * count:
             self.problems.append(
                 f"columns {source} disagree on which samples share a subject. "
-                "Head the one that names each person 'subject'."
+                f"Name the one that gives each person with {option('columns', {'subject': 'HEADING'})}."
             )
         if used != plain:
             self.note(
@@ -219,7 +213,7 @@ class Sheet:
         column = next(iter(candidates))
         self.unused.discard(column)
         heading = self.grid.headings[column]
-        if words(heading) == "batch":
+        if words(heading) == "batch" or "batch" in self.layout.named_roles:
             self._check_one_per_sample("batch", self._by_row(column))
         else:  # its rows need not agree: a sample's tubes may well be on several plates, or in several runs
             self.note("batch_column", f"Batches are taken from '{heading}'.")
@@ -233,8 +227,31 @@ class Sheet:
         covariates = {self.grid.headings[column]: candidates[column] for column in columns}
         if covariates:
             self.note(
-                "checked_columns", f"Used only to check for a link with the label: {listing(covariates)}."
+                "checked_columns",
+                f"Taken as records of how the samples were run: {listing(sorted(covariates))}.",
             )
+        return covariates
+
+    def _covariates(self) -> dict[str, Covariate]:
+        """Return the columns that the user named as covariates, and those headed like age or sex."""
+        headings, columns = self.grid.headings, set(self.layout.covariates)
+        if self.layout.finds_covariates:
+            unclaimed = self.unused - set(self.layout.kept)
+            columns |= {column for column in unclaimed if is_covariate(headings[column])}
+        covariates = {}
+        for column in sorted(columns, key=lambda column: headings[column]):
+            self.unused.discard(column)
+            heading, cells = headings[column], self._by_row(column)
+            if not any(cells):
+                continue
+            giving_rows = [max(rows, key=lambda row: cells[row]) for rows in self.rows.values()]
+            covariates[heading], problems = read_covariate(self.grid, column, giving_rows)
+            if self.labelled:
+                self._check_one_per_sample(heading, cells)
+                self.problems += problems
+                if missing := covariates[heading].count(None):
+                    message = f"{heading} is missing for {missing} of the samples, which are taken as average in it."
+                    self.note("covariate_missing", message)
         return covariates
 
     def unused_columns(self) -> dict[str, int]:
@@ -242,22 +259,39 @@ class Sheet:
         headings = self.grid.headings
         return {headings[column]: column for column in sorted(self.unused) if headings[column]}
 
-    def warn_of_hidden_subjects(self, roster: Roster, headings: Sequence[str]) -> None:
-        """Warn, ahead of the notes, of each of these unused columns that may name the person.
+    def look_for_subjects(self, roster: Roster, headings: Sequence[str]) -> None:
+        """Look for repeats in the samples' names, and in these unused columns, if the sheet is for training.
 
-        If subjects were given, only a column with a subject's heading is suspected.
+        If no subjects were given, repeats raise a `question`. If they were, a column with a subject's heading
+        that disagrees gets a warning, ahead of the notes.
         """
-        columns, warnings = self.unused_columns(), []
-        for heading in headings:
-            if roster.has_subjects and role_of(heading) != "subject":
-                continue
-            if may_name_subjects(heading, self._by_sample(self._by_row(columns[heading])), roster.subjects):
+        if not self.labelled or "subject" in self.layout.named_roles:
+            return
+        columns = self.unused_columns()
+        suspects = [
+            heading
+            for heading in sorted(headings)
+            if (roster.subject_columns is None or role_of(heading) == "subject")
+            and may_name_subjects(heading, self._by_sample(self._by_row(columns[heading])), roster)
+        ]
+        if roster.subject_columns is not None:
+            for heading in suspects:
                 message = (
-                    f"Samples that count as different subjects share a value in '{heading}'. If it names the "
-                    "person, head it 'subject' and run again: until then the accuracy may be far too good."
+                    f"Samples that count as different subjects share a value in '{heading}'. If it names the person, "
+                    f"give {option('columns', {'subject': heading})}: until then the accuracy may be far too good."
                 )
-                warnings.append(Finding("possible_subject_column", "warning", message))
-        self.notes = warnings + self.notes
+                self.notes.insert(
+                    0, Finding("possible_subject_column", "warning", message, parameter="columns")
+                )
+        elif suspects:
+            evidence = (
+                f"{self.grid.name} gives no subjects, and several samples share a value in '{suspects[0]}'."
+            )
+            self.question = subjects_needed(evidence, suspects[0])
+        elif alike := named_as_repeats(roster.samples, roster.labels):
+            self.question = subjects_needed(
+                f"{self.grid.name} gives no subjects, and names such as {joined(alike[:3])} suggest repeats."
+            )
 
     def check_repeated_rows(self, tubes: Sequence[str], advice: str) -> None:
         """Record a problem for rows that have the same sample and tube."""

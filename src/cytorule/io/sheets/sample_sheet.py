@@ -6,6 +6,7 @@ from pathlib import Path
 from cytorule.data.cohort import Cohort
 from cytorule.data.duplicates import identical_files
 from cytorule.data.names import text
+from cytorule.face import option
 from cytorule.io.sheets.files import locate_files
 from cytorule.io.sheets.roster import Sheet
 from cytorule.wording import listing
@@ -18,10 +19,11 @@ def to_cohort(sheet: Sheet, path: Path | None) -> Cohort:
     sheet.check_repeated_rows(tube_of_row, "Give each file of a sample its own name in a 'tube' column.")
     tubes = tuple(dict.fromkeys(filter(None, tube_of_row))) or ("",)
     _check_tubes(sheet, tubes, tube_of_row)
-    unused = list(sheet.unused_columns())
+    unused = sorted(sheet.unused_columns())
     if unused:
-        sheet.note("unused_columns", f"These columns of the sheet are not used: {listing(unused)}.")
-    sheet.warn_of_hidden_subjects(roster, unused)
+        advice = f" To allow for one, give {option('covariates')}." if sheet.labelled else ""
+        sheet.note("unused_columns", f"These columns of the sheet are not used: {listing(unused)}.{advice}")
+    sheet.look_for_subjects(roster, unused)
     files = {(sheet.samples[row], tube_of_row[row]): file for row, file in file_of_row.items()}
     return Cohort(roster, tubes, files, path, tuple(sheet.notes))
 

@@ -155,7 +155,12 @@ def _read_xls(content: bytes) -> Iterator[_Worksheet]:
 
 
 def write_workbook(path: Path, rows: Iterable[Iterable[Any]]) -> None:
-    """Write an xlsx file of one worksheet, from cells such as `worksheets` returns."""
+    """Write the file of `workbook_bytes`."""
+    path.write_bytes(workbook_bytes(rows))
+
+
+def workbook_bytes(rows: Iterable[Iterable[Any]]) -> bytes:
+    """Return an xlsx file of one worksheet, from cells such as `worksheets` returns."""
     import openpyxl
     from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
 
@@ -182,4 +187,4 @@ def write_workbook(path: Path, rows: Iterable[Iterable[Any]]) -> None:
         sheet.append([to_cell(value) for value in row])
     stream = io.BytesIO()  # so that a full disk is a plain OSError, with no half-closed archive
     book.save(stream)
-    path.write_bytes(stream.getbuffer())
+    return stream.getvalue()

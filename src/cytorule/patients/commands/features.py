@@ -1,7 +1,7 @@
 """`patients features`: a row of numbers per sample, for a spreadsheet or another program."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
@@ -14,6 +14,7 @@ from cytorule.errors import CytoruleError, refuse_all
 from cytorule.face import command, option
 from cytorule.findings import Finding, messages
 from cytorule.io.outputs import csv_bytes, marked
+from cytorule.io.sheets.choices import ColumnChoices
 from cytorule.io.sheets.reader import read_cohort
 from cytorule.patients.measurements.choices import chosen_kinds
 from cytorule.patients.measurements.features import PAPER_KINDS, SHARE_KINDS, in_tube
@@ -56,13 +57,14 @@ class Features(FileResult):
     def rows(self) -> list[list[Any]]:
         """Return the feature table, headings first."""
         roster = self.roster
-        columns = {"sample": roster.samples}
+        columns: dict[str, Sequence[Any]] = {"sample": roster.samples}
         if any(roster.labels):
             columns["label"] = roster.labels
-        if roster.has_subjects:
+        if roster.has_subjects or roster.subject_columns is not None:
             columns["subject"] = roster.subjects
         if roster.batches and any(roster.batches):
             columns["batch"] = roster.batches
+        columns |= roster.covariates
         rows: list[list[Any]] = [[*columns, *self.names]]
         for row, values in enumerate(self.values.tolist()):
             rows.append([column[row] for column in columns.values()] + values)
@@ -87,6 +89,8 @@ class Features(FileResult):
 def features(
     source: Any,
     *,
+    columns: Mapping[str, str] | None = None,
+    covariates: str | Sequence[str] | None = None,
     features: str | Sequence[str] | None = None,
     scales_from: Any = None,
     channels: str | Sequence[str] | None = None,
@@ -103,6 +107,8 @@ def features(
     ----------
     source
         A sample sheet, as a path or a data frame. It needs no labels.
+    columns, covariates
+        What the sheet's columns are for, as for `fit`. Covariates are copied into the table.
     features
         Any of "mean", "sd", "quantiles" and "correlations". By default, the first two.
     scales_from
@@ -136,8 +142,9 @@ def features(
         gates=gates,
         parent=parent,
     )
-    cohort = _read_sheet(source, "source")
-    scale_cohort = cohort if scales_from is None else _read_sheet(scales_from, "scales_from")
+    choices = ColumnChoices(columns=columns, covariates=covariates)
+    cohort = _read_sheet(source, choices, "source")
+    scale_cohort = cohort if scales_from is None else _read_sheet(scales_from, choices, "scales_from")
     _refuse_missing_tubes(cohort, scale_cohort.tubes)
     settled = settle_tubes(scale_cohort, reading, client=client)
     readings = read_files(cohort, settled.tubes, kinds, settled.headers, health=False, client=client)
@@ -168,12 +175,12 @@ def features(
     )
 
 
-def _read_sheet(source: Any, parameter: str) -> Cohort:
-    cohort = read_cohort(source, labelled=False)
+def _read_sheet(source: Any, choices: ColumnChoices, parameter: str) -> Cohort:
+    cohort = read_cohort(source, labelled=False, choices=choices)
     if not isinstance(cohort, Cohort):
         message = "This is a feature table already. A sample sheet has a 'file' column."
         raise CytoruleError(message, code="sheet_needed", parameter=parameter)
-    return cohort
+    return cohort.in_order()
 
 
 def _refuse_missing_tubes(cohort: Cohort, tubes: Sequence[str]) -> None:

@@ -2,8 +2,8 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -11,6 +11,7 @@ from cytorule.errors import CytoruleError
 from cytorule.face import option
 from cytorule.findings import Finding, messages
 from cytorule.io.outputs import csv_bytes
+from cytorule.patients.commands.sheet_join import Joined
 from cytorule.result import FileResult, Provenance, Table
 from cytorule.wording import listing
 
@@ -23,6 +24,21 @@ class Entry:
     sample: str
     tube: str
     label: str
+    clinical: Mapping[str, str] | None = None  # its cells of a clinical sheet, by heading
+
+    def with_clinical(self, cells: Mapping[str, str] | None) -> "Entry":
+        """Return this row with a clinical sheet's cells, whose label overrules that of the folder."""
+        return replace(self, label=(cells or {}).get("label", self.label), clinical=cells)
+
+    def cells(self) -> dict[str, str]:
+        """Return the row by heading, without its file."""
+        return {
+            "subject": "",
+            **(self.clinical or {}),
+            "sample": self.sample,
+            "tube": self.tube,
+            "label": self.label,
+        }
 
 
 @dataclass(frozen=True)
@@ -33,6 +49,7 @@ class SheetDraft(FileResult):
     panels: dict[str, tuple[str, ...]]  # each tube's markers
     left_out: dict[str, str]  # the reason for each file
     provenance: Provenance
+    joined: Joined | None = None
 
     command: ClassVar[str] = "patients sheet"
 
@@ -41,10 +58,12 @@ class SheetDraft(FileResult):
         headings = ["file", "sample", "tube", "label", "subject"]
         if len(self.panels) == 1:
             headings.remove("tube")
+        clinical = [heading for entry in self.entries for heading in entry.clinical or ()]
+        headings = list(dict.fromkeys([*headings, *clinical]))
         rows = [headings]
         for entry in self.entries:
-            cells = {**vars(entry), "file": _path_from(Path(folder), entry.file), "subject": ""}
-            rows.append([cells[heading] for heading in headings])
+            cells = {**entry.cells(), "file": _path_from(Path(folder), entry.file)}
+            rows.append([cells.get(heading, "") for heading in headings])
         return csv_bytes(rows)
 
     def _files_per_sample(self) -> Counter[str]:
@@ -64,12 +83,15 @@ class SheetDraft(FileResult):
         if not files_per_sample:
             message = "Fill in 'sample': the file names do not show which tubes belong together."
             findings.append(Finding("samples_needed", "warning", message))
-        findings.append(self._label_finding())
+        findings += self._join_findings(self.joined) if self.joined else []
+        if not any("label" in (entry.clinical or ()) for entry in self.entries):
+            findings.append(self._label_finding())
         message = (
             "Fill in 'subject' wherever several samples come from one person, or the estimate of accuracy "
             "will be too good."
         )
-        findings.append(Finding("subjects_needed", "warning", message))
+        if not all(entry.cells()["subject"] for entry in self.entries):
+            findings.append(Finding("subjects_needed", "warning", message))
         incomplete = [sample for sample, files in files_per_sample.items() if files < len(self.panels)]
         if incomplete:
             message = f"These samples lack a tube, which training needs: {listing(incomplete)}."
@@ -77,6 +99,22 @@ class SheetDraft(FileResult):
         for reason in dict.fromkeys(self.left_out.values()):
             names = [name for name, why in self.left_out.items() if why == reason]
             findings.append(Finding("file_left_out", "note", f"Left out {listing(names)}: {reason}"))
+        return findings
+
+    def _join_findings(self, joined: Joined) -> list[Finding]:
+        message = (
+            f"{len(joined.cells):,} samples were found in the clinical sheet by its column '{joined.key}'."
+        )
+        findings = [Finding("joined", "note", message)]
+        names = [entry.sample or entry.file.stem for entry in self.entries if entry.clinical is None]
+        if names:
+            message = f"No one row of the clinical sheet matches {listing(dict.fromkeys(names))}. Fill them in by hand."
+            findings.append(Finding("not_in_clinical_sheet", "warning", message))
+        if joined.unused_rows:
+            message = (
+                f"No file was found for these rows of the clinical sheet: {listing(joined.unused_rows)}."
+            )
+            findings.append(Finding("clinical_row_without_file", "warning", message))
         return findings
 
     def _label_finding(self) -> Finding:
@@ -123,7 +161,7 @@ class SheetDraft(FileResult):
 
     def fields(self) -> dict[str, Any]:
         return {
-            "files": [{**vars(entry), "file": entry.file.name} for entry in self.entries],
+            "files": [{"file": entry.file.name, **entry.cells()} for entry in self.entries],
             "panels": self.panels,
             "left_out": self.left_out,
             "attention": messages(self.findings()),

@@ -12,6 +12,8 @@ from cytorule.data.roles import is_identifier
 MOST_CLASSES = 5
 FEWEST_PER_CLASS = 3
 
+# As headings these would name a column of people, but as folders they name a group.
+_ALSO_A_CLASS = re.compile(r"(case|patient|donor|volunteer|treatment|no[ _-]\D+)s?")
 _NOT_A_CLASS = re.compile(r".*\d.*|train(ing)?|test(ing)?|validation|new|old|raw|data|fcs|export(ed|s)?")
 
 
@@ -106,4 +108,5 @@ def labels_from_folders(paths: Sequence[Path], samples: Sequence[str]) -> list[s
 def _could_be_a_class(folder: str) -> bool:
     """Say no to names such as "batch A", "day1" and "training"."""
     first_word = re.split("[ _-]", folder)[0]
-    return not is_identifier(first_word) and not _NOT_A_CLASS.fullmatch(label_key(folder))
+    is_grouping = is_identifier(first_word) and not _ALSO_A_CLASS.fullmatch(label_key(folder))
+    return not is_grouping and not _NOT_A_CLASS.fullmatch(label_key(folder))

@@ -43,7 +43,7 @@ def table_features(
         )
     chosen = tuple(features[column] for column in columns)
     values = table.values[:, columns]
-    too_large = [chosen[column].name for column in np.flatnonzero(np.abs(values).max(axis=0) >= MAX_NUMBER)]
+    too_large = [chosen[column].name for column in np.flatnonzero((np.abs(values) >= MAX_NUMBER).any(axis=0))]
     if too_large:
         raise CytoruleError(
             f"Column {listing(too_large)} has values beyond ±1e100. Correct or delete them.",

@@ -13,6 +13,8 @@ from cytorule.data.cohort import Cohort, FeatureTable, Roster
 from cytorule.errors import refuse_all
 from cytorule.findings import Finding, messages
 from cytorule.io.sheets.reader import read_cohort
+from cytorule.io.sheets.subjects import subjects_needed
+from cytorule.patients.gaps import filled_in
 from cytorule.patients.measurements.choices import Names, chosen_kinds, chosen_tubes
 from cytorule.patients.measurements.feature_tables import table_features
 from cytorule.patients.measurements.features import KINDS, SHARE_KINDS, Feature
@@ -30,7 +32,8 @@ from cytorule.patients.measurements.sketches import TubeSketches
 from cytorule.patients.measurements.tubes import settle_tubes
 from cytorule.patients.model import Tube, panel_features
 from cytorule.qc.channel_health import Health
-from cytorule.qc.replicates import with_replicates_joined
+from cytorule.qc.replicates import likely_repeats
+from cytorule.wording import counted, joined
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +59,8 @@ class Measurements:
         What the user should know about the sheet and its files.
     model_warnings
         Those of the notes that bear on every later call, and so are saved with a model.
+    left_out
+        The label of each sample that was left out for a fault which would also withhold a new sample's call.
     """
 
     roster: Roster
@@ -68,6 +73,7 @@ class Measurements:
     inputs: tuple[Path, ...] = ()
     notes: tuple[Finding, ...] = ()
     model_warnings: tuple[Finding, ...] = ()
+    left_out: tuple[str, ...] = ()
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -126,25 +132,57 @@ def measure(
     client: Any = None,
 ) -> Measurements:
     """Return the measurements of a labelled sheet or table. `features` are kinds, and default to all."""
-    cohort = read_cohort(source)
+    cohort = read_cohort(source).in_order()
     kinds = KINDS if features is None else chosen_kinds(features)
     if isinstance(cohort, FeatureTable):
         data = _measure_table(cohort, kinds, settings)
     else:
         data = _measure_files(cohort, kinds, settings, client)
-    roster, notes = with_replicates_joined(
-        data.roster, data.statistics if data.statistics.size else data.values
-    )
-    return replace(data, roster=roster, notes=(*notes, *data.notes))
+    _refuse_undeclared_repeats(data)
+    return data
+
+
+def _refuse_undeclared_repeats(data: Measurements) -> None:
+    roster = data.roster
+    if roster.subject_columns is not None or roster.has_subjects:
+        return
+    if pairs := likely_repeats(roster, filled_in(data.statistics if data.statistics.size else data.values)):
+        raise subjects_needed(
+            f"No subjects are given, and {len(pairs)} of the {len(roster.samples)} samples are as close to another "
+            f"as repeats from one person are, such as {joined(pairs[0])}."
+        )
 
 
 def _measure_table(table: FeatureTable, kinds: tuple[str, ...], settings: ReadingSettings) -> Measurements:
     """Rows that show a dead channel are left out, as a sheet's files would be."""
     features, values = table_features(table, kinds, settings)
-    screening = screen_table(table.roster, features, values)
+    screening = screen_table(table.roster, features, filled_in(values))
     rows = _kept_rows(table.roster, screening, where=table.path.name if table.path else "The table")
-    notes = (*_left_out(screening), *table.notes, *screening.notes)
-    return Measurements(table.roster.take(rows), features, values[rows], inputs=inputs_of(table), notes=notes)
+    notes = (*_left_out(screening), *table.notes, *screening.notes, *_missing_values(values[rows]))
+    return Measurements(
+        table.roster.take(rows),
+        features,
+        values[rows],
+        inputs=inputs_of(table),
+        notes=notes,
+        left_out=_labels_left_out(table.roster, screening),
+    )
+
+
+def _missing_values(values: Floats) -> list[Finding]:
+    missing = np.isnan(values)
+    if not missing.any():
+        return []
+    message = (
+        f"{missing.sum():,} of {missing.size:,} values are missing, in {counted(missing.any(axis=0).sum(), 'column')} "
+        f"and {counted(missing.any(axis=1).sum(), 'sample')}. Each fold filled them in with the medians of its own "
+        "training samples."
+    )
+    return [Finding("values_filled_in", "note", message)]
+
+
+def _labels_left_out(roster: Roster, screening: Screening) -> tuple[str, ...]:
+    return tuple(roster.labels[row] for row in sorted(screening.left_out))
 
 
 def _measure_files(
@@ -179,6 +217,7 @@ def _measure_files(
         inputs=inputs,
         notes=notes,
         model_warnings=tuple(screening.lasting),
+        left_out=_labels_left_out(cohort.roster, screening),
     )
 
 

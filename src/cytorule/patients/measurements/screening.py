@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from cytorule.arrays import Floats
 from cytorule.data.cohort import Roster
+from cytorule.face import option
 from cytorule.findings import Finding
 from cytorule.patients.measurements.features import Feature, in_tube
 from cytorule.patients.measurements.files import Reading
@@ -23,7 +24,7 @@ class Screening:
 
     tubes: list[Tube] = field(default_factory=list)  # with their limits
     left_out: dict[int, Finding] = field(default_factory=dict)  # each message is the reason, as a clause
-    notes: list[Finding] = field(default_factory=list)  # on odd files that were kept
+    notes: list[Finding] = field(default_factory=list)  # on faults that several files of one class share
     lasting: list[Finding] = field(default_factory=list)  # warnings that hold for every later call
 
 
@@ -98,7 +99,7 @@ def screen_table(roster: Roster, features: Sequence[Feature], values: Floats) ->
         # An SD of exactly 0 means that every cell has the very same value, which no disease causes.
         is_sd = features[column].kind == "sd"
         maybe_disease = [row for row in reasons if not (is_sd and values[row, column] == 0)]
-        _leave_out_or_keep(roster, reasons, maybe_disease, found)
+        _leave_out(roster, reasons, maybe_disease, found)
     return found
 
 
@@ -117,30 +118,38 @@ def _screen_tube(files: _TubeFiles, found: Screening) -> None:
     few = {
         row: files.too_few_events(row) for row in files.healths if files.events[row] < limits.needed_events
     }
-    _leave_out_or_keep(files.roster, few, list(few), found)
+    _leave_out(files.roster, few, list(few), found)
     faults = files.faults(limits)
     for by_row in faults.values():
         reasons = {row: files.channel_fault(row, fault) for row, fault in by_row.items()}
         # No disease gives every cell the very same value.
         maybe_disease = [row for row, fault in by_row.items() if fault.sign != "constant"]
-        _leave_out_or_keep(files.roster, reasons, maybe_disease, found)
+        _leave_out(files.roster, reasons, maybe_disease, found)
     found.lasting.extend(_classes_that_look_faulty(files, faults))
 
 
-def _leave_out_or_keep(
+def _leave_out(
     roster: Roster, reasons: Mapping[int, Finding], maybe_disease: Sequence[int], found: Screening
 ) -> None:
-    """Leave out the samples that share one fault, unless disease could explain it in several of one class."""
+    """Leave out the samples that share one fault, and warn if disease could explain it in several of one class.
+
+    Even then they go, because a new sample like them gets no call and so they must not count towards the accuracy.
+    """
+    found.left_out.update(reasons)
     subjects = {(roster.labels[row], roster.subjects[row]) for row in maybe_disease}
     subjects_by_class = Counter(label for label, _ in subjects)
     if max(subjects_by_class.values(), default=0) < SEVERAL:
-        found.left_out.update(reasons)
         return
     first = next(iter(reasons.values()))
+    way_out = (
+        f" To have them called, fit again without {first.channel}, using {option('channels')}."
+        if first.channel
+        else ""
+    )
     message = (
-        f"Check the files of {listing(roster.samples[row] for row in reasons)}. In the first, {first.message}. "
-        "They were kept, since several of one class agree and disease may be the cause. A new sample like them "
-        "gets no call."
+        f"Check the files of {listing(roster.samples[row] for row in reasons)}. Several of one class share a fault, "
+        "so disease may be the cause, but it cannot be told from a failure of the instrument. A new sample like them "
+        f"gets no call.{way_out}"
     )
     found.notes.append(first.changed(message=message, sample=None))
 

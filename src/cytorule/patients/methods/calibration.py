@@ -5,10 +5,11 @@ import math
 import numpy as np
 from msgspec.structs import replace
 
-from cytorule.arrays import Floats, Ints
-from cytorule.patients.decision import Decision, softmax
+from cytorule.arrays import Floats
+from cytorule.patients.decision import Decision
 from cytorule.patients.labels import Labels
 from cytorule.patients.methods.aim import Aim
+from cytorule.patients.multinomial import posterior_mode
 
 # The normal prior of the calibration. Without it, a few subjects whose classes happen not to overlap would
 # give an infinite slope, and every probability would be 0 or 1. The default method aims its scores at ±1, so
@@ -75,29 +76,9 @@ def _calibrate(scores: Floats, labels: Labels) -> tuple[float, Floats]:
     prior_mean = np.append(PRIOR_SLOPE, np.zeros(classes))
     # Only differences between offsets matter. The factor of 2 gives each difference an SD of PRIOR_OFFSET_SD.
     prior_precision = np.append(PRIOR_SLOPE_SD**-2, np.full(classes, 2 * PRIOR_OFFSET_SD**-2))
-    fitted = _posterior_mode(design, labels.class_of, weights, prior_mean, prior_precision)
+    fitted = posterior_mode(design, labels.class_of, weights, prior_mean, prior_precision)
     if fitted[0] < LEAST_SLOPE:
         # A very tight prior holds the slope there while the offsets are fitted again.
         prior_mean[0], prior_precision[0] = LEAST_SLOPE, 1e9
-        fitted = _posterior_mode(design, labels.class_of, weights, prior_mean, prior_precision)
+        fitted = posterior_mode(design, labels.class_of, weights, prior_mean, prior_precision)
     return float(fitted[0]), fitted[1:]
-
-
-def _posterior_mode(
-    design: Floats, class_of: Ints, weights: Floats, prior_mean: Floats, prior_precision: Floats
-) -> Floats:
-    """Return the parameters of a multinomial logistic regression with a normal prior, by Newton's method."""
-    fitted = np.zeros(len(prior_mean))
-    observed = weights @ design[np.arange(len(class_of)), class_of]
-    for _ in range(50):
-        probabilities = softmax(design @ fitted)
-        expected = np.einsum("sc,scp->sp", probabilities, design)
-        gradient = observed - weights @ expected - prior_precision * (fitted - prior_mean)
-        deviations = (design - expected[:, None]) * np.sqrt(probabilities * weights[:, None])[:, :, None]
-        deviations = deviations.reshape(-1, len(fitted))
-        hessian = deviations.T @ deviations + np.diag(prior_precision)
-        step = np.linalg.solve(hessian, gradient)
-        fitted += step / max(1, np.abs(step).max())  # a full step from far away can overshoot
-        if np.abs(step).max() < 1e-9:
-            break
-    return fitted

@@ -1,8 +1,11 @@
 """How a classifier does on a batch that it has not seen."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from cytorule import parallel
+from cytorule.patients.design import numbered
 from cytorule.patients.labels import Split
 from cytorule.patients.methods.training import Trainer
 from cytorule.patients.validation.held_out import HeldOut
@@ -13,12 +16,14 @@ MOST_FOLDS = 10  # more batches than this are left out several at a time, to bou
 def across_batches(trainer: Trainer) -> HeldOut | None:
     """Return the figures when each batch is scored by a model that saw neither it nor its subjects.
 
-    There are none without two batches, or if leaving one out would leave a class with no samples.
+    Scores of different models are never compared: the AUC combines each batch's own. There are no figures without
+    two batches, if none holds two classes, or if leaving one out would leave a class with no samples.
     """
-    batches, labels = trainer.data.roster.batches, trainer.labels
-    if batches is None or len(set(batches)) < 2:
+    labels = trainer.labels
+    batch_of = labels.design.batch_of
+    strata = numbered(labels.strata, batch_of)  # a pair that was run in two batches is scored by two models
+    if not batch_of.any() or len(set(numbered(strata, labels.class_of))) == len(set(strata)):
         return None
-    _, batch_of = np.unique(batches, return_inverse=True)
     fold_of = batch_of % MOST_FOLDS
     splits = []
     for fold in np.unique(fold_of):
@@ -27,4 +32,5 @@ def across_batches(trainer: Trainer) -> HeldOut | None:
         if len(np.unique(labels.class_of[train])) < len(labels.classes):
             return None
         splits.append(Split(train, test))
-    return HeldOut.pooled(labels, parallel.run(trainer.train, splits, label="Checking across batches"))
+    folds = parallel.run(trainer.train, splits, label="Checking across batches")
+    return replace(HeldOut.pooled(labels, folds), strata=strata)

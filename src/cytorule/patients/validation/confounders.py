@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import datetime
 
 import numpy as np
@@ -28,8 +29,14 @@ DATE_FORMATS = (
 TIME_OF_DAY = re.compile(r"[ T]\d+:\d\d.*")
 
 
-def confounders(data: Measurements, labels: Labels, seed: int) -> list[Confounder]:
-    """Return how well each covariate predicts the label by itself. Labels are shuffled by subject."""
+def confounders(
+    data: Measurements, labels: Labels, seed: int, *, within_batches: bool = False
+) -> list[Confounder]:
+    """Return how well each covariate predicts the label by itself. Labels are shuffled by subject.
+
+    If they are shuffled `within_batches`, a covariate is significant only for what it adds to the batch.
+    """
+    labels = replace(labels, given_design=labels.design.without_covariates() if within_batches else None)
     covariates = [covariate for covariate in _covariates(data) if covariate is not None]
     if not covariates:
         return []
@@ -46,10 +53,11 @@ def _covariates(data: Measurements) -> Iterator[Covariate | None]:
         "instrument", "order of instruments", [file.instrument for file in first_tubes]
     )
     yield from _groups_and_order("date", "order of dates", [file.date for file in first_tubes])
+    yield ranked("number of missing values", np.isnan(data.values).sum(axis=1).astype(np.float64))
     for index, tube in enumerate(data.tubes):
         events = np.array([readings[index].summary.events for readings in data.readings], dtype=np.float64)
         yield ranked(in_tube("event count", tube.name), events)
-    for heading, values in data.roster.technical_covariates.items():
+    for heading, values in sorted(data.roster.technical_covariates.items()):
         name = f"'{heading}' column"
         if role_of(heading) == "event count":
             yield ranked(name, _amounts(values))

@@ -1,16 +1,17 @@
 """The figures of a cross-validation: AUC, error, sensitivity, specificity and calibration."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 from typing import Self
 
 import numpy as np
 
 from cytorule.arrays import Floats, Ints
-from cytorule.numerics import roc
 from cytorule.patients.labels import Labels
 from cytorule.patients.methods.training import Fold
+from cytorule.patients.validation.comparisons import adjusted_scores, auc_within, information
 from cytorule.patients.validation.intervals import Estimate, auc_estimate, share_estimate
 
 BAND_EDGES = (0.0, 0.1, 0.3, 0.7, 0.9, 1.0)  # of probability, in the table of calibration
@@ -41,6 +42,8 @@ class HeldOut:
         Predictions by classes. The probabilities are for the training mix of classes.
     calls
         The class that each prediction calls.
+    strata
+        By sample: the groups within which scores are compared.
     """
 
     labels: Labels
@@ -48,6 +51,7 @@ class HeldOut:
     scores: Floats
     pooled_probabilities: Floats
     calls: Ints
+    strata: Ints
 
     @classmethod
     def pooled(cls, labels: Labels, folds: Sequence[Fold]) -> Self:
@@ -57,6 +61,7 @@ class HeldOut:
             scores=np.concatenate([fold.scores for fold in folds]),
             pooled_probabilities=np.concatenate([fold.probabilities for fold in folds]),
             calls=np.concatenate([fold.calls for fold in folds]),
+            strata=labels.strata,
         )
 
     @property
@@ -64,16 +69,37 @@ class HeldOut:
         """The true class for each prediction."""
         return self.labels.class_of[self.rows]
 
-    @property
-    def auc(self) -> Estimate:
-        """The AUC. With more than two classes, it and its limits are the means over the classes."""
-        each = [self.class_auc(index) for index in self.labels.scored_classes]
-        return Estimate(*np.mean([(auc.value, auc.lower, auc.upper) for auc in each], axis=0).tolist())
+    @cached_property
+    def scores_by_repeat(self) -> Floats:
+        """Repeats by samples by classes."""
+        by_sample = self.scores[np.argsort(self.rows, kind="stable")]
+        return by_sample.reshape(len(self.labels), -1, self.scores.shape[1]).swapaxes(0, 1)
 
-    def class_auc(self, index: int) -> Estimate:
-        """Return the AUC of one class against the rest."""
-        others, members = self.labels.against_rest(self.labels.class_of == index).subject_counts().tolist()
-        return auc_estimate(roc.auc(self.scores[:, index], self.truth == index), members, others)
+    @cached_property
+    def auc(self) -> Estimate:
+        """The AUC within batches and pairs. With more than two classes, it and its limits are their means."""
+        return _mean([self.class_auc(index) for index in self.labels.scored_classes])
+
+    @cached_property
+    def adjusted_auc(self) -> Estimate:
+        """The same between samples with the same covariates. The test for signal is of this figure."""
+        return _mean([self.class_auc(index, adjusted=True) for index in self.labels.scored_classes])
+
+    @property
+    def unstratified_auc(self) -> Estimate:
+        """The AUC between any two samples, whatever their batches and subjects."""
+        return replace(self, strata=np.zeros_like(self.strata)).auc
+
+    def class_auc(self, index: int, *, adjusted: bool = False) -> Estimate:
+        """Return the AUC of one class against the rest, averaged over the repeats."""
+        labels, target = self.labels, self.labels.class_of == index
+        scores = self.scores_by_repeat[:, :, index].T
+        if adjusted:
+            scores = adjusted_scores(scores, labels)
+        area = float(np.mean([auc_within(of_repeat, target, self.strata) for of_repeat in scores.T]))
+        others, members = labels.against_rest(target).subject_counts().tolist()
+        worth = information(target, labels, adjusted=adjusted) if self.strata.any() or adjusted else 1
+        return auc_estimate(area, max(1, worth * members), max(1, worth * others))
 
     @property
     def error(self) -> Estimate:
@@ -158,7 +184,5 @@ class HeldOut:
         return float(((probabilities - self._indicators(self.truth)) ** 2).sum(axis=1).mean() / 2)
 
 
-def mean_auc(scores: Floats, labels: Labels) -> float:
-    """Return the AUC of scores (samples by classes), averaged over the scored classes."""
-    aucs = [roc.auc(scores[:, index], labels.class_of == index) for index in labels.scored_classes]
-    return float(np.mean(aucs))
+def _mean(estimates: Sequence[Estimate]) -> Estimate:
+    return Estimate(*np.mean([(each.value, each.lower, each.upper) for each in estimates], axis=0).tolist())

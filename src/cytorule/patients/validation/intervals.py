@@ -30,7 +30,7 @@ def share_estimate(share: float, subjects: int) -> Estimate:
     return Estimate(float(share), math.floor(1000 * lower) / 1000, math.ceil(1000 * upper) / 1000)
 
 
-def auc_estimate(auc: float, cases: int, controls: int) -> Estimate:
+def auc_estimate(auc: float, cases: float, controls: float) -> Estimate:
     """Return an AUC with the score interval of Newcombe (2006), widened.
 
     The interval holds every true AUC from which the measured one lies within 1.96 standard errors. Each

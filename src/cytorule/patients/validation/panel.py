@@ -1,4 +1,4 @@
-"""Ever smaller panels of markers with their held-out figures, and the smallest that does about as well."""
+"""Ever smaller panels of markers with their held-out figures, and the smallest that is shown to do about as well."""
 
 import shlex
 from dataclasses import dataclass
@@ -9,7 +9,9 @@ from cytorule.arrays import Floats, Mask
 from cytorule.patients.measurements.choices import TubeMarker
 from cytorule.patients.measurements.features import in_tube
 
-AUC_TOLERANCE = 0.01
+AUC_TOLERANCE = 0.02  # a tighter one could be shown only with more than thirty subjects in every class
+# The calls of a panel that is named were also no worse than this on the held-out subjects. That is not promised
+# of new ones, since bounding it would take hundreds of subjects.
 ERROR_TOLERANCE = 0.01
 
 
@@ -21,11 +23,16 @@ class Step:
     markers: int
     dropped: tuple[str, ...]  # since the step before
     auc: float
+    most_auc_lost: float  # on new subjects, as an upper 95% bound
     error: float
     rates: dict[str, float]  # each class's share of right calls, by its title
 
-    def as_good_as(self, whole: "Step", *, by_class: bool) -> bool:
-        """Say whether this panel is within the tolerances of the whole one.
+    @property
+    def keeps_the_auc(self) -> bool:
+        return self.most_auc_lost <= AUC_TOLERANCE
+
+    def calls_as_well_as(self, whole: "Step", *, by_class: bool) -> bool:
+        """Say whether this panel's held-out calls were within the tolerance of the whole one's.
 
         `by_class` holds each class to the tolerance, which bounds the error at any prevalence or costs.
         """
@@ -33,7 +40,7 @@ class Step:
             loss = max(whole.rates[title] - rate for title, rate in self.rates.items())
         else:
             loss = self.error - whole.error
-        return self.auc >= whole.auc - AUC_TOLERANCE and loss <= ERROR_TOLERANCE + 1e-12
+        return loss <= ERROR_TOLERANCE + 1e-12
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +55,8 @@ class Panel:
         Whether the steps were judged by each class's right calls, and not by their error.
     markers
         Every marker of the whole panel. The other attributes have a value for each.
+    counted
+        Whether it counts as a marker. Scatter, which stays with its tube, and isotype controls do not.
     kept
         Whether it is in the chosen panel.
     importance
@@ -60,6 +69,7 @@ class Panel:
     chosen: int
     by_class: bool
     markers: tuple[TubeMarker, ...]
+    counted: Mask
     kept: Mask
     importance: Floats
     selected: Floats
@@ -73,7 +83,8 @@ class Panel:
     def kept_names(self) -> list[str]:
         """The chosen panel's markers, the most important first."""
         names = self.names
-        return [names[index] for index in np.argsort(-self.importance, kind="stable") if self.kept[index]]
+        order = np.argsort(-self.importance, kind="stable")
+        return [names[index] for index in order if self.kept[index] and self.counted[index]]
 
     @property
     def rates(self) -> dict[str, list[float]]:
@@ -85,8 +96,7 @@ class Panel:
     @property
     def tolerance(self) -> str:
         """What counts as being as good, in words."""
-        figure = "share of right calls in each class" if self.by_class else "error"
-        return f"within {AUC_TOLERANCE} of the whole panel's AUC and {ERROR_TOLERANCE} of its {figure}"
+        return f"within {AUC_TOLERANCE} of the whole panel's AUC"
 
     @property
     def settings(self) -> dict[str, list[str]]:

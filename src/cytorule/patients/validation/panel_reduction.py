@@ -13,12 +13,14 @@ from scipy.sparse import csr_array
 
 from cytorule import parallel
 from cytorule.arrays import Floats, Ints, Mask
+from cytorule.data.column_kinds import is_isotype_control, is_scatter
 from cytorule.patients import rules
 from cytorule.patients.measurements.choices import TubeMarker, markers_of
 from cytorule.patients.measurements.features import Feature, in_tube, tube_title
 from cytorule.patients.methods.training import Fold, Trainer
-from cytorule.patients.validation.held_out import HeldOut, mean_auc
+from cytorule.patients.validation.held_out import HeldOut
 from cytorule.patients.validation.panel import Panel, Step
+from cytorule.patients.validation.panel_bound import most_auc_lost
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,24 +40,35 @@ class _Stage:
     final: _ReducedFold
 
 
-def reduce_panel(trainer: Trainer, folds: Sequence[Fold], final: Fold) -> Panel:
-    """Return the smaller panels, given the folds of a cross-validation and the fit to all samples."""
+def reduce_panel(trainer: Trainer, folds: Sequence[Fold], final: Fold, *, signal: bool = True) -> Panel:
+    """Return the smaller panels, given the folds of a cross-validation and the fit to all samples.
+
+    Without `signal`, none is chosen: any panel does as well as one that does nothing.
+    """
     markers, needs = _markers_needed(trainer.data.all_features)
-    reducer = _Reducer(trainer, markers, needs)
+    scatter = np.array([is_scatter(pair.marker) for pair in markers])
+    counted = ~scatter & [not is_isotype_control(pair.marker) for pair in markers]
+    if not counted.any():  # then these are all that there is to choose from
+        scatter, counted = counted, ~counted
+    _, tube_of_marker = np.unique([pair.tube for pair in markers], return_inverse=True)
+    reducer = _Reducer(trainer, markers, needs, tube_of_marker, counted, scatter)
     *whole_folds, whole_final = parallel.run(reducer.whole_panel, [*folds, final])
     whole = _Stage(whole_folds, whole_final)
-    steps = [reducer.step(whole, previous=whole)]
+    steps = [reducer.step(whole, previous=whole, whole=whole)]
     chosen, chosen_stage = 0, whole
     by_class = trainer.method.aim.stated
 
     # The first pass drops whole tubes. The second drops single markers, from the best set of tubes.
-    _, tube_of_marker = np.unique([pair.tube for pair in markers], return_inverse=True)
     for group_of_marker in (tube_of_marker, np.arange(len(markers))):
         previous = chosen_stage
+        # Panels are tested in a fixed order until one fails, so that trying many does not weaken the bound.
+        supported = signal
         for stage in reducer.smaller_stages(chosen_stage, group_of_marker):
-            steps.append(reducer.step(stage, previous))
+            steps.append(reducer.step(stage, previous, whole))
             previous = stage
-            if steps[-1].as_good_as(steps[0], by_class=by_class):
+            supported = supported and steps[-1].keeps_the_auc
+            is_smaller = steps[-1].markers < steps[chosen].markers
+            if supported and is_smaller and steps[-1].calls_as_well_as(steps[0], by_class=by_class):
                 chosen, chosen_stage = len(steps) - 1, stage
 
     importance = whole.final.importance
@@ -64,6 +77,7 @@ def reduce_panel(trainer: Trainer, folds: Sequence[Fold], final: Fold) -> Panel:
         chosen=chosen,
         by_class=by_class,
         markers=markers,
+        counted=counted,
         kept=chosen_stage.final.kept,
         importance=importance / importance.sum() if importance.any() else importance,
         selected=np.mean([needs[fold.rule.used].sum(axis=0) > 0 for fold in folds], axis=0),
@@ -76,6 +90,9 @@ class _Reducer:
     trainer: Trainer
     markers: tuple[TubeMarker, ...]
     needs: csr_array  # from `_markers_needed`
+    tube_of_marker: Ints
+    counted: Mask  # by marker, as in `Panel`
+    scatter: Mask
 
     def whole_panel(self, fold: Fold) -> _ReducedFold:
         values = self.trainer.features(fold.split.train).values
@@ -83,26 +100,28 @@ class _Reducer:
 
     def smaller_stages(self, start: _Stage, group_of_marker: Ints) -> list[_Stage]:
         """Return stages with ever fewer groups of markers. A group is kept or dropped as a whole."""
-        sizes = _smaller_sizes(len(np.unique(group_of_marker[start.final.kept])))
+        sizes = _smaller_sizes(len(np.unique(group_of_marker[start.final.kept & self.counted])))
         task = partial(self._drop_in_turn, group_of_marker=group_of_marker, sizes=sizes)
         by_fold = parallel.run(task, [*start.folds, start.final], label="Reducing the panel")
         return [_Stage(folds, final) for *folds, final in zip(*by_fold, strict=True)]
 
-    def step(self, stage: _Stage, previous: _Stage) -> Step:
+    def step(self, stage: _Stage, previous: _Stage, whole: _Stage) -> Step:
         """Return a stage's held-out figures, and what it dropped from the `previous` one."""
         kept = stage.final.kept
         tubes_left = {self.markers[index].tube for index in np.flatnonzero(kept).tolist()}
         dropped = []
-        for index in np.flatnonzero(previous.final.kept & ~kept).tolist():
+        for index in np.flatnonzero(previous.final.kept & ~kept & self.counted).tolist():
             tube, marker = self.markers[index]
             dropped.append(in_tube(marker, tube) if tube in tubes_left else tube_title(tube))
         labels = self.trainer.labels
         held_out = HeldOut.pooled(labels, [reduced.fold for reduced in stage.folds])
+        of_whole = HeldOut.pooled(labels, [reduced.fold for reduced in whole.folds])
         return Step(
             tubes=len(tubes_left),
-            markers=int(kept.sum()),
+            markers=int((kept & self.counted).sum()),
             dropped=tuple(dict.fromkeys(dropped)),
-            auc=mean_auc(held_out.scores, labels.take(held_out.rows)),
+            auc=held_out.auc.value,
+            most_auc_lost=0.0 if stage is whole else most_auc_lost(of_whole, held_out),
             error=held_out.error.value,
             rates={title: rate.value for title, rate in held_out.rates.items()},
         )
@@ -116,9 +135,11 @@ class _Reducer:
         by_size = []
         for size in sizes:
             # The small addition ranks a kept marker of no importance above one that is already dropped.
-            importance = np.bincount(group_of_marker, np.where(reduced.kept, reduced.importance + 1e-12, 0))
-            best_groups = np.argsort(-importance, kind="stable")[:size]
-            kept = reduced.kept & np.isin(group_of_marker, best_groups)
+            left = reduced.kept & self.counted
+            importance = np.bincount(group_of_marker, np.where(left, reduced.importance + 1e-12, 0))
+            kept = left & np.isin(group_of_marker, np.argsort(-importance, kind="stable")[:size])
+            # Every tube that is run gives its scatter.
+            kept |= self.scatter & np.isin(self.tube_of_marker, self.tube_of_marker[kept])
             columns = self._usable_features(kept)
             if len(columns) > 0:  # if no feature would be left, the fold keeps the panel that it has
                 values = all_values[:, columns]

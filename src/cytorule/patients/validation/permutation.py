@@ -8,8 +8,8 @@ import numpy as np
 from cytorule import parallel
 from cytorule.arrays import Floats
 from cytorule.patients.methods.training import Trainer
+from cytorule.patients.validation.comparisons import can_compare, mean_auc
 from cytorule.patients.validation.cross_validation import FOLDS
-from cytorule.patients.validation.held_out import mean_auc
 
 SIGNIFICANCE = 0.05
 FEWEST_SHUFFLES = round(1 / SIGNIFICANCE) - 1  # p is at least 1 / (shuffles + 1)
@@ -27,13 +27,21 @@ class PermutationTest:
     def signal(self) -> bool:
         return self.p <= SIGNIFICANCE
 
+    def __str__(self) -> str:
+        """Return "p = 0.3", or "p ≤ 0.025" if no shuffle did as well, since more shuffles might give less."""
+        is_least = len(self.null_aucs) > 0 and self.p <= 1 / (len(self.null_aucs) + 1)
+        # Three digits, because 0.0504 is no signal and must not read as 0.05.
+        return f"p {'≤' if is_least else '='} {self.p:.{3 if 0.045 < self.p < 0.055 else 2}g}"
+
 
 def permutation_test(trainer: Trainer, auc: float, shuffles: int) -> PermutationTest:
-    """Return how often shuffled labels reach the real `auc`.
+    """Return how often shuffled labels reach the real `auc`, which is `HeldOut.adjusted_auc`.
 
-    Each shuffle is cross-validated once, so its AUC varies more than the real one, which is pooled over
+    Each shuffle is cross-validated once, so its AUC varies more than the real one, which is averaged over
     repeats. That errs on the side of finding no signal.
     """
+    if not can_compare(trainer.labels):
+        return PermutationTest(np.empty(0), 1.0)
     task = partial(_shuffled_auc, trainer)
     null_aucs: list[float] = []
     for numbers in (range(min(FIRST_ROUND, shuffles)), range(FIRST_ROUND, shuffles)):
@@ -52,4 +60,4 @@ def _shuffled_auc(trainer: Trainer, number: int) -> float:
     scores = np.empty((len(labels), len(labels.classes)))
     for split in labels.splits(FOLDS, rng):
         scores[split.test] = shuffled.scores(split)
-    return mean_auc(scores, labels)
+    return mean_auc(scores, labels, adjusted=True)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from cytorule.patients.commands.fit.result import PatientFit
-from cytorule.patients.commands.fit.wording import lower_first, percent_limits
+from cytorule.patients.commands.fit.wording import auc_title, lower_first, percent_limits
 from cytorule.report.charts import Chart, class_colours
 from cytorule.report.patients import marker_charts, validation_charts
 from cytorule.report.patients.wording import (
@@ -24,7 +24,7 @@ TITLE = "A classifier for patients"
 def charts(result: PatientFit) -> Iterator[Chart]:
     """Yield the figures, the most useful first."""
     colours = class_colours(name != result.model.positive for name in result.model.classes)
-    yield validation_charts.performance(result.held_out, result.permutations, colours)
+    yield validation_charts.performance(result.held_out, result.tested, result.permutations, colours)
     yield validation_charts.samples(result.held_out, colours)
     yield marker_charts.markers(result.panel, sparse=result.method.name == "lasso")
     if len(result.panel.steps) > 1:
@@ -70,7 +70,7 @@ def _classifier_sentences(result: PatientFit) -> list[str]:
 
 def _validation_sentences(result: PatientFit) -> list[str]:
     held_out, test = result.held_out, result.permutations
-    auc = held_out.auc
+    auc = result.tested.auc
     shares = held_out.rates if result.method.aim.stated else {"Error": held_out.error}
     calls = joined(
         f"{lower_first(title)} {percent(share.value)} ({percent_limits(share)})"
@@ -80,19 +80,33 @@ def _validation_sentences(result: PatientFit) -> list[str]:
         f"Performance was estimated by {counted(result.repeats, 'repeat')} of stratified {result.folds}-fold "
         "cross-validation that kept each subject's samples together and repeated every step that uses the labels "
         "within each fold.",
-        f"The pooled AUC was {auc.value:.3f} (95% interval {auc.lower:.2f} to {auc.upper:.2f}; Newcombe 2006, "
-        "widened for cross-validation).",
+        f"The {auc_title(result.tested.labels)}, averaged over the repeats, was {auc.value:.3f} (95% interval "
+        f"{auc.lower:.2f} to {auc.upper:.2f}; Newcombe 2006, widened for cross-validation).",
         f"The calls had {calls}, with Clopper–Pearson intervals widened likewise.",
         "All intervals were based on the number of subjects.",
     ]
+    if result.tested is not held_out:
+        sentences.append(
+            "For the AUC and the test of signal, each subject's mean was subtracted from its samples' features. The "
+            "calls were made without that."
+        )
+    if result.model.gaps:
+        sentences.append("Missing values were filled in with the training medians of each fold.")
     if result.across_batches:
-        sentences.append("Whole batches were also left out in turn.")
+        sentences.append("Whole batches were also left out in turn, and their own AUCs combined.")
+    kept = ["subjects", "batches"] if held_out.labels.design.batch_columns else ["subjects"]
+    if result.covariates:
+        names = joined(result.covariates.names)
+        sentences.append(
+            f"For the test of signal, scores were adjusted for {names} by analysis of covariance."
+        )
+        kept.append(f"label's dependence on {names} (Berrett et al. 2020)")
     sentences.append(
         f"The cross-validation was repeated on {len(test.null_aucs)} shuffles of the labels that respected the "
-        f"subjects (p = {test.p:.2g})."
+        f"{joined(kept)} ({test})."
     )
     sentences.append(
-        "Tubes and then markers were dropped in order of their weight, within each fold, to find the smallest "
-        f"panel {result.panel.tolerance}."
+        "Tubes and then markers were dropped in order of their weight, within each fold, for as long as a "
+        f"one-sided 95% bound kept the panel {result.panel.tolerance}."
     )
     return sentences

@@ -15,7 +15,7 @@ CLASSES_IN_KEY = 9
 MOST_MARKERS_ON_LINEAR_AXIS = 15
 
 
-def performance(held_out: HeldOut, test: PermutationTest, colours: list[str]) -> Chart:
+def performance(held_out: HeldOut, tested: HeldOut, test: PermutationTest, colours: list[str]) -> Chart:
     """Return the ROC curves, the calibration and the permutation test, side by side."""
     classes = held_out.labels.classes
     key = []
@@ -30,12 +30,14 @@ def performance(held_out: HeldOut, test: PermutationTest, colours: list[str]) ->
         axes.set(xlim=(-0.03, 1.03), ylim=(-0.03, 1.03))
         kit.as_percent(axes.xaxis)
         kit.as_percent(axes.yaxis)
-    _draw_shuffles(chance_axes, held_out.auc.value, test)
+    _draw_shuffles(chance_axes, tested.adjusted_auc.value, test)
     caption = (
         "Every sample was scored by models that never saw its subject. Left: the black point is where the calls "
         "are made. Middle: honest probabilities lie near the diagonal; larger points hold more samples. Right: "
         "the AUC with the true labels (line) beside those with shuffled labels."
     )
+    if held_out.strata.any() or held_out.labels.design.covariate_columns:
+        caption += " The ROC curve compares any two samples; the test compares only those alike in the study's design."
     return Chart("performance", "How well it does on held-out subjects", caption, figure)
 
 
@@ -45,7 +47,11 @@ def _draw_roc(axes: Axes, held_out: HeldOut, colours: list[str]) -> None:
         curve = roc.roc_curve(held_out.scores[:, index], is_member).thinned()
         axes.plot(curve.false_positive, curve.true_positive, color=colours[index])
         axes.plot(is_called[~is_member].mean(), is_called[is_member].mean(), **kit.dot(INK), zorder=3)
-    axes.set(title=f"ROC, AUC {held_out.auc.value:.3f}", xlabel="1 − specificity", ylabel="Sensitivity")
+    axes.set(
+        title=f"ROC, AUC {held_out.unstratified_auc.value:.3f}",
+        xlabel="1 − specificity",
+        ylabel="Sensitivity",
+    )
 
 
 def _draw_calibration(axes: Axes, held_out: HeldOut) -> None:
@@ -62,7 +68,7 @@ def _draw_shuffles(axes: Axes, auc: float, test: PermutationTest) -> None:
     counts, edges = np.histogram(test.null_aucs, bins=20, range=(0, 1))
     kit.draw_histogram(axes, counts.astype(float), edges, GREY)
     axes.axvline(auc, color=ORANGE)
-    axes.set(title=f"Chance, p = {test.p:.2g}", xlabel="AUC", ylabel="Shuffles", ylim=(0, None))
+    axes.set(title=f"Chance, {test}", xlabel="AUC", ylabel="Shuffles", ylim=(0, None))
     kit.as_counts(axes.yaxis)
 
 
@@ -100,7 +106,7 @@ def smaller_panels(panel: Panel) -> Chart:
     # Markers are dropped from the best set of tubes and not from the last, so the two passes get a line each.
     tube_steps = _steps_that_drop_tubes(panel)
     tube_style, marker_style = kit.series(2), kit.series(0)
-    key = [("Markers dropped", marker_style), ("Smallest as good", RINGED)]
+    key = [("Markers dropped", marker_style), ("Smallest supported", RINGED)]
     if tube_steps > 0:
         key.insert(0, ("Whole tubes dropped", tube_style))
     figure, all_axes = kit.panels(len(curves), key=key, height=2)
@@ -121,8 +127,8 @@ def smaller_panels(panel: Panel) -> Chart:
             kit.as_percent(axes.yaxis)
     caption = (
         "Held-out figures; the dotted line is the whole panel's. A marker counts once in each tube. The ringed "
-        f"panel has {counted(chosen.markers, 'marker')} in {counted(chosen.tubes, 'tube')}. It was picked from "
-        "these curves, so its figures flatter it."
+        f"panel has {counted(chosen.markers, 'marker')} in {counted(chosen.tubes, 'tube')}. It is the smallest "
+        f"that a confidence bound keeps {panel.tolerance}; a smaller one may look as good by luck."
     )
     return Chart("panel", "How small the panel can be", caption, figure)
 

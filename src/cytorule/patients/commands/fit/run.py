@@ -5,15 +5,18 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from cytorule.data.cohort import Cohort
 from cytorule.errors import CytoruleError
 from cytorule.face import option
+from cytorule.io.sheets.choices import ColumnChoices
 from cytorule.io.sheets.reader import read_cohort
 from cytorule.patients.commands.checks import explained_by
 from cytorule.patients.commands.fit.result import PatientFit
 from cytorule.patients.commands.fit.saved_model import build_model
-from cytorule.patients.commands.fit.warnings import model_warnings
+from cytorule.patients.commands.fit.warnings import model_warnings, pair_warnings
+from cytorule.patients.gaps import Gaps
 from cytorule.patients.labels import Labels
 from cytorule.patients.measurements.choices import chosen_kinds
 from cytorule.patients.measurements.features import PAPER_KINDS
@@ -26,8 +29,10 @@ from cytorule.patients.methods.method import Method
 from cytorule.patients.methods.training import Trainer
 from cytorule.patients.validation.batches import across_batches
 from cytorule.patients.validation.confounders import confounders
+from cytorule.patients.validation.covariates import covariate_figures
 from cytorule.patients.validation.cross_validation import cross_validate, default_effort
 from cytorule.patients.validation.held_out import HeldOut
+from cytorule.patients.validation.pairs import as_pairs
 from cytorule.patients.validation.panel_reduction import reduce_panel
 from cytorule.patients.validation.permutation import FEWEST_SHUFFLES, SIGNIFICANCE, permutation_test
 from cytorule.preprocessing.compensation import Compensation
@@ -39,6 +44,10 @@ def fit(
     source: Any,
     *,
     positive: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    covariates: str | Sequence[str] | None = None,
+    keep_columns: str | Sequence[str] | None = None,
+    ignore_columns: str | Sequence[str] | None = None,
     method: str | None = None,
     select: str | None = None,
     alpha: float | None = None,
@@ -67,6 +76,14 @@ def fit(
         A labelled sample sheet or feature table, as a path or a data frame.
     positive
         The label to detect. It may be left out when there are more than two.
+    columns
+        The heading of the column for any of "file", "sample", "label", "tube", "subject" and "batch", as in
+        `{"label": "Diagnosis"}`. `{"subject": "none"}` says that no subject gave two samples.
+    covariates
+        Columns to allow for, beside those headed like age and sex; or "none". Signal is claimed only for what
+        the cells add to them.
+    keep_columns, ignore_columns
+        Columns of a table to learn from although they look like clinical records, and columns to pass over.
     method
         "auto" (the default), or "lasso" for the method of Hassan et al. (2015).
     select
@@ -124,7 +141,14 @@ def fit(
         raise CytoruleError(message, code="invalid_option", parameter="permutations")
 
     # The labels are checked before any file is read, and again after, when samples may have been left out.
-    cohort = read_cohort(source)
+    choices = ColumnChoices(
+        columns=columns,
+        covariates=covariates,
+        keep_columns=keep_columns,
+        ignore_columns=ignore_columns,
+        markers=channels,
+    )
+    cohort = read_cohort(source, choices=choices)
     with explained_by(cohort.notes):
         _check_labels(Labels.of(cohort.roster, positive), aim)
     if features is None and chosen_method.name == "lasso" and isinstance(cohort, Cohort):
@@ -139,6 +163,7 @@ def fit(
         **_method_settings(chosen_method),
         "features": None if features is None else chosen_kinds(features),
         "permutations": permutations,
+        **choices.settings(),
         **vars(reading),
     }
     trainer = Trainer(chosen_method, data, labels, seed)
@@ -201,12 +226,26 @@ def _fit_and_validate(trainer: Trainer, shuffles: int | None, provenance: Proven
     effort = default_effort(trainer)
     folds = cross_validate(trainer, effort.repeats)
     held_out = HeldOut.pooled(labels, folds)
-    test = permutation_test(trainer, held_out.auc.value, shuffles or effort.shuffles)
+    paired = as_pairs(trainer)
+    tested_folds = cross_validate(paired, effort.repeats) if paired else folds
+    tested = HeldOut.pooled(paired.labels, tested_folds) if paired else held_out
+    test = permutation_test(paired or trainer, tested.adjusted_auc.value, shuffles or effort.shuffles)
     tested_confounders = tuple(confounders(data, labels, trainer.seed))
+    unexplained = [each.name for each in tested_confounders if each.serious]
+    if unexplained and labels.design.batch_columns:
+        within_batches = confounders(data, labels, trainer.seed, within_batches=True)
+        unexplained = [each.name for each in within_batches if each.serious]
 
-    warnings = [*model_warnings(held_out, test, tested_confounders, lasso), *data.model_warnings]
+    warnings = [
+        *model_warnings(held_out, test, tested_confounders, lasso),
+        *pair_warnings(held_out, tested, test),
+        *data.model_warnings,
+    ]
+    model = replace(build_model(trainer, features, final, warnings), has_positive=labels.has_positive)
+    if np.isnan(data.values).any():
+        model = replace(model, gaps=Gaps.of(data.values))
     return PatientFit(
-        model=build_model(trainer, features, final, warnings),
+        model=model,
         method=method,
         roster=data.roster,
         values=features.values,
@@ -214,9 +253,13 @@ def _fit_and_validate(trainer: Trainer, shuffles: int | None, provenance: Proven
         folds=len(folds) // effort.repeats,
         repeats=effort.repeats,
         across_batches=across_batches(trainer),
+        tested=tested,
+        covariates=covariate_figures(tested, tested_folds),
         permutations=test,
         confounders=tested_confounders,
-        panel=reduce_panel(trainer, folds, final),
+        unexplained=tuple(unexplained),
+        left_out=data.left_out,
+        panel=reduce_panel(trainer, folds, final, signal=test.signal and not paired),
         lasso=lasso,
         notes=data.notes,
         provenance=provenance,

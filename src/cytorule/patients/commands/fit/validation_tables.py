@@ -7,22 +7,37 @@ import numpy as np
 
 from cytorule.data.cohort import Roster
 from cytorule.face import option
+from cytorule.patients.commands.fit.wording import auc_title, strata_in_words
 from cytorule.patients.methods.aim import Aim
 from cytorule.patients.model import PatientModel
+from cytorule.patients.validation.covariates import CovariateFigures
 from cytorule.patients.validation.held_out import HeldOut
 from cytorule.patients.validation.intervals import predictive_values
 from cytorule.patients.validation.panel import Panel
+from cytorule.patients.validation.panel_bound import FEWEST_SUBJECTS
 from cytorule.patients.validation.permutation import PermutationTest
 from cytorule.qc.confounders import Confounder
 from cytorule.result import Table
-from cytorule.wording import listing, percent
+from cytorule.wording import joined, listing, percent
 
 THREE_PLACES = "{:.3f}".format
 
 
-def accuracy(model: PatientModel, aim: Aim, held_out: HeldOut, across_batches: HeldOut | None) -> Table:
+def accuracy(
+    model: PatientModel,
+    aim: Aim,
+    held_out: HeldOut,
+    tested: HeldOut,
+    across_batches: HeldOut | None,
+    covariates: CovariateFigures | None,
+) -> Table:
     """Return the held-out figures with their intervals."""
-    aucs = {"AUC": held_out.auc}
+    aucs = {auc_title(tested.labels): tested.auc}
+    if strata_in_words(held_out.labels):
+        aucs["AUC between any two samples"] = held_out.unstratified_auc
+    if covariates:
+        aucs[f"AUC of {joined(covariates.names)} alone"] = covariates.alone
+        aucs[f"AUC of the cells beyond {joined(covariates.names)}"] = covariates.cells_beyond
     if len(model.classes) > 2:
         for index, name in enumerate(model.classes):
             aucs[f"AUC of {name} against the rest"] = held_out.class_auc(index)
@@ -56,24 +71,44 @@ def _accuracy_note(model: PatientModel, held_out: HeldOut) -> str:
 
 def smaller_panels(panel: Panel) -> Table:
     """Return the held-out figures of each smaller panel."""
-    formats = {"AUC": THREE_PLACES, **dict.fromkeys(panel.rates, percent)}
-    columns = ["Tubes", "Markers", *formats, "Smallest as good", "Dropped"]
+    formats = {"AUC": THREE_PLACES, "Could lose": _loss, **dict.fromkeys(panel.rates, percent)}
+    columns = ["Tubes", "Markers", *formats, "Smallest supported", "Dropped"]
     rows = []
     for index, step in enumerate(panel.steps):
         rates = [by_step[index] for by_step in panel.rates.values()]
         is_chosen = "yes" if index == panel.chosen else ""
-        rows.append([step.tubes, step.markers, step.auc, *rates, is_chosen, listing(step.dropped, 3)])
+        rows.append(
+            [
+                step.tubes,
+                step.markers,
+                step.auc,
+                step.most_auc_lost,
+                *rates,
+                is_chosen,
+                listing(step.dropped, 3),
+            ]
+        )
     if panel.steps[0].tubes == 1:  # the first column would say 1 throughout
         columns, rows = columns[1:], [row[1:] for row in rows]
-    note = f"No smaller panel is {panel.tolerance}."
+    note = (
+        f"No smaller panel is shown to be {panel.tolerance} and to call as well. That takes at least "
+        f"{FEWEST_SUBJECTS} subjects in each class, and often more."
+    )
     if panel.chosen > 0:
         settings = " ".join(option(name, values) for name, values in panel.settings.items())
         note = (
-            f"The smallest panel {panel.tolerance} has {listing(panel.kept_names)}. The saved model uses the whole "
-            f"panel; for this one, fit again with {settings}. That run's figures will flatter it, since "
-            "these subjects chose it: quote the row above, and confirm it on new subjects."
+            f"The smallest panel that is shown to be {panel.tolerance} has {listing(panel.kept_names)}. The saved "
+            f"model uses the whole panel; for this one, fit again with {settings}. That run's figures will flatter it, "
+            "since these subjects chose it: quote the row above, and confirm it on new subjects."
         )
+    note += " 'Could lose' is the upper 95% bound on the AUC lost."
+    if not panel.counted.all():
+        note += " Scatter stays with its tube, isotype controls are dropped, and neither is counted."
     return Table("panel", "Smaller panels, on held-out subjects", columns, rows, formats, note, brief=True)
+
+
+def _loss(bound: float) -> str:
+    return "unknown" if bound >= 1 else f"{max(bound, 0):.3f}"
 
 
 def calibration(held_out: HeldOut) -> Table:
@@ -97,7 +132,7 @@ def predictors(test: PermutationTest, confounders: Sequence[Confounder]) -> Tabl
     rows += [
         [f"The {confounder.name} alone", confounder.explained, confounder.p] for confounder in confounders
     ]
-    note = f"The classifier's p is from {len(test.null_aucs)} shuffles of the labels by subject."
+    note = f"The classifier's p is from {len(test.null_aucs)} shuffles of the labels that kept the study's design."
     columns = ["Predictor", "Variance explained", "p"]
     return Table("checks", "What predicts the label", columns, rows, {"Variance explained": percent}, note)
 
@@ -111,6 +146,29 @@ def confusion(held_out: HeldOut) -> Table:
     ]
     columns = ["Label", *(f"Called {name}" for name in labels.classes)]
     return Table("confusion", "Held-out calls", columns, rows, note="Samples, averaged over the repeats.")
+
+
+def held_out_rows(roster: Roster, held_out: HeldOut) -> list[list[object]]:
+    """Return held_out.csv, headings first. `probability` is that of the positive class, or else of the call."""
+    labels = held_out.labels
+    headings = [
+        "sample",
+        "subject",
+        "label",
+        "held-out call",
+        "probability",
+        "share of repeats called wrongly",
+    ]
+    rows: list[list[object]] = [[*headings, *(f"probability of {name}" for name in labels.classes)]]
+    calls, wrong = (
+        held_out.call_shares.argmax(axis=1).tolist(),
+        held_out.share_called_wrongly.round(6).tolist(),
+    )
+    for row, probabilities in enumerate(held_out.probabilities.round(6).tolist()):
+        shown = calls[row] if labels.positive is None else labels.positive
+        who = [roster.samples[row], roster.subjects[row], roster.labels[row]]
+        rows.append([*who, labels.classes[calls[row]], probabilities[shown], wrong[row], *probabilities])
+    return rows
 
 
 def samples(roster: Roster, held_out: HeldOut) -> Table:

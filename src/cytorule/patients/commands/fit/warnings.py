@@ -9,16 +9,19 @@ from cytorule.patients.commands.fit.wording import figures_in_words, percent_lim
 from cytorule.patients.labels import Labels
 from cytorule.patients.methods.aim import Aim
 from cytorule.patients.methods.lasso_comparison import LassoComparison
+from cytorule.patients.validation.comparisons import can_compare, information
 from cytorule.patients.validation.held_out import HeldOut
 from cytorule.patients.validation.permutation import PermutationTest
 from cytorule.qc.confounders import Confounder
-from cytorule.wording import percent
+from cytorule.wording import joined, percent
 
 # With fewer subjects than this in a class, one more wrong call moves its sensitivity by over ten points.
 FEW_SUBJECTS = 10
 # A loss of AUC or of right calls on an unseen batch that is worth a warning. Smaller ones arise just from
 # training on fewer samples.
 BATCH_LOSS = 0.05
+# If batches and covariates leave less than this share of the label's variance, a real effect will often be missed.
+LITTLE_INFORMATION = 0.25
 
 
 def model_warnings(
@@ -31,7 +34,7 @@ def model_warnings(
             message = f"When this model was fitted, the {confounder.name} alone predicted the label."
             warnings.append(Finding("confounded", "warning", message))
     if not test.signal:
-        message = f"When this model was fitted, it did no better than chance (p = {test.p:.2g})."
+        message = f"When this model was fitted, it did no better than chance ({test})."
         warnings.append(Finding("no_signal", "warning", message))
     barely_penalised = lasso is not None and lasso.chosen.at_end
     if barely_penalised or held_out.brier > held_out.baseline_brier:
@@ -40,8 +43,37 @@ def model_warnings(
     return warnings
 
 
-def confounder_warnings(confounders: Sequence[Confounder]) -> list[Finding]:
-    """Warn of each technical covariate that predicts the label by itself."""
+def subject_notes(roster: Roster) -> list[Finding]:
+    """Say what was taken as a subject."""
+    if roster.subject_columns is None and not roster.has_subjects:
+        message = "Each sample was taken as a subject of its own, since no column names the subjects."
+    elif roster.subject_columns == ():
+        message = "Each sample was taken as a subject of its own, as you said."
+    else:
+        source = joined(f"'{heading}'" for heading in roster.subject_columns or ["subject"])
+        message = f"Subjects are taken from {source}: {len(set(roster.subjects))} for {len(roster.samples)} samples."
+    return [Finding("subject_column", "note", message, parameter="columns")]
+
+
+def design_warnings(labels: Labels) -> list[Finding]:
+    """Warn if the batches and covariates leave few cases and controls that are alike."""
+    design = labels.design
+    names = [*design.batch_columns, *design.covariate_columns]
+    left = max(information(target, labels, adjusted=True) for target in labels.targets())
+    if not names or left >= LITTLE_INFORMATION:
+        return []
+    if can_compare(labels):
+        message = (
+            f"The classes differ so much in {joined(names)} that few of their samples can be compared fairly."
+        )
+    else:
+        message = f"No two classes share a {joined(design.batch_columns)}, so its effect cannot be told from theirs."
+    message += " A real effect could be missed. Add cases and controls that are alike in this, and run them together."
+    return [Finding("classes_do_not_overlap", "warning", message)]
+
+
+def confounder_warnings(confounders: Sequence[Confounder], unexplained: Sequence[str]) -> list[Finding]:
+    """Warn of each technical covariate that predicts the label by itself, even within batches if `unexplained`."""
     warnings = []
     for confounder in confounders:
         if confounder.serious:
@@ -49,18 +81,22 @@ def confounder_warnings(confounders: Sequence[Confounder]) -> list[Finding]:
                 f"The {confounder.name} alone predicts the label (it explains {percent(confounder.explained)} of "
                 f"its variance, p = {confounder.p:.2g}). The classifier may have learnt how the samples were run."
             )
+            if confounder.name not in unexplained:
+                message += (
+                    " The AUC and the test for signal allow for this, but the error and the calls do not."
+                )
             warnings.append(Finding("confounded", "warning", message))
     return warnings
 
 
-def batch_warnings(roster: Roster, within: HeldOut, across: HeldOut | None, aim: Aim) -> list[Finding]:
+def batch_warnings(within: HeldOut, across: HeldOut | None, aim: Aim) -> list[Finding]:
     """Warn if the classifier does worse on an unseen batch, or if that could not be measured."""
-    if roster.batches is None or len(set(roster.batches)) < 2:
+    if not within.labels.design.batch_of.any():
         return []
     if across is None:
         message = (
-            "The batches could not be checked against one another: leaving one out, with its subjects, leaves a "
-            "class with no samples."
+            "The batches could not be checked against one another: that needs two classes in one batch, and "
+            "every class left when any batch is left out with its subjects."
         )
         return [Finding("batches_not_checked", "warning", message)]
     losses = [within.auc.value - across.auc.value]
@@ -72,7 +108,7 @@ def batch_warnings(roster: Roster, within: HeldOut, across: HeldOut | None, aim:
         return []
     message = (
         f"On a batch that it has not seen, the classifier does worse: {figures_in_words(across, aim)}. "
-        "Expect that of a new batch."
+        "A new batch is likelier to be like that."
     )
     return [Finding("worse_on_new_batch", "warning", message)]
 
@@ -80,7 +116,7 @@ def batch_warnings(roster: Roster, within: HeldOut, across: HeldOut | None, aim:
 def signal_warnings(held_out: HeldOut, test: PermutationTest) -> list[Finding]:
     """Warn if there is no signal, or if there is and the probabilities are poor all the same."""
     if not test.signal:
-        message = "Shuffled labels often did as well. Do not rely on this model or on its markers."
+        message = "Chance cannot be ruled out. Do not rely on this model or on its markers."
         return [Finding("no_signal", "warning", message)]
     if held_out.brier > held_out.baseline_brier:
         message = (
@@ -89,6 +125,17 @@ def signal_warnings(held_out: HeldOut, test: PermutationTest) -> list[Finding]:
         )
         return [Finding("overconfident_probabilities", "warning", message)]
     return []
+
+
+def pair_warnings(held_out: HeldOut, tested: HeldOut, test: PermutationTest) -> list[Finding]:
+    """Warn if an effect that is found within pairs does not show in single samples."""
+    if tested is held_out or not test.signal or held_out.unstratified_auc.lower > 0.5:
+        return []
+    message = (
+        "The effect was shown only between samples of one subject. Calls on single samples are not shown to be "
+        "better than chance."
+    )
+    return [Finding("effect_only_within_pairs", "warning", message)]
 
 
 def size_warnings(labels: Labels) -> list[Finding]:

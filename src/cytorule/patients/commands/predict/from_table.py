@@ -9,6 +9,7 @@ from cytorule.data.cohort import FeatureTable
 from cytorule.errors import CytoruleError, unknown
 from cytorule.findings import Finding
 from cytorule.patients.commands.predict.checked import CheckedSamples, rows_without_errors
+from cytorule.patients.gaps import Gaps
 from cytorule.patients.measurements.features import heading_key
 from cytorule.patients.measurements.screening import feature_limits
 from cytorule.patients.model import PatientModel, required_features
@@ -36,9 +37,11 @@ def check_table(model: PatientModel, table: FeatureTable) -> CheckedSamples:
     limits = feature_limits(features, lowest, median)
     unread = [table.unread.get(table.names[column], {}) for column in columns]
     findings = [
-        [*_missing_values(row, values, names, unread), *limits.faults(values).values()]
+        [*_missing_values(row, values, names, unread, model.gaps), *limits.faults(values).values()]
         for row, values in enumerate(given)
     ]
+    if model.gaps:
+        given = np.where(np.isnan(given), model.gaps.fill[needed], given)
     rows = rows_without_errors(findings)
     drift = model.envelope.check(given[rows], names, [feature.tube for feature in features], limits.markers)
     for row, found in zip(rows, drift, strict=True):
@@ -70,15 +73,18 @@ def _find_columns(names: Sequence[str], table: FeatureTable) -> list[int]:
     if absent:
         owner = table.path.name if table.path else "The table"
         refusal = unknown("column", absent[0], table.names, owner=owner, parameter="source")
-        others = f" So are {listing(absent[1:], 6)}." if len(absent) > 1 else ""
+        others = f" So are {listing(absent[1:], 100)}." if len(absent) > 1 else ""
         raise refusal.reworded(f"{refusal} It is needed by the model.{others}")
     return columns
 
 
 def _missing_values(
-    row: int, values: Floats, names: Sequence[str], unread: Sequence[Mapping[int, str]]
+    row: int, values: Floats, names: Sequence[str], unread: Sequence[Mapping[int, str]], gaps: Gaps | None
 ) -> list[Finding]:
-    """Return an error if a row lacks values. `unread` has, by feature and row, any text in place of a number."""
+    """Return an error if a row lacks values, or a flag if the model can fill them in.
+
+    `unread` has, by feature and row, any text in place of a number.
+    """
     usable = np.abs(values) < LARGEST_VALUE  # false for NaN too
     missing = [
         f"{names[j]} (found {unread[j][row]})" if row in unread[j] else names[j]
@@ -86,4 +92,8 @@ def _missing_values(
     ]
     if not missing:
         return []
+    only_empty_cells = np.isnan(values[~usable]).all() and not any(row in own for own in unread)
+    if gaps and only_empty_cells and len(missing) <= gaps.most:
+        message = f"no value for {listing(missing, 4)}, so the training median was used"
+        return [Finding("values_filled_in", "flag", message)]
     return [Finding("missing_value", "error", f"no value for {listing(missing, 4)}")]

@@ -25,11 +25,18 @@ class Call:
     probabilities: Mapping[str, float] = field(default_factory=dict)  # by class, the positive one last
     findings: tuple[Finding, ...] = ()  # each message is a clause about the sample, without its name
     reasons: tuple[Reason, ...] = ()
+    has_positive: bool = True  # whether the model was told which class to detect
+
+    @property
+    def probability_of(self) -> str | None:
+        """The class that `probability` is of: the positive one or, if none was named, the one called."""
+        if self.call is None or not self.has_positive:
+            return self.call
+        return list(self.probabilities)[-1]
 
     @property
     def probability(self) -> float | None:
-        """The probability of the positive class."""
-        return list(self.probabilities.values())[-1] if self.probabilities else None
+        return None if self.probability_of is None else self.probabilities[self.probability_of]
 
     @property
     def causes(self) -> tuple[str, ...]:
@@ -57,6 +64,7 @@ class Call:
             "sample": self.sample,
             "call": self.call,
             "probability": self.probability,
+            "probability_of": self.probability_of,
             "probabilities": dict(self.probabilities),
             "flags": self.flags,
             "causes": self.causes,
@@ -135,7 +143,7 @@ class Prediction(FolderResult):
                 [
                     call.sample,
                     call.probability,
-                    self.model.positive if call.call else None,
+                    call.probability_of,
                     call.call,
                     "; ".join(call.flags),
                     "; ".join([*model_warnings, *call.notes]),
@@ -189,7 +197,7 @@ class Prediction(FolderResult):
 
     def fields(self) -> dict[str, Any]:
         return {
-            "positive": self.model.positive,
+            "positive": self.model.positive if self.model.has_positive else None,
             "cutoff": self.model.decision.cutoff,
             "calls": [call.summary() for call in self.calls],
             "attention": messages(self.findings()),

@@ -1,12 +1,13 @@
 """`patients predict`: a call for each new sample, with its reasons, or the cause for withholding it."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from cytorule.data.cohort import Cohort
 from cytorule.io.models.document import given_model
+from cytorule.io.sheets.choices import ColumnChoices
 from cytorule.io.sheets.reader import read_cohort
 from cytorule.patients import rules
 from cytorule.patients.commands.predict.checked import CheckedSamples
@@ -19,7 +20,13 @@ from cytorule.patients.model import PatientModel
 from cytorule.result import Provenance
 
 
-def predict(model: PatientModel | str | os.PathLike[str], source: Any, *, client: Any = None) -> Prediction:
+def predict(
+    model: PatientModel | str | os.PathLike[str],
+    source: Any,
+    *,
+    columns: Mapping[str, str] | None = None,
+    client: Any = None,
+) -> Prediction:
     """Return a call for each sample, with its probability and reasons.
 
     A sample that cannot be trusted gets no call and no probability, and its `flags` say why.
@@ -31,11 +38,15 @@ def predict(model: PatientModel | str | os.PathLike[str], source: Any, *, client
     source
         A sample sheet or a feature table, whichever the model was fitted to, as a path or a data frame. It
         needs no labels.
+    columns
+        The headings of the sheet's columns, as for `fit`.
     client
         A Dask client, whose workers see the files under the same paths.
     """
     model, model_files = given_model(model, PatientModel)
-    cohort = read_cohort(source, labelled=False)
+    needed = [] if model.tubes else [feature.name for feature in model.features]
+    choices = ColumnChoices(columns=columns, markers=needed)
+    cohort = read_cohort(source, labelled=False, choices=choices)
     checked = check_files(model, cohort, client) if isinstance(cohort, Cohort) else check_table(model, cohort)
     calls = _calls(model, cohort.roster.samples, checked)
     provenance = Provenance({}, (*model_files, *inputs_of(cohort)))
@@ -56,5 +67,11 @@ def _calls(model: PatientModel, samples: Sequence[str], checked: CheckedSamples)
     for row, label, shares, why in zip(checked.rows, chosen, probabilities, explained, strict=True):
         if not calls[row].causes:
             by_class = dict(zip(model.classes, shares.tolist(), strict=True))
-            calls[row] = replace(calls[row], call=model.classes[label], probabilities=by_class, reasons=why)
+            calls[row] = replace(
+                calls[row],
+                call=model.classes[label],
+                probabilities=by_class,
+                reasons=why,
+                has_positive=model.has_positive,
+            )
     return calls

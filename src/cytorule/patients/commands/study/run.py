@@ -1,7 +1,7 @@
 """`patients study`: how each way of choosing a model fares as the training set grows (Hassan et al. 2015)."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,8 +9,9 @@ import numpy as np
 
 from cytorule.data.cohort import Roster
 from cytorule.errors import CytoruleError, unknown
-from cytorule.face import option
+from cytorule.face import command, option
 from cytorule.findings import Finding
+from cytorule.io.sheets.choices import ColumnChoices
 from cytorule.io.sheets.reader import read_cohort
 from cytorule.numerics.lasso.selection import CRITERIA
 from cytorule.patients.commands.checks import explained_by
@@ -37,6 +38,10 @@ def study(
     source: Any,
     *,
     positive: str,
+    columns: Mapping[str, str] | None = None,
+    covariates: str | Sequence[str] | None = None,
+    keep_columns: str | Sequence[str] | None = None,
+    ignore_columns: str | Sequence[str] | None = None,
     criteria: Sequence[str] | None = None,
     shares: Sequence[float] = SHARES,
     draws: int = 200,
@@ -64,6 +69,8 @@ def study(
         A labelled sample sheet or feature table, as a path or a data frame.
     positive
         The label to detect, against all others.
+    columns, covariates, keep_columns, ignore_columns
+        What the columns are for, as for `fit`.
     criteria
         Any of "bee", "bee-general", "cv", "loo", "bic" and "ebic", which choose the lasso's penalty, and
         "default" for the default method of `fit`. By default all, but "loo" only for up to 40 subjects.
@@ -92,7 +99,14 @@ def study(
         parent=parent,
     )
     # The labels are checked before any file is read, and again after, when samples may have been left out.
-    cohort = read_cohort(source)
+    choices = ColumnChoices(
+        columns=columns,
+        covariates=covariates,
+        keep_columns=keep_columns,
+        ignore_columns=ignore_columns,
+        markers=channels,
+    )
+    cohort = read_cohort(source, choices=choices)
     _two_classes(cohort.roster, positive)
     criteria = _chosen_criteria(criteria, subjects=len(set(cohort.roster.subjects)))
     data = measure(cohort, reading, features=features, client=client)
@@ -110,6 +124,12 @@ def study(
     trials = comparison.trials(list(counts.values()), draws, client)
 
     notes = list(data.notes)
+    if labels.is_paired.any() or labels.design.batch_columns or labels.design.covariate_columns:
+        message = (
+            "These curves compare any two samples, without allowing for batches, pairs or covariates. They rank the "
+            f"criteria; for whether there is signal, see {command('patients fit')}."
+        )
+        notes.append(Finding("design_not_allowed_for", "warning", message))
     if len(counts) < len(set(shares)):
         message = "Shares that give the same number of training subjects are shown once."
         notes.append(Finding("shares_merged", "note", message, parameter="shares"))
@@ -122,6 +142,7 @@ def study(
         "cv_folds": cv_folds,
         "cv_repeats": cv_repeats,
         "features": features,
+        **choices.settings(),
         **vars(reading),
     }
     return StudyResult(
