@@ -108,3 +108,12 @@ def test_a_limit_from_nine_samples_is_passed_by_one_sound_sample_in_fifty(tail, 
 
 def test_a_cohort_stained_on_one_day_allows_for_other_days():
     assert flagged_gain(1.54, donor_sd=0) < 0.1
+
+
+@pytest.mark.parametrize("gain", [0.55, 1.7, 2.0, 2.5, 7.0])
+def test_a_changed_gain_is_reported_as_measured(gain):
+    usual = np.exp(6 + norm.ppf(RAW_QUANTILES))[None, None]
+    rows = np.arange(40)
+    training = usual * np.random.default_rng(0).lognormal(0, 0.02, (40, 1, 1))
+    ((finding,),) = brightness(training, rows % 2, rows % 20).check(gain * usual, ["CD3"], ["CD3"])
+    assert f"about {gain:.2g} times" in finding.message

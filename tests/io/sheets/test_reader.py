@@ -128,10 +128,10 @@ def test_identifiers_never_become_features(tmp_path):
     names = "Unnamed: 0,X,PatientID,MRN,Batch,rep,Visit date,diagnosis,score,Time,code,note,x_1,cluster1,age"
     rows = [f"s{i},a,{i},{i + 1},{i},{i},1,2,45000,1,0.5,3.5,00{i},fine,0.5,0.25,{40 + i}" for i in range(6)]
     table = written(tmp_path, "\n".join([f"sample,label,{names}", *rows]))
-    assert table.names == ("x_1", "cluster1", "age")
+    assert table.names == ("x_1", "cluster1") and list(table.roster.covariates) == ["age"]
     assert tuple(messages(table.notes)) == (
         "Subjects are taken from 'PatientID' and 'MRN': 6 for 6 samples.",
-        "Used only to check for a link with the label: Visit date.",
+        "Taken as records of how the samples were run: Visit date.",
         "Left out as identifiers or bookkeeping: X, rep, diagnosis, score, Time.",
         "Left out because they do not hold numbers: code, note.",
     )
@@ -177,7 +177,7 @@ def test_the_whole_table_settles_the_decimal_mark(tmp_path, content, expected):
         ("sample,label,a\ns,x,1,5\nt,y,2,5", "line 2 has 4 cells under 3 headings"),
         (
             "sample,label,a\ns,x,#DIV/0!\nt,y,2\nu,y,inf",
-            "column a has a missing or infinite value on lines 2 and 4",
+            "column a has an infinite value on line 4",
         ),
         ("sample,label,a\ns,x,1\nS,x,2", "is on lines 2 and 3"),
         ("sample,label,a,a\ns,x,1,2", "columns 3 and 4 are both called 'a'"),

@@ -1,5 +1,7 @@
 """Columns that tell who a sample is from, or how it was run, never pass for measurements."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 from cohorts import read_rows, write_study
@@ -66,7 +68,7 @@ def test_samples_that_share_any_subject_column_are_one_subject():
 
 def test_subject_columns_that_disagree_are_settled_by_the_plain_heading():
     donors = [f"D{n % 7}" for n in range(40)]
-    with pytest.raises(CytoruleError, match="'Patient ID' and 'Donor' disagree"):
+    with pytest.raises(CytoruleError, match="'Donor' and 'Patient ID' disagree"):
         read_cohort(noise({"Patient ID": PEOPLE, "Donor": donors}))
     assert len(set(read_cohort(noise({"subject": PEOPLE, "Donor": donors})).roster.subjects)) == 20
 
@@ -116,20 +118,19 @@ def test_a_model_holds_nothing_that_identifies_a_patient():
         ("visit", [1, 2] * 20, False),
     ],
 )
-def test_repeats_in_what_may_name_the_person_are_pointed_out(heading, cells, warned):
-    assert (
-        f"share a value in '{heading}'" in read_cohort(noise({heading: cells})).notes[0].message
-    ) == warned
+def test_repeats_in_what_may_name_the_person_are_asked_about(heading, cells, warned):
+    with pytest.raises(CytoruleError, match=f"share a value in '{heading}'") if warned else nullcontext():
+        read_cohort(noise({heading: cells}))
     assert "share a value" not in str(read_cohort(noise({heading: cells, "subject": PEOPLE})).notes)
 
 
 def test_a_sheet_names_the_columns_that_it_ignores(tmp_path):
     cohort = read_cohort(
-        sheet_with(tmp_path, {"Case": np.arange(12) // 2, "age": [50] * 12, "subject": [""] * 12})
+        sheet_with(tmp_path, {"Case": np.arange(12), "CRP": [50] * 12, "subject": [""] * 12})
     )
-    assert "share a value in 'Case'" in cohort.notes[0].message
-    assert messages(cohort.notes[1:]) == ["These columns of the sheet are not used: Case, age."]
-    assert [note.severity for note in cohort.notes] == ["warning", "note"]
+    assert messages(cohort.notes) == [
+        "These columns of the sheet are not used: CRP, Case. To allow for one, give `covariates`."
+    ]
 
 
 @pytest.mark.parametrize("heading", ["Batch ID", "run", "Plate no", "staining_batch"])
@@ -138,9 +139,11 @@ def test_the_usual_headings_give_the_batch(tmp_path, heading):
 
 
 def test_a_sheets_dates_and_notes_reach_the_fit_but_not_its_feature_table(tmp_path):
-    sheet = sheet_with(tmp_path, {"date": ["2024-01-02", "2024-06-01"] * 6, "age": [50] * 12})
-    assert serious(sheet) == ["'date' column"] and "not used: age" in str(measure(sheet).notes)
-    assert patients.features(sheet).rows()[0][:3] == ["sample", "label", "A_CD3_mean"]
+    sheet = sheet_with(
+        tmp_path, {"date": ["2024-01-02", "2024-06-01"] * 6, "age": [50] * 12, "CRP": [5] * 12}
+    )
+    assert serious(sheet) == ["'date' column"] and "not used: CRP" in str(measure(sheet).notes)
+    assert patients.features(sheet).rows()[0][:4] == ["sample", "label", "age", "A_CD3_mean"]
 
 
 def test_the_tubes_of_a_sample_may_be_on_different_plates(tmp_path, monkeypatch):

@@ -14,8 +14,9 @@ def test_the_table_joins_tubes_and_reads_back_as_the_same_features(cli, tmp_path
     cli("patients", "features", sheet, "--out", tmp_path / "features.csv", "--features", EVERY_KIND)
     assert list(read_rows(tmp_path / "features.csv")[0])[:3] == ["sample", "label", "A_CD3_mean"]
     direct, again = measure(sheet, features=EVERY_KIND), measure(tmp_path / "features.csv")
-    assert again.features == direct.features
-    np.testing.assert_array_equal(again.values, direct.values)
+    columns = [again.features.index(feature) for feature in direct.features]
+    assert len(columns) == len(again.features)
+    np.testing.assert_array_equal(again.values[:, columns], direct.values)
     narrow = measure(tmp_path / "features.csv", ReadingSettings(channels=["cd34"]), features="sd")
     assert narrow.names == ("A_CD34_sd", "B_CD34_sd")
 

@@ -72,7 +72,9 @@ def test_only_known_labels_are_compared_and_the_probability_names_its_class():
     assert "2 of 3, which says nothing about accuracy if the model was trained on" in result.headline()
     assert "does not know: pending." in result.findings()[-1].message
     first = dict(zip(*result.rows()[:2], strict=True))
-    assert (first["call"], first["of class"], first["probability"]) == ("a", "c", first["probability of c"])
+    assert (first["call"], first["of class"], first["probability"]) == ("a", "a", first["probability of a"])
+    (call, *_) = patients.predict(patients.fit(study, positive="b", permutations=19).model, study).calls
+    assert (call.call, call.probability_of, call.probability) == ("a", "b", call.probabilities["b"])
 
 
 @pytest.mark.parametrize(

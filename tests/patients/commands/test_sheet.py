@@ -4,6 +4,7 @@ import shutil
 
 import numpy as np
 import pytest
+from cohorts import read_rows, write_rows
 
 import cytorule
 from cytorule.data.sample import Channel
@@ -85,7 +86,7 @@ def test_what_is_left_out_is_named(tmp_path):
 
 
 def test_a_folder_without_fcs_files(tmp_path, cli):
-    assert "no FCS file" in cli("patients", "sheet", tmp_path, "--out", tmp_path / "s.csv", status=2).err
+    assert "no event file" in cli("patients", "sheet", tmp_path, "--out", tmp_path / "s.csv", status=2).err
     assert not list(tmp_path.iterdir())
 
 
@@ -101,3 +102,31 @@ def test_only_a_few_well_filled_folders_become_labels(tmp_path, folders, each, l
 def test_a_panel_that_few_files_have_is_not_a_tube(tmp_path, others, panels):
     make(tmp_path, {f"{n}_T.fcs": "CD3" for n in range(10)} | {f"{n}_B.fcs": "CD19" for n in range(others)})
     assert len(cytorule.patients.sheet(tmp_path).panels) == panels
+
+
+@pytest.mark.parametrize("groups", [("case", "control"), ("Patients", "Donors")])
+def test_folders_of_cases_and_controls_give_labels(tmp_path, groups):
+    found = drafted(tmp_path, {f"{group}/{group[:2]}{n}.fcs": "CD3" for group in groups for n in range(3)})
+    assert {label for *_, label in found} == set(groups)
+
+
+def test_a_folder_of_csv_events_is_joined_to_a_clinical_sheet_beside_them(tmp_path, cli):
+    for number, name in enumerate(["P01_v1", "P01_v2", "P02_v1", "P10_v1", "P11_v1"]):
+        write_rows(tmp_path / f"{name}.csv", [("CD3", "CD4"), (number, 1.5), (2.5, 3.5)])
+    clinical = [
+        ("Patient ID", "Diagnosis", "Age", "DOB"),
+        *((f"p{n}", f"d{n}", 40 + n, "1970") for n in (10, 2, 1, 7)),
+    ]
+    command = ("patients", "sheet", tmp_path, "--clinical", write_rows(tmp_path / "clinic.csv", clinical))
+    assert "--column label=HEADING" in cli(*command, "--out", tmp_path / "s.csv", status=2).err
+    said = cli(*command, "--column", "label=Diagnosis", "--out", tmp_path / "s.csv").out
+    assert "matches P11_v1" in said and "rows of the clinical sheet: p7" in said
+    rows = read_rows(tmp_path / "s.csv")
+    assert rows[1] == {"file": "P01_v2.csv", "sample": "P01_v2", "label": "d1", "subject": "p1", "Age": "41"}
+    assert [row["label"] for row in rows] == ["d1", "d1", "d2", "d10", ""]
+
+
+def test_a_bare_number_is_joined_only_where_it_can_mean_one_thing(tmp_path):
+    make(tmp_path, dict.fromkeys(["S001.fcs", "S002.fcs", "S009_run1.fcs"], "CD3"))
+    draft = cytorule.patients.sheet(tmp_path, clinical={"No": [2, 1], "label": ["b", "a"]})
+    assert [entry.label for entry in draft.entries] == ["a", "b", ""]

@@ -1,21 +1,22 @@
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from cohorts import CHANNELS, events, table, write_study
 
+from cytorule import CytoruleError
 from cytorule.io.fcs.writer import write_fcs
 from cytorule.patients.measurements.measure import measure
 from cytorule.patients.measurements.settings import ReadingSettings
 
 
 @pytest.mark.parametrize("replicates", [1, 2, 4])
-def test_replicates_that_were_not_declared_are_kept_together(replicates):
+def test_replicates_that_were_not_declared_are_asked_about(replicates):
     for seed in range(20):
         study = table(np.random.default_rng(seed), 16, replicates=replicates, shift=5)
-        data = measure(replace(study, roster=replace(study.roster, subjects=study.roster.samples)))
-        assert data.roster.subjects == tuple(np.repeat(study.roster.samples[::replicates], replicates))
-        assert ("near copies" in str(data.notes)) == (replicates > 1)
+        with pytest.raises(CytoruleError, match="as repeats") if replicates > 1 else nullcontext():
+            measure(replace(study, roster=replace(study.roster, subjects=study.roster.samples)))
 
 
 def test_tubes_of_a_table_can_be_chosen():

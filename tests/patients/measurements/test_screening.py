@@ -53,9 +53,11 @@ def test_a_lesser_fault_does_not_cover_for_a_worse_one(tmp_path):
     assert lost == {3} and later.calls[0].call is None
 
 
-def test_several_cases_that_look_dead_are_kept_and_named_but_set_no_limit(tmp_path):
-    result, lost, later = fit_and_call(tmp_path, dict.fromkeys((1, 3, 5), piled(0.99)), piled(0.99))
-    assert not lost and "Check the files of 1, 3, 5" in str(result)
+@pytest.mark.parametrize("fault", [piled(0.99), noise])
+def test_cases_that_would_get_no_call_do_not_count_towards_the_accuracy(tmp_path, fault):
+    result, lost, later = fit_and_call(tmp_path, dict.fromkeys((1, 3, 5), fault), fault)
+    assert lost == {1, 3, 5} and "Check the files of 1, 3, 5" in str(result)
+    assert "leave out 3 samples that would get no call (3 of 8 aml)" in result.headline()
     assert later.calls[0].call is None
 
 

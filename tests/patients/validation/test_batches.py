@@ -12,9 +12,9 @@ def test_a_batch_effect_passing_for_disease_is_exposed():
     study = table(rng, 60, batches=tuple(np.where(late, "late", "early").tolist()))
     study.values[:] += 3 * late[:, None]
     result = quick_fit(study)
-    assert result.held_out.auc.value > 0.75 > result.across_batches.auc.value
-    assert "may reflect the batch" in result.headline()
-    assert {"confounded", "worse_on_new_batch"} <= codes(result)
+    assert result.held_out.unstratified_auc.value > 0.75 > result.across_batches.auc.value
+    assert not result.permutations.signal and "within batches" in result.headline()
+    assert "confounded" in codes(result)
 
 
 @pytest.mark.parametrize(("batches", "models"), [(8, 8), (30, 10)])

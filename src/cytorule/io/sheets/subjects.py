@@ -63,7 +63,8 @@ def named_as_repeats(samples: Sequence[str], labels: Sequence[str]) -> list[str]
         elif len(paired) == len(groups) >= FEWEST_NAMES:
             found = paired
         else:
-            for keys in (starts, [" ".join(own[-length:]) for own in parts]):
+            # A last number alone is no name: it counts the wells of a plate, or the members of a class.
+            for keys in (starts, [" ".join(own[-max(2, length) :]) for own in parts]):
                 if _look_like_people(keys, labels):
                     found = repeats(keys)
         if found:

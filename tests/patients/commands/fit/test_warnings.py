@@ -13,15 +13,17 @@ from cytorule.patients.validation.permutation import PermutationTest
 
 
 def figures(auc, error):
-    return SimpleNamespace(auc=Estimate(auc, 0, 1), error=Estimate(error, 0, 1))
+    labels = SimpleNamespace(
+        design=SimpleNamespace(batch_of=np.arange(2)), is_paired=np.ones(2, bool), targets=list
+    )
+    return SimpleNamespace(labels=labels, auc=Estimate(auc, 0, 1), error=Estimate(error, 0, 1))
 
 
 @pytest.mark.parametrize(
     ("auc", "error", "warned"), [(0.87, 0.13, False), (0.82, 0.1, True), (0.9, 0.18, True)]
 )
 def test_only_a_clear_loss_on_an_unseen_batch_is_warned_of(auc, error, warned):
-    roster = SimpleNamespace(batches=("early", "late"))
-    assert bool(warnings.batch_warnings(roster, figures(0.9, 0.1), figures(auc, error), Aim())) == warned
+    assert bool(warnings.batch_warnings(figures(0.9, 0.1), figures(auc, error), Aim())) == warned
 
 
 @pytest.mark.parametrize(("subjects", "warned"), [(14, True), (26, False)])

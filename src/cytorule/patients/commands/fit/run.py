@@ -94,8 +94,8 @@ def fit(
     cv_folds, cv_repeats
         For the criterion "cv". They do not change the cross-validation that gives the held-out figures.
     features
-        Any of "mean", "sd", "quantiles", "correlations" and "rare". The default method takes them all, and
-        the lasso takes the first two.
+        Any of "mean", "sd", "quantiles", "correlations", "gates", "clusters" and "rare". The default method
+        takes them all, and the lasso takes the first two.
     tubes
         The tubes to use. By default, all.
     channels
