@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from cytorule.data.names import label_key
+from cytorule.io.paths import check_allowed
 
 Listing = dict[str, list[str]]  # the names in a folder, by their `label_key`
 
@@ -14,7 +15,10 @@ def locate_files(folder: Path, names: Sequence[str]) -> dict[int, Path]:
     """Return the files that exist, by their index in `names`. Relative paths start from `folder`."""
     list_folder = cache(_list_folder)
     found = {index: _locate(folder, name, list_folder) for index, name in enumerate(names)}
-    return {index: path for index, path in found.items() if path is not None}
+    files = {index: path for index, path in found.items() if path is not None}
+    for path in files.values():
+        check_allowed(path)
+    return files
 
 
 def _list_folder(folder: Path) -> Listing:

@@ -9,7 +9,7 @@ from cytorule.arrays import Floats, Mask
 from cytorule.patients.measurements.choices import TubeMarker
 from cytorule.patients.measurements.features import in_tube
 
-AUC_TOLERANCE = 0.02  # a tighter one could be shown only with more than thirty subjects in every class
+AUC_TOLERANCE = 0.02  # half of it could seldom be shown with under forty subjects in every class
 # The calls of a panel that is named were also no worse than this on the held-out subjects. That is not promised
 # of new ones, since bounding it would take hundreds of subjects.
 ERROR_TOLERANCE = 0.01
@@ -23,7 +23,7 @@ class Step:
     markers: int
     dropped: tuple[str, ...]  # since the step before
     auc: float
-    most_auc_lost: float  # on new subjects, as an upper 95% bound
+    most_auc_lost: float  # on new subjects, as an upper 90% bound
     error: float
     rates: dict[str, float]  # each class's share of right calls, by its title
 

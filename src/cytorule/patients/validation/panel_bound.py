@@ -9,13 +9,13 @@ from cytorule.arrays import Floats, Mask
 from cytorule.patients.validation.comparisons import pair_weights, wins
 from cytorule.patients.validation.held_out import HeldOut
 
-Z_ONE_SIDED = 1.645  # for 95%
+Z_ONE_SIDED = 1.282  # for 90%: the claim is to hold for nine panels in ten
 # A disease has subtypes, and a marker that no subject so far needed may be what shows the next. With ten subjects
 # of a class, a subtype of one in four has a 94% chance of being among them. With fewer, no panel is supported.
 FEWEST_SUBJECTS = 10
 # Two panels that agree on every subject so far may differ on the next, so the variance allows for one more subject
 # of each class, who loses this share of their comparisons.
-UNSEEN_LOSS = 0.25
+UNSEEN_LOSS = 0.2
 
 
 def most_auc_lost(whole: HeldOut, smaller: HeldOut) -> float:
