@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from preprocessing.tubes import PANEL, SEEN, SPILLOVER, TRUE, acquired, tube
@@ -6,7 +8,7 @@ import cytorule
 from cytorule import CytoruleError
 from cytorule.io.copies import write_with
 from cytorule.preprocessing.learning import learn
-from cytorule.preprocessing.scales import Arcsinh
+from cytorule.preprocessing.scales import Arcsinh, Log, Logicle
 
 rng = np.random.default_rng(0)
 
@@ -103,3 +105,28 @@ def test_one_transformed_file_is_found_wherever_it_is(make, raw, odd, keywords):
 def test_a_blank_or_a_few_dim_events_are_not_taken_for_a_transformed_file():
     assert not learn([acquired(TINY, "blank.fcs"), acquired(np.abs(TRUE))]).transformed
     assert not learn([tube(values=TINY[:30], name="few.csv"), tube()]).transformed
+
+
+@pytest.mark.parametrize("stains", [ARCSINH[:, 1:], ARCSINH[:, 1:] / 10, np.log10(np.abs(TRUE[:, 1:]) + 1)])
+def test_values_transformed_without_a_trace_are_not_compensated_in_silence(stains):
+    sample = acquired(np.column_stack([TRUE[:, 0], stains]), spillover=SPILLOVER)
+    with pytest.raises(CytoruleError, match="transform='none'") as refusal:
+        learn([sample])
+    assert (refusal.value.code, refusal.value.parameter) == ("raw_or_transformed", "transform")
+    np.testing.assert_array_equal(learn([sample], transform="none").apply(sample), sample.values)
+
+
+@pytest.mark.parametrize(("values", "top"), [(TINY / 10, 1000), (10 * SEEN / SEEN.max(axis=0), 262144)])
+def test_tiny_values_are_raw_on_a_fine_range_or_with_a_long_bright_tail(values, top):
+    assert learn([acquired(values, top=top, spillover=SPILLOVER)]).compensated
+
+
+def test_real_stains_under_any_usual_transform_are_told_from_dim_ones(data):
+    sample = cytorule.read(data / "cells" / "flowjo" / "68983.fcs")
+    sample = replace(sample, keywords={"$CYT": "LSRII"})
+    stains = np.array([channel.name in sample.spillover.channels for channel in sample.channels])
+    for scale in (Arcsinh(5), Arcsinh(150), Arcsinh(1000), Logicle(262144, 0.5), Log(1)):
+        with pytest.raises(CytoruleError, match="may have transformed"):
+            learn([sample.holding(np.where(stains, scale.forward(sample.values), sample.values))])
+    for file in [*(data / "faults" / "dim_raw").iterdir(), data / "fcs" / "macsquant-fcs31.fcs"]:
+        assert not learn([cytorule.read(file)]).transformed

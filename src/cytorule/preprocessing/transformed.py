@@ -1,7 +1,8 @@
 """Whether values are raw, or another program has already put them on an arcsinh, log or display scale.
 
 Values alone cannot say: a dim raw file looks like a transformed one. So a file as an instrument wrote it is
-raw, whatever it holds, and values are consulted only for tables and for files that were rewritten.
+raw, and values decide only for tables and for files that were rewritten. Some programs rewrite a file and leave no
+trace of it, so tiny values are believed to be raw only if they show an instrument's noise or its long bright tail.
 """
 
 from collections.abc import Sequence
@@ -11,7 +12,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from cytorule.arrays import Floats
+from cytorule.arrays import Floats, Mask
 from cytorule.data.roles import named_as_bookkeeping
 from cytorule.data.sample import TRANSFORMED_TOP, Channel, Sample, most_are_small
 from cytorule.errors import CytoruleError, refuse_all
@@ -24,6 +25,10 @@ DISPLAY_TOP = 4_500.0
 # Linear fluorescence crowds the bottom of its span, and a transform spreads it out. A stain is crowded if its
 # median lies in this lowest share of the span.
 CROWDED = 0.05
+# On the usual range of 2^18, a detector's noise is wider than this, as it spans at least a few steps of its
+# digitiser. A population on an arcsinh, log or logicle scale is narrower. A smaller range has finer steps.
+LEAST_NOISE, USUAL_RANGE = 1.5, 2**18
+QUARTER_WIDTH = 0.637  # of the densest quarter of a normal distribution, in standard deviations
 # The events of each file that are looked at to compare its scale with the others', and the fewest that can
 # show it: a handful of raw events may all be dim.
 CHECKED_EVENTS = 1_000
@@ -70,26 +75,37 @@ def value_scale(
     """
     origins = {origin_of(sample) for sample in samples}
     # A dead detector, which holds one value, tells nothing of how a file was processed.
-    stains = [
-        column
-        for channel, column in zip(channels, values.T, strict=True)
-        if not is_scatter(channel) and column.min() < column.max()
-    ]
-    if Origin.INSTRUMENT in origins or not stains:
+    live = [j for j, channel in enumerate(channels) if not is_scatter(channel) and np.ptp(values[:, j])]
+    stains = [values[:, j] for j in live]
+    if not stains:
         return ValueScale.RAW
     if most_are_small(stains):
-        if ask and origins == {Origin.REWRITTEN}:
+        as_acquired = Origin.INSTRUMENT in origins
+        if as_acquired and np.mean([_looks_raw(channels[j], values[:, j]) for j in live]) > 0.5:
+            return ValueScale.RAW
+        if ask and (as_acquired or origins == {Origin.REWRITTEN}):
             raise _raw_or_transformed(samples[0])
         return ValueScale.ANALYSIS
+    if Origin.INSTRUMENT in origins:
+        return ValueScale.RAW
     if all(_may_be_displayed(sample, channels) for sample in samples) and _fill_a_display(stains):
         return ValueScale.DISPLAY
     return ValueScale.RAW
 
 
+def _looks_raw(channel: Channel, values: Floats) -> bool:
+    """Return whether a stain's tiny values are whole steps, as wide as a detector's noise, or crowded."""
+    ordered, quarter = np.sort(values), max(1, len(values) // 4)
+    peak_width = (ordered[quarter:] - ordered[:-quarter]).min() / QUARTER_WIDTH
+    noise = LEAST_NOISE * min(1, (channel.range or USUAL_RANGE) / USUAL_RANGE)
+    # A pile at zero, as in mass cytometry, is crowded on every scale.
+    return bool(channel.integer or peak_width >= noise or (peak_width > 0 and _crowded([values]).all()))
+
+
 def _raw_or_transformed(sample: Sample) -> CytoruleError:
     return CytoruleError(
-        f"{sample.name} was saved again by another program, and most of its stains stay within "
-        f"±{TRANSFORMED_TOP:g}, so its values may be dim or already transformed. Use "
+        f"Most stains of {sample.name} stay within ±{TRANSFORMED_TOP:g}, so its values may be dim, or another "
+        "program may have transformed them and saved the file again. Use "
         f"{option('transform', 'arcsinh')} if they are raw, or {option('transform', 'none')} if they are transformed.",
         code="raw_or_transformed",
         parameter="transform",
@@ -108,9 +124,12 @@ def _may_be_displayed(sample: Sample, channels: Sequence[Channel]) -> bool:
 
 
 def _fill_a_display(stains: Sequence[Floats]) -> bool:
+    return bool(np.quantile(stains, 0.999, axis=1).max() <= DISPLAY_TOP and not _crowded(stains).any())
+
+
+def _crowded(stains: Sequence[Floats]) -> Mask:
     low, median, high = np.quantile(stains, [0.01, 0.5, 0.999], axis=1)
-    crowded = median - low < CROWDED * (high - low)
-    return bool(high.max() <= DISPLAY_TOP and not crowded.any())
+    return np.asarray(median - low < CROWDED * (high - low))
 
 
 @dataclass(frozen=True)
