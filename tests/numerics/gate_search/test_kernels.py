@@ -20,6 +20,6 @@ def test_the_descent_ends_where_a_general_optimiser_does():
 
     lines = np.array([[1.0, 0, 0], [-1, 0, 0]])
     best = minimize(objective, lines.flatten()).fun
-    reached = kernels.descend(Z, stakes, False, pairs, lines, 0.1, 1.0, 1e-9, 100)
+    reached = kernels.descend(Z, stakes, pairs, lines, 0.1, 1.0, 1e-9, 100)
     assert reached == pytest.approx(objective(lines.ravel()), rel=1e-9)
     assert reached == pytest.approx(best, rel=1e-5)

@@ -173,3 +173,50 @@ def test_the_public_tasks_reach_a_mean_f1_of_085(data):
 def test_a_round_population_gets_as_many_sides_as_can_be_drawn_by_hand_and_no_more():
     rule, _ = learnt(lambda X: np.hypot(X[:, 0], X[:, 1]) < 1.2, width=2, count=20_000)
     assert [len(gate.intercepts) for gate in rule.gates] == [6]
+
+
+@pytest.mark.parametrize("options", [{}, {"max_leak": np.array([0.02, 1])}])
+def test_rectangles_alone_are_drawn_on_request(options):
+    rule, score = learnt(sequence, width=40, count=4000, rectangles=True, max_gates=3, **options)
+    assert {gate.shape for gate in rule.gates} <= {"range", "rectangle"}
+    assert len(rule.gates) <= 3
+    assert score > 0.6
+
+
+def test_gates_at_a_strict_limit_are_steady_on_real_cultures(data):
+    """A few events of the other culture lie far on the wanted side of any one line, each in another place."""
+    import pandas as pd
+
+    cells = pd.read_parquet(data / "cells" / "tasks" / "e_coli.train.parquet")
+    X, classes = cells.drop(columns="label").to_numpy(float), (cells.label == "wanted").to_numpy(np.int64)
+    yields = []
+    for seed in range(4):
+        fitted = np.random.default_rng(seed).random(len(X)) < 0.4
+        rule = fit_gates(X[fitted], classes[fitted], SECOND, max_leak=np.array([0.001, 1]), seed=seed)
+        scores, wanted = rule.score(X[~fitted]), classes[~fitted] == 1
+        yields.append(np.mean(scores[wanted] > scores[~wanted].max()))
+    assert min(yields) > 0.35  # gates that let the strays in keep under 0.2
+    assert np.mean(yields) > 0.55
+
+
+def test_chance_earns_no_side_among_few_events():
+    """FEE_PER_STAKE: only the first of 20 channels matters."""
+    classes = np.repeat([0, 1], 150)
+    X = np.random.default_rng(0).normal(size=(300, 20)) + np.outer(classes, np.eye(20)[0] * 2)
+    assert len(fit_gates(X, classes, SECOND).sides()) <= 3
+
+
+def test_a_trifling_gain_earns_no_side_among_many_events():
+    """FIXED_FEE: a second side would reject 30 of 30,000 unwanted events."""
+    classes = np.repeat([0, 1], 30_000)
+    X = np.random.default_rng(0).normal(size=(len(classes), 2)) + np.outer(classes, [12, 0])
+    X[:30] += [12, 12]
+    assert len(fit_gates(X, classes, SECOND).sides()) == 1
+
+
+def test_a_side_lies_midway_in_a_gap():
+    """RIDGE_PER_STAKE: any side between 1 and 3 would make no error."""
+    classes = np.repeat([0, 1], 200)
+    X = np.random.default_rng(0).random((400, 1)) + 3 * classes[:, None]
+    (gate,) = fit_gates(X, classes, SECOND, max_leak=np.array([0.001, 1])).gates
+    assert 1.5 < -gate.intercepts[0] / gate.weights[0, 0] < 2.9

@@ -1,12 +1,10 @@
 """Fit one method to labelled events, and turn it into a rule whose high scores mean keep."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
 from cytorule.cells.methods.gates import GateRule, fit_gates
-from cytorule.cells.metrics import smoothed_metric
 from cytorule.cells.model import Rule
 from cytorule.cells.rules import LinearRule, RiskRule
 from cytorule.cells.targets import Target
@@ -14,12 +12,8 @@ from cytorule.classifiers.fitting import CLASSIFIERS, fit_classifier
 from cytorule.classifiers.scores import ClassScores, LinearScores
 from cytorule.labelled.events import Events
 from cytorule.numerics.discriminant import Moments
-from cytorule.numerics.gate_search.aims import AIM_SHARE
 
 METHODS = ("auto", *CLASSIFIERS, "gates")
-
-# Under a guarantee, gates are searched for once with each of these values of `fit_gates`'s `aim_share`.
-GATE_SEARCHES = (AIM_SHARE, AIM_SHARE / 4, AIM_SHARE)
 
 
 @dataclass(frozen=True)
@@ -39,6 +33,7 @@ class Fitter:
     target: Target
     max_gates: int = 5
     seed: int = 0
+    rectangles: bool = False  # for the method "gates"
 
     def fit(self, method: str, events: Events, streamed: Moments | None = None) -> Fitted:
         """Return the fit of any method but "auto". `streamed` is as in `Labelled`."""
@@ -66,24 +61,17 @@ class Fitter:
         return RiskRule(scores, keeping, discarding)
 
     def _fit_gates(self, events: Events) -> GateRule:
-        """The search is local, and at a strict target its outcomes differ widely, so the best of a few is taken."""
         target = self.target
-        search = partial(
-            fit_gates,
+        return fit_gates(
             events.values,
             events.labels,
             target.wanted,
             max_gates=self.max_gates,
+            rectangles=self.rectangles,
             sizes=events.totals.sum(axis=0).astype(np.float64),
             max_leak=target.max_leak,
             min_yield=target.min_yield,
             leak_per_yield=target.leak_per_yield,
             costs=None if target.priors is None else target.losses,
+            seed=self.seed,
         )
-        if not target.is_guaranteed:
-            return search(seed=self.seed)
-        rules = [
-            search(aim_share=aim_share, seed=self.seed + 1000 * number)
-            for number, aim_share in enumerate(GATE_SEARCHES)
-        ]
-        return max(rules, key=lambda rule: smoothed_metric(target, rule.score(events.values), events.labels))

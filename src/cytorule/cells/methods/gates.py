@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from cytorule.arrays import Floats, Ints, Mask
 from cytorule.errors import CytoruleError
 from cytorule.face import option
 from cytorule.jit import kernel
-from cytorule.numerics.gate_search.aims import AIM_SHARE, Aim
+from cytorule.numerics.gate_search.aims import Aim
 from cytorule.numerics.gate_search.search import search
 from cytorule.numerics.gate_search.sides import Sides
 
@@ -110,6 +111,17 @@ class GateRule(Struct, frozen=True, tag="gates"):
                 lines.append((weights[0], second_weight, intercept))
         return Sides(np.array(pairs, dtype=np.int64), np.array(lines, dtype=np.float64))
 
+    @property
+    def channels(self) -> list[int]:
+        """The channels that the gates use, in order."""
+        return sorted({channel for gate in self.gates for channel in gate.channels})
+
+    def narrowed(self) -> "GateRule":
+        """Return the same gates as a rule that is given only its `channels`."""
+        used = self.channels
+        gates = (replace(gate, channels=tuple(map(used.index, gate.channels))) for gate in self.gates)
+        return GateRule(len(used), tuple(gates))
+
     def score(self, X: Floats) -> Floats:
         """Return the margin of each event (rows of scaled values); NaN if a value that it needs is NaN."""
         if X.ndim != 2 or X.shape[1] != self.width:
@@ -155,12 +167,12 @@ def fit_gates(
     wanted: Mask,
     *,
     max_gates: int = 5,
+    rectangles: bool = False,
     sizes: Floats | None = None,
     max_leak: Floats | None = None,
     min_yield: float | None = None,
     leak_per_yield: float | None = None,
     costs: Floats | None = None,
-    aim_share: float = AIM_SHARE,
     seed: int = 0,
 ) -> GateRule:
     """Return at most `max_gates` gates that enclose the wanted events.
@@ -174,6 +186,8 @@ def fit_gates(
         Scaled values (events x channels), and the number of each event's class.
     wanted
         For each class, whether it is to be kept.
+    rectangles
+        Whether to draw only ranges and rectangles.
     sizes
         The true size of each class, if the classes were thinned unequally.
     max_leak
@@ -184,8 +198,6 @@ def fit_gates(
         The largest ratio of pooled leak to yield that a purity target allows.
     costs
         For each class, its prior times the cost of getting one of its cells wrong.
-    aim_share
-        The search aims at this share of the errors that the target allows.
     seed
         For drawing the events that each round of the search looks at.
     """
@@ -202,8 +214,10 @@ def fit_gates(
             code="empty_class",
         )
     sizes = np.asarray(counts if sizes is None else sizes, dtype=np.float64)
-    aim = Aim(wanted, sizes, max_leak, min_yield, leak_per_yield, costs, aim_share)
-    sides = search(np.asarray(X, dtype=np.float64), classes, aim, max_gates=max_gates, seed=seed)
+    aim = Aim(wanted, sizes, max_leak, min_yield, leak_per_yield, costs)
+    sides = search(
+        np.asarray(X, dtype=np.float64), classes, aim, max_gates=max_gates, upright=rectangles, seed=seed
+    )
     gates = []
     for channels, members in sides.gates.items():
         # A side lists its channels in its own order. Put each weight in the gate's column for that channel.

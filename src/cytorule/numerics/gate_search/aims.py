@@ -9,17 +9,16 @@ import numpy as np
 
 from cytorule.arrays import Floats, Ints, Mask
 
-# The search aims at this share of the errors that a target allows, because a cutoff that guarantees the
+# Near a strict limit, allowing 1% more leak is taken to gain this many per cent more yield. That sets the price of
+# leak. It cannot be read off the training cells, because gates can be drawn to reject the few that matter.
+ELASTICITY = 0.4
+
+# The search aims at this share of the losses that a yield target allows, because a cutoff that guarantees the
 # target on new cells will also lie some way inside it.
 AIM_SHARE = 0.7
 
-# However easily its limit is met, an unwanted class keeps this share of its first price. If it were free, the
-# search would drop the sides that reject it.
-LOWEST_PRICE = 0.3
-
-# A class's price may exceed 1 by this much for each of its events, so that a few stray events cannot
-# outweigh a large part of the yield.
-DEAREST_EVENT = 0.005
+# In one round a price changes by at most this factor, so that the sides can follow it.
+FASTEST_CHANGE = 5.0
 
 
 @dataclass(frozen=True)
@@ -32,7 +31,11 @@ class Aim:
     min_yield: float | None = None
     leak_per_yield: float | None = None  # a purity target: the most that pooled leak / yield may be
     costs: Floats | None = None
-    aim_share: float = AIM_SHARE
+
+    @property
+    def has_limit(self) -> bool:
+        """Whether the aim is a limit on leak, yield or purity."""
+        return not (self.max_leak is None and self.min_yield is None and self.leak_per_yield is None)
 
     def first_prices(self) -> Floats:
         """Return the prices to start from, which add up to 1 over the wanted classes.
@@ -43,9 +46,7 @@ class Aim:
             return self.costs / self.costs[self.wanted].sum()
         return self.sizes / np.where(self.wanted, self.sizes @ self.wanted, self.sizes @ ~self.wanted)
 
-    def next_prices(
-        self, prices: Floats, scores: Floats, classes: Ints, shares: Floats, counts: Ints
-    ) -> Floats:
+    def next_prices(self, prices: Floats, scores: Floats, classes: Ints, shares: Floats) -> Floats:
         """Return prices under which the best place for the sides is nearer to the aim.
 
         Parameters
@@ -55,8 +56,6 @@ class Aim:
         scores, classes, shares
             For each event of a batch: its smallest margin, its class, and the share of that class that it
             stands for.
-        counts
-            The number of events of each class that batches are drawn from.
         """
         if self.costs is not None:
             return prices
@@ -70,29 +69,28 @@ class Aim:
         leaks = (first * ~self.wanted) @ kept
 
         if self.max_leak is not None:
-            ranks = (kept <= self.aim_share * self.max_leak[:, None]).sum(axis=1)
-            ranks[self.max_leak >= 1] = len(scores)
-        elif self.min_yield is not None:
-            ranks = (1 - yields > self.aim_share * (1 - self.min_yield)).sum()
+            # The slope of yield against leak is ELASTICITY times their ratio.
+            present_yield = yields[scores[order] > 0].max(initial=0)
+            aimed = np.where(self.max_leak < 1, ELASTICITY * present_yield / self.max_leak, 0)
         elif self.leak_per_yield is not None:
-            ranks = np.flatnonzero(leaks <= self.aim_share * self.leak_per_yield * yields).max(initial=0)
+            aimed = first * ~self.wanted * ELASTICITY / self.leak_per_yield
+        elif self.min_yield is not None:
+            too_low = int((1 - yields > AIM_SHARE * (1 - self.min_yield)).sum())
+            aimed = self._prices_for_cutoff(prices, scores[order][min(too_low, len(scores) - 1)])
         else:
             return self._prices_for_f1(yields, leaks)
+        # No class becomes cheaper than it began, or the sides that reject it would no longer earn their fees.
+        return np.maximum(first, np.clip(aimed, prices / FASTEST_CHANGE, prices * FASTEST_CHANGE))
 
-        # The sides are fitted for a cutoff of 0, and a margin is twice the log odds of being wanted. So if the
-        # target is met at another cutoff, unwanted cells should be dearer by exp(cutoff / 2). The change is
-        # held to a factor of e a round, since the sides move too.
-        cutoffs = scores[order][np.minimum(ranks, len(scores) - 1)]
-        factors = np.exp(np.clip(cutoffs / 2, -1, 1))
-        highest = 1 + DEAREST_EVENT * counts
-        if self.min_yield is None:
-            return np.where(self.wanted, prices, np.clip(prices * factors, LOWEST_PRICE * first, highest))
+    def _prices_for_cutoff(self, prices: Floats, cutoff: float) -> Floats:
+        """Return prices that would move the sides to where this cutoff puts them.
 
-        # For a yield target, raise the price of one kind and never lower the other's. If unwanted cells were
-        # made cheap, a side that cuts the leak would no longer earn its fee.
-        unwanted_to_wanted = factors * (prices @ ~self.wanted) / (prices @ self.wanted)
-        rises = np.where(self.wanted, 1 / unwanted_to_wanted, unwanted_to_wanted)
-        return np.minimum(first * np.maximum(1, rises), highest)
+        The sides are fitted for a cutoff of 0, and a margin is twice the log odds of being wanted. So unwanted
+        cells should be dearer by exp(cutoff / 2).
+        """
+        most = np.log(FASTEST_CHANGE)
+        ratio = np.exp(np.clip(cutoff / 2, -most, most)) * (prices @ ~self.wanted) / (prices @ self.wanted)
+        return self.first_prices() * np.where(self.wanted, 1 / ratio, ratio)
 
     def _prices_for_f1(self, yields: Floats, leaks: Floats) -> Floats:
         """Where F1 is greatest, a false positive costs as much as F1 / (2 - F1) false negatives."""

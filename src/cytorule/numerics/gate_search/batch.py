@@ -6,14 +6,13 @@ from cytorule.arrays import Floats
 from cytorule.numerics.gate_search import kernels
 from cytorule.numerics.gate_search.sides import Sides
 
-# The fee and the ridge each have two parts. One is a multiple of the typical stake, which is the size of what
+# What one parameter must gain has two parts. One is a multiple of the typical stake, which is the size of what
 # chance alone can gain, and so guards against overfitting. The other is a fixed share of the wanted events,
 # which keeps a rule simple however many events there are.
-FEE_PER_STAKE, FIXED_FEE = 0.4, 4e-4  # what one parameter must gain
-RIDGE_PER_STAKE, FIXED_RIDGE = 0.01, 3e-6  # on a side's squared weights, which keeps it clear of the events
+FEE_PER_STAKE, FIXED_FEE = 0.4, 4e-4
 
+RIDGE_PER_STAKE = 0.01  # a penalty on a side's squared weights, which keeps it clear of the events
 GATE_PARAMETERS = 2  # a gate is charged for the choice of its two channels, as well as for its sides
-SHARP_RIDGE_DIVISOR = 5  # the last fit may make the sides steeper, so that its loss is near a count of errors
 
 
 @dataclass(frozen=True)
@@ -42,18 +41,15 @@ class Batch:
         parameters = 2 * len(sides) + int(sides.slanted.sum()) + GATE_PARAMETERS * len(sides.gates)
         return self.fee * parameters
 
-    def refine(self, sides: Sides, *, steps: int, sharp: bool = False) -> Fit:
+    def refine(self, sides: Sides, *, steps: int) -> Fit:
         """Return the sides after moving them all together by at most `steps` damped Gauss-Newton steps.
 
-        With no steps, this only finds their cost. A `sharp` loss is nearer to a count of errors, but has more
-        local minima.
+        With no steps, this only finds their cost.
         """
-        ridge = RIDGE_PER_STAKE * self.typical_stake + FIXED_RIDGE
-        if sharp:
-            ridge /= SHARP_RIDGE_DIVISOR
+        ridge = RIDGE_PER_STAKE * self.typical_stake
         tolerance = self.fee / 10  # far less than could change which sides are kept
         lines = sides.lines.copy()
         loss = kernels.descend(
-            self.Z, self.stakes, sharp, sides.pairs, lines, ridge, self.typical_stake, tolerance, steps
+            self.Z, self.stakes, sides.pairs, lines, ridge, self.typical_stake, tolerance, steps
         )
         return Fit(Sides(sides.pairs, lines), loss + self.fees(sides))

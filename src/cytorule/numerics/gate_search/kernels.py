@@ -29,14 +29,11 @@ def margins(Z: Floats, pairs: Ints, lines: Floats, each: Floats, least: Floats) 
 
 
 @summing_kernel
-def _loss(
-    stakes: Floats, sharp: bool, each: Floats, least: Floats, force: Floats, stiffness: Floats
-) -> float:
+def _loss(stakes: Floats, each: Floats, least: Floats, force: Floats, stiffness: Floats) -> float:
     """Return the loss, and fill in what its derivatives are made of.
 
     An event is kept with probability p = 1 / (1 + sqrt(sum over sides of exp(-2 margin))). The probability r
-    that it is treated rightly is p if it is wanted and 1 - p if not. It costs 2 |stake| (1 - sqrt(r)), or
-    |stake| (1 - r) if `sharp`.
+    that it is treated rightly is p if it is wanted and 1 - p if not. It costs 2 |stake| (1 - sqrt(r)).
 
     Each margin in `each` is replaced by that side's influence on the event, exp(-2 (margin - least)), which is
     1 for the nearest side. The slope of the loss in a margin is then -force * influence, and its Gauss-Newton
@@ -56,12 +53,12 @@ def _loss(
         keeping = 1.0 if least[event] > 0 else small
         rejecting = math.sqrt(total_influence[event]) * (small if least[event] > 0 else 1.0)
         right = (keeping if stake > 0 else rejecting) / (keeping + rejecting)
-        credit = right if sharp else math.sqrt(right)
+        credit = math.sqrt(right)
         per_influence = 1 / total_influence[event]
         total += 2 * abs(stake) * (1 - credit)
         force[event] = stake * credit * (1 - right) * per_influence
         stiffness[event] = abs(force[event]) * right * per_influence
-    return total / 2 if sharp else total
+    return total
 
 
 @kernel
@@ -118,7 +115,6 @@ def _solve(system: Floats, step: Floats) -> None:
 def descend(
     Z: Floats,
     stakes: Floats,
-    sharp: bool,
     pairs: Ints,
     lines: Floats,
     ridge: float,
@@ -141,7 +137,7 @@ def descend(
     damping = 0.01 * (typical_stake + 1e-3)
     for number in range(steps + 1):
         margins(Z, pairs, trial, each, least)
-        value = _loss(stakes, sharp, each, least, force, stiffness)
+        value = _loss(stakes, each, least, force, stiffness)
         for side in range(len(pairs)):
             value += ridge * (trial[side, 0] ** 2 + trial[side, 1] ** 2) / 2
         gain = best - value

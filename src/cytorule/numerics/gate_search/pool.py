@@ -8,9 +8,8 @@ from cytorule.numerics.gate_search.aims import Aim
 from cytorule.numerics.gate_search.batch import Batch
 from cytorule.numerics.gate_search.sides import Sides
 
-MOST_EVENTS = (
-    400_000  # shared equally among the classes; every round scores them all, so this bounds its time
-)
+# Shared equally among the classes. Every round scores them all, so this bounds its time.
+MOST_EVENTS = 400_000
 EVENTS_FOR_QUANTILES = 2000  # of each kind; the standardisation need only be rough
 NORMAL_90_RANGE = 3.3  # standard deviations from the 5th to the 95th percentile of a normal distribution
 
@@ -19,7 +18,7 @@ class Pool:
     """Standardised events (columns of `Z`), and the present price of each class."""
 
     def __init__(self, X: Floats, classes: Ints, aim: Aim, seed: int) -> None:
-        generator = np.random.default_rng(seed)
+        self.generator = generator = np.random.default_rng(seed)
         counts = np.bincount(classes, minlength=len(aim.wanted))
         most_per_class = MOST_EVENTS / len(counts)
         if counts.max() > most_per_class:
@@ -31,14 +30,9 @@ class Pool:
             )
         self.aim = aim
         self.classes = classes
-        self.prices = aim.first_prices()
         self.counts = np.bincount(classes, minlength=len(counts)).clip(1)
         self.wanted_rows = np.flatnonzero(aim.wanted[classes])
         self.unwanted_rows = np.flatnonzero(~aim.wanted[classes])
-
-        # An event joins a batch when its chance exceeds this number (Poisson sampling). The numbers are drawn
-        # only once, so that successive batches share most of their events.
-        self.random_numbers = generator.random(len(X))
 
         # Each channel is centred on the median of the wanted events, and divided by the mean of the two kinds'
         # standard deviations. Those come from percentiles, which outliers do not move.
@@ -58,6 +52,14 @@ class Pool:
         self.centre = wanted_median[self.channels]
         self.spread = spread[self.channels]
         self.Z = centred[self.channels] / self.spread[:, None]
+        self.restart()
+
+    def restart(self) -> None:
+        """Begin another search, from the first prices and with other batches."""
+        self.prices = self.aim.first_prices()
+        # An event joins a batch when its chance exceeds this number (Poisson sampling). The numbers are drawn
+        # once for each search, so that its successive batches share most of their events.
+        self.random_numbers = self.generator.random(len(self.classes))
 
     def draw(self, sides: Sides, size: int) -> Batch:
         """Bring the prices up to date, and return about `size` events, half of them wanted.
@@ -74,7 +76,7 @@ class Pool:
         scores, classes = scores[rows], self.classes[rows]
         shares = 1 / (chances[rows] * self.counts[classes])  # of its class, that each event stands for
         if sides:
-            self.prices = self.aim.next_prices(self.prices, scores, classes, shares, self.counts)
+            self.prices = self.aim.next_prices(self.prices, scores, classes, shares)
         stakes = shares * self.prices[classes]
         nearness = np.exp(-np.abs(scores).clip(max=30))  # clipped so that the weights cannot all be 0
         typical_stake = float(np.average(stakes, weights=stakes * nearness))

@@ -16,7 +16,7 @@ STEEPNESS = 4.0  # of a new side, in margin per standard deviation: soft enough 
 
 # A side may face in any of eight directions, or their opposites. Along each direction the histogram is divided
 # into strips one bin wide, and STRIPS (directions x bins of the histogram) says which strip a bin lies in.
-_ANGLES = np.arange(8) * np.pi / 8
+_ANGLES = np.array([0, 4, 1, 2, 3, 5, 6, 7]) * np.pi / 8  # the two upright directions come first
 DIRECTIONS = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)]).round(12)
 _BIN_CENTRES = np.indices((BINS, BINS)).reshape(2, -1) - (BINS - 1) / 2
 STRIPS = np.floor(DIRECTIONS @ _BIN_CENTRES + BINS).astype(np.int64)
@@ -33,22 +33,27 @@ class _Candidate:
     strips: Floats
 
 
-def propose(batch: Batch, sides: Sides, count: int) -> list[Sides]:
-    """Return sides to add to `sides`, for the `count` most promising pairs of channels and the best single one."""
-    histograms = _Histograms(batch, sides)
+def propose(batch: Batch, sides: Sides, count: int, *, upright: bool) -> list[Sides]:
+    """Return sides to add to `sides`, for the `count` most promising pairs of channels and the best single one.
+
+    If `upright`, each side depends on one channel.
+    """
+    histograms = _Histograms(batch, sides, upright)
     channels = np.arange(len(batch.Z))
     singles = histograms.ranked(np.column_stack([channels, channels]), STRIPS[:1], LEADING_CHANNELS)
     leading = [single.pair[0] for single in singles]
     pairs = np.column_stack(np.triu_indices(len(channels), 1))
-    doubles = histograms.ranked(pairs[np.isin(pairs, leading).any(axis=1)], STRIPS, count)
+    strips = STRIPS[:2] if upright else STRIPS
+    doubles = histograms.ranked(pairs[np.isin(pairs, leading).any(axis=1)], strips, count)
     return [histograms.sides_of(candidate) for candidate in [*doubles, singles[0]] if candidate.gains[0] > 0]
 
 
 class _Histograms:
     """A batch's events in bins, each weighted by what rejecting it would do to the loss."""
 
-    def __init__(self, batch: Batch, sides: Sides) -> None:
+    def __init__(self, batch: Batch, sides: Sides, upright: bool) -> None:
         self.batch = batch
+        self.upright = upright
         self.has_sides = len(sides) > 0
 
         # The probability that the present sides keep each event, as in `kernels._loss`.
@@ -93,4 +98,8 @@ class _Histograms:
         lines *= (candidate.signs[chosen] * STEEPNESS / np.hypot(*weights.T))[:, None]
         if self.has_sides:
             lines[:, 2] += 0.5  # start a little outside the cut, so as not to undo what the other sides keep
-        return Sides(np.tile(candidate.pair, (len(lines), 1)), lines)
+        sides = Sides(np.tile(candidate.pair, (len(lines), 1)), lines)
+        if self.upright:
+            for side in range(len(sides)):
+                sides = sides.upright(side)
+        return sides
