@@ -1,51 +1,113 @@
 """The figures in docs/methods/cell-rules.md. Arguments choose among the functions that print them."""
 
 import sys
-import time
 from collections.abc import Callable
+from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from harness import DATA
-from scipy.special import bdtr, ndtr
+from scipy.special import ndtr
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
 import cytorule
 from cytorule.cells.commands.fit.result import CellFit
-from cytorule.cells.cutoff import rank
+from cytorule.cells.cutoff import decide
+from cytorule.cells.metrics import smoothed_metric
 from cytorule.estimators import CellClassifier
 from cytorule.numerics.roc import roc_curve
 
 TASKS = ("activated_cd8", "bacteroides", "e_coli", "gvhd", "leukaemia", "nk_cells", "stem_cells")
+LEAKS = (0.01, 0.001)
+TOO_FEW_CELLS = ("leukaemia", 0.001)  # the fit is refused
+
+# The settings from which the tuned peer takes the best in cross-validation. The first are scikit-learn's own.
+BOOSTING_GRID = [
+    {},
+    *(
+        {"max_leaf_nodes": leaves, "l2_regularization": ridge, "max_iter": 200, "max_features": 0.3}
+        | {"class_weight": weights, "early_stopping": False}
+        for leaves, ridge, weights in product((8, 31), (0.1, 3), (None, "balanced"))
+    ),
+]
 
 
-def fit_and_test(task: str, **options: object) -> tuple[CellFit, pd.DataFrame]:
-    """Fit to a task's training file, and return its test file with scores."""
-    train, test = (DATA / "cells" / "tasks" / f"{task}.{part}.parquet" for part in ("train", "test"))
-    cells = pd.read_parquet(test)
-    group = "sample" if "sample" in cells else None
+def fit_and_test(task: str, *, shuffle: int = 0, **options: object) -> tuple[CellFit, pd.DataFrame]:
+    """Fit to a task's training file, and return its test file with scores.
+
+    Which cells set the cutoff depends on their rows. A `shuffle` other than 0 reorders the rows, to draw others.
+    """
+    train, test = (pd.read_parquet(task_file(task, part)) for part in ("train", "test"))
+    if shuffle:
+        train = train.sample(frac=1, random_state=shuffle, ignore_index=True)
+    group = "sample" if "sample" in train else None
     fit = cytorule.cells.fit(data=train, label="label", keep="wanted", group=group, **options)
-    scores = fit.model.score(fit.model.preprocessing.apply(cytorule.read(test)))
-    return fit, cells.assign(score=scores, kept=scores > fit.model.cutoff, wanted=cells.label == "wanted")
+    scores = fit.model.score(scaled_test_cells(task, fit))
+    return fit, test.assign(score=scores, kept=scores > fit.model.cutoff, wanted=test.label == "wanted")
 
 
-def tasks(seeds: int = 3) -> None:
-    """Test yield at 1% and 0.1% leak, read off the ROC curve, with the default settings and then other seeds."""
-    yields = np.empty((seeds, len(TASKS), 2))
-    for seed, index in np.ndindex(yields.shape[:2]):
-        start = time.process_time()
-        fit, test = fit_and_test(TASKS[index], seed=seed)
-        curve = roc_curve(test.score, test.wanted)
-        yields[seed, index] = curve.true_positive_at(0.01), curve.true_positive_at(0.001)
-        spent = time.process_time() - start
-        print(
-            seed,
-            TASKS[index],
-            fit.model.method,
-            yields[seed, index].round(3),
-            f"{spent:.1f} s CPU",
-            flush=True,
-        )
-    print("mean by seed", yields.mean(axis=1).round(3).tolist())
+def task_file(task: str, part: str) -> Path:
+    return DATA / "cells" / "tasks" / f"{task}.{part}.parquet"
+
+
+def scaled_test_cells(task: str, fit: CellFit) -> np.ndarray:
+    return fit.model.preprocessing.apply(cytorule.read(task_file(task, "test")))
+
+
+def delivered(kept: np.ndarray, test: pd.DataFrame) -> dict[str, float]:
+    return {"yield": kept[test.wanted].mean(), "leak %": 100 * kept[~test.wanted].mean()}
+
+
+def tuned(fit: CellFit) -> dict[str, object]:
+    """Return the peer's settings that best serve the target, judged on our folds and by our measure."""
+    cells, folds = fit.learnt.training, PredefinedSplit(fit.learnt.folds.of_event)
+
+    def merit(settings: dict[str, object]) -> float:
+        peer = HistGradientBoostingClassifier(random_state=0, **settings)
+        wanted = fit.target.wanted[cells.labels]
+        scores = cross_val_predict(peer, cells.values, wanted, cv=folds, method="decision_function")
+        return smoothed_metric(fit.target, scores, cells.labels)
+
+    return max(BOOSTING_GRID, key=merit)
+
+
+def kept_by_boosting(task: str, fit: CellFit, settings: dict[str, object], seed: int) -> np.ndarray:
+    """Return the verdicts on the test cells of a peer with our training cells, calibration set and guarantee."""
+    cells, calibration = fit.learnt.training, fit.learnt.reserved
+    peer = HistGradientBoostingClassifier(random_state=seed, **settings)
+    peer.fit(cells.values, fit.target.wanted[cells.labels])
+    cutoff = decide(fit.target, peer.decision_function(calibration.values), calibration).cutoff
+    return peer.decision_function(scaled_test_cells(task, fit)) > cutoff
+
+
+def tasks(seeds: int = 5, *, shuffled: bool = False, peers: bool = True) -> None:
+    """The yield and leak that a fit with `max_leak` has on the test file, beside boosting with that guarantee."""
+    rows = {}
+    for leak, task in product(LEAKS, TASKS):
+        if (task, leak) == TOO_FEW_CELLS:
+            continue
+        for seed in range(seeds):
+            fit, test = fit_and_test(task, max_leak=leak, seed=seed, shuffle=(seed + 1) * shuffled)
+            on_curve = roc_curve(test.score, test.wanted).true_positive_at(leak)
+            others = {"stated yield": fit.yield_, "ROC yield": on_curve}
+            rows[leak, task, "cytorule", seed] = delivered(test.kept, test) | others
+            if peers:
+                if seed == 0:
+                    rivals = {"stock boosting": {}, "tuned boosting": tuned(fit)}
+                for name, settings in rivals.items():
+                    rows[leak, task, name, seed] = delivered(
+                        kept_by_boosting(task, fit, settings, seed), test
+                    )
+    table = pd.DataFrame(rows).T.rename_axis(["limit", "task", "rule", "seed"])
+    for levels in (["limit", "task", "rule"], ["limit", "rule"]):
+        print(table.groupby(levels).mean().round(3).to_string(na_rep=""), flush=True)
+
+
+def splits() -> None:
+    """The same, with another calibration set for each seed."""
+    tasks(shuffled=True, peers=False)
 
 
 def donors() -> None:
@@ -89,14 +151,14 @@ def guarantees() -> None:
 
 
 def exact(runs: int = 3000) -> None:
-    """The same for a linear rule on Gaussian cells, whose true leak is known, beside the theory for 300 cells."""
+    """The same for a linear rule on Gaussian cells, whose true leak is known, which in theory misses 5% of the time."""
     rng, y, missed = np.random.default_rng(1), np.repeat([0, 1], 600), 0
     for seed in range(runs):
         fit = CellClassifier("lda", max_leak=0.05, random_state=seed).fit(
             rng.normal(size=(1200, 3)) + 2 * y[:, None], y
         )
         missed += ndtr((fit.rule_.intercept - fit.cutoff_) / np.linalg.norm(fit.rule_.weights)) > 0.05
-    print(f"missed {missed / runs:.4f}, in theory {bdtr(rank(300, 0.05, 0.05) - 1, 300, 0.05):.4f}")
+    print(f"missed {missed / runs:.4f}")
 
 
 def noise(runs: int = 200) -> None:
@@ -111,6 +173,6 @@ def noise(runs: int = 200) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (tasks, donors, guarantees, exact, noise)}
+    parts = {part.__name__: part for part in (tasks, splits, donors, guarantees, exact, noise)}
     for name in sys.argv[1:] or parts:
         parts[name]()

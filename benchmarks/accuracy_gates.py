@@ -1,22 +1,19 @@
 """The figures in docs/methods/learnt-gates.md and docs/reference/lookup-tables.md:
-`python benchmarks/accuracy_gates.py`."""
+`python benchmarks/accuracy_gates.py`. Arguments choose among the functions that print them."""
 
-import time
-from pathlib import Path
+import sys
+from itertools import product
 
 import numpy as np
 import pandas as pd
-from accuracy_cells import TASKS, fit_and_test
+from accuracy_cells import LEAKS, TASKS, TOO_FEW_CELLS, delivered, fit_and_test, task_file
 from harness import DATA, threads
 from sklearn.metrics import f1_score
 
 import cytorule
-from cytorule.estimators import CellClassifier
-from cytorule.numerics.roc import roc_curve
 
-
-def task_file(task: str, part: str) -> Path:
-    return DATA / "cells" / "tasks" / f"{task}.{part}.parquet"
+# `bacteroides` has almost no yield at 0.1% leak, and `leukaemia` has too few cells for that limit.
+STEADY_TASKS = [task for task in TASKS if task not in ("bacteroides", "leukaemia")]
 
 
 def arrays(task: str, part: str) -> tuple[np.ndarray, np.ndarray]:
@@ -25,36 +22,48 @@ def arrays(task: str, part: str) -> tuple[np.ndarray, np.ndarray]:
     return np.ascontiguousarray(values), (cells.label == "wanted").to_numpy()
 
 
-def measure(task: str, seed: int) -> dict[str, float]:
-    (X, y), (new, truth) = arrays(task, "train"), arrays(task, "test")
-    start = time.process_time()
-    estimator = CellClassifier("gates", random_state=seed).fit(X, y)
-    middle = time.process_time()
-    fit = cytorule.cells.fit(
-        data=task_file(task, "train"), label="label", keep="wanted", method="gates", seed=seed
+def f1(seeds: int = 3) -> None:
+    """The test F1 of gates that were given no target, with polygons and with rectangles alone."""
+    scores = {}
+    for shape, task, seed in product(("polygons", "rectangles"), TASKS, range(seeds)):
+        _, test = fit_and_test(task, method="gates", rectangles=shape == "rectangles", seed=seed)
+        scores[task, shape, seed] = f1_score(test.wanted, test.kept)
+    table = pd.Series(scores).groupby(level=[0, 1]).mean().unstack()
+    print(table.round(3).to_string(), table.mean().round(3).to_string(), sep="\n", flush=True)
+
+
+def tasks() -> None:
+    """The yield and leak that gates with `max_leak` have on the test file. accuracy_cells.py gives the peers'."""
+    rows = {}
+    for leak, task in product(LEAKS, TASKS):
+        if (task, leak) != TOO_FEW_CELLS:
+            _, test = fit_and_test(task, method="gates", max_leak=leak)
+            rows[leak, task] = delivered(test.kept, test)
+    table = pd.DataFrame(rows).T
+    print(
+        table.round(3).to_string(), table.groupby(level=0).mean().round(3).to_string(), sep="\n", flush=True
     )
-    end = time.process_time()
-    scores = fit.model.score(fit.model.preprocessing.apply(cytorule.read(task_file(task, "test"))))
-    aimed = fit_and_test(task, method="gates", max_leak=0.01, seed=seed)[1]
-    at_limit = [roc_curve(s, truth).true_positive_at(0.01) for s in (scores, aimed.score)]
-    return {
-        "estimator F1": f1_score(truth, estimator.predict(new)),
-        "gates": len(estimator.rule_.gates),
-        "sides": sum(len(gate.intercepts) for gate in estimator.rule_.gates),
-        "estimator CPU": middle - start,
-        "fit F1": f1_score(truth, scores > fit.model.cutoff),
-        "fit CPU": end - middle,
-        "yield at 1%": at_limit[0],
-        "aimed at 1%": at_limit[1],
-    }
 
 
-def tasks(seeds: int = 3) -> None:
-    """Learn from each training file, and measure on its test file. Times leave out compilation."""
-    measure(TASKS[4], 0)
-    table = pd.DataFrame({(seed, task): measure(task, seed) for seed in range(seeds) for task in TASKS}).T
-    print(table.loc[0].round(3).to_string())
-    print("mean by seed", table.groupby(level=0).mean().round(3).to_string(), sep="\n")
+def seeds(count: int = 10, *, shuffled: bool = False) -> None:
+    """How the test yield at a limit of 0.1% varies with the seed."""
+    for task in STEADY_TASKS:
+        tests = (
+            fit_and_test(task, method="gates", max_leak=0.001, seed=seed, shuffle=(seed + 1) * shuffled)[1]
+            for seed in range(count)
+        )
+        table = pd.DataFrame([delivered(test.kept, test) for test in tests])
+        worst, mean, best = table["yield"].agg(["min", "mean", "max"])
+        print(
+            f"{task}: yield {mean:.3f} ({worst:.3f} to {best:.3f}), worst over best {worst / best:.2f}, "
+            f"leak {table['leak %'].mean():.3f}%",
+            flush=True,
+        )
+
+
+def splits() -> None:
+    """The same, with another calibration set for each seed."""
+    seeds(shuffled=True)
 
 
 def tables() -> None:
@@ -79,5 +88,6 @@ def tables() -> None:
 
 if __name__ == "__main__":
     with threads(1):
-        tasks()
-        tables()
+        parts = {part.__name__: part for part in (f1, tasks, seeds, splits, tables)}
+        for name in sys.argv[1:] or parts:
+            parts[name]()

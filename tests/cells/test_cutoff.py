@@ -50,6 +50,14 @@ def test_cells_needed():
     assert [cells_needed(share, 0.01) for share in shares] == [90, 459, 4603, 46050]
 
 
+@pytest.mark.parametrize("share", [0.5, 0.05, 0.001])
+@pytest.mark.parametrize("risk", [0.5, 0.05, 0.001])
+def test_the_cells_needed_for_a_rank_are_a_negative_binomial_quantile(share, risk):
+    for order in (2, 3, 40):
+        needed = cells_needed(share, risk * 1.001, order)
+        assert needed == order + stats.nbinom.isf(risk * 1.001, order, share)
+
+
 def test_the_cutoff_is_the_order_statistic_and_its_bound_the_beta_quantile():
     cells = events([1000, 0])
     cutoff = choose_cutoff(target_for(cells, max_leak=0.01), np.arange(1000.0), cells)

@@ -6,13 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from cytorule.arrays import Mask
-from cytorule.cells.cutoff import cells_needed, rounded_up
+from cytorule.cells.cutoff import cells_needed, rank, rounded_up
 from cytorule.cells.targets import Target
 from cytorule.errors import CytoruleError
 from cytorule.face import option
 from cytorule.labelled.events import Events, Stratum, cells_of
 from cytorule.numerics.binomial import upper_limit
 from cytorule.wording import percent
+
+# More calibration cells bring the cutoff nearer to the limit, and leave fewer to fit the rule. On held-out wanted
+# cells of seven public training files, this share gave a higher yield than a third, a half or four fifths.
+SHARE_FOR_CALIBRATION = 2 / 3
 
 # However strict the target, a stratum gives at most this share, so that some cells are left to fit the rule.
 MOST_FOR_CALIBRATION = 0.8
@@ -31,12 +35,16 @@ class _Shortage:
         return self.available / self.needed
 
 
-def choose_calibration_set(events: Events, target: Target, rng: np.random.Generator) -> Mask:
+def choose_calibration_set(events: Events, target: Target) -> Mask:
     """Return which events will set the cutoff, or refuse if there are too few for the target.
 
-    Each stratum (one class in one sample) gives half of its cells, or more if the target needs it. A class
-    with no bound to meet gives none. Events that helped to choose the scales are never taken.
+    How many each stratum (one class in one sample) gives depends on its size alone, and never on a score.
+    A class with no bound to meet gives none. Events that helped to choose the scales are never taken.
+
+    The draw does not follow the user's seed. A strict cutoff rests on a few stray cells, so trying seeds until
+    those fell outside the calibration set would raise the yield and void the guarantee.
     """
+    rng = np.random.default_rng(0)
     chosen = np.zeros(len(events), np.bool_)
     shortages = []
     classes_with_enough = set()
@@ -47,7 +55,10 @@ def choose_calibration_set(events: Events, target: Target, rng: np.random.Genera
         available = rng.permutation(rows[~events.chose_scales[rows]])[: int(MOST_FOR_CALIBRATION * len(rows))]
         count = len(rows) // 2
         if len(available) >= needed:
-            count = max(count, needed)
+            if target.min_purity is None:
+                count = _best_size(
+                    len(rows), len(available), target.allowed_error(stratum.label), target.risk
+                )
             classes_with_enough.add(stratum.label)
         else:
             shortages.append(_Shortage(stratum, len(available), needed))
@@ -64,6 +75,18 @@ def choose_calibration_set(events: Events, target: Target, rng: np.random.Genera
         worst = min(shortages, key=lambda short: short.share_available)
         raise _too_few(events, target, worst, suggest_allow_small=not in_every_sample)
     return chosen
+
+
+def _best_size(cells: int, available: int, share: float, risk: float) -> int:
+    """Return the size nearest to `SHARE_FOR_CALIBRATION` of the cells at which the cutoff's rank steps up.
+
+    Between two steps, a further cell can only make the cutoff stricter, and is lost to the fit as well. At a
+    leak of 0.1%, both 2,995 and 4,741 cells must all be rejected, whereas one of 4,742 may pass.
+    """
+    aim = SHARE_FOR_CALIBRATION * cells
+    order = max(1, rank(min(int(aim), available), share, risk))
+    below, above = cells_needed(share, risk, order), cells_needed(share, risk, order + 1)
+    return above if above <= available and above - aim < aim - below else below
 
 
 def _too_few(

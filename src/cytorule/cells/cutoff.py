@@ -5,7 +5,7 @@ is one class in one sample, and the target must hold in each.
 """
 
 import math
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from dataclasses import dataclass
 
 import numpy as np
@@ -77,9 +77,13 @@ def rank(cells: int, share: float, risk: float) -> int:
     return bisect_right(range(cells), risk, key=lambda errors: bdtr(errors, cells, share))
 
 
-def cells_needed(share: float, risk: float) -> int:
-    """Return the fewest cells that, with no error among them, bound the error rate by `share`."""
-    return math.ceil(math.log(risk) / math.log1p(-share))
+def cells_needed(share: float, risk: float, order: int = 1) -> int:
+    """Return the fewest cells whose `rank` is `order`. With 1, no error among them bounds the rate by `share`."""
+    # This many are enough: they form `order` sets, each of which lacks an error with probability risk / order.
+    enough = order * math.ceil(math.log(risk / order) / math.log1p(-share))
+    if order == 1:
+        return enough
+    return bisect_left(range(enough), True, lo=order, key=lambda cells: bdtr(order - 1, cells, share) <= risk)
 
 
 def rounded_up(share: float) -> float:
@@ -216,7 +220,7 @@ def _purity_advice(
     # More unwanted cells push the cutoff up, so allow for the yield to halve.
     leak = min(0.5, leak_per_yield * strictest_yield / 2)
     to_calibrate = max(2 * fewest, cells_needed(leak, risk))
-    to_record = 2 * to_calibrate  # half of the cells fit the rule
+    to_record = 2 * to_calibrate  # for a purity, half of the cells fit the rule
     where = " in each sample" if several_samples else ""
     return (
         f"It would take about {to_record:,} cells of each unwanted class{where}, "

@@ -19,6 +19,7 @@ from cytorule.cells.methods.fitter import METHODS, Fitted, Fitter
 from cytorule.cells.targets import Target
 from cytorule.classifiers.fitting import CLASSIFIERS, QUICK_METHODS
 from cytorule.errors import CytoruleError, unknown
+from cytorule.face import option
 from cytorule.labelled.events import Events
 from cytorule.labelled.folds import EVENT_FOLDS, Folds, assign_folds
 from cytorule.numerics.discriminant import Moments
@@ -48,7 +49,7 @@ def learn(events: Events, method: str, fitter: Fitter, *, streamed: Moments | No
     `tested` marks the classes that are to give test cells, unless they give a calibration set.
     """
     target, rng = fitter.target, np.random.default_rng(fitter.seed)
-    _require_known(method)
+    _check_method(method, fitter)
     training, reserved = _divide(events, target, tested, rng)
     folds = assign_folds(training, rng)
     chosen, fitted, trials = _fit_best(training, folds, _methods_to_try(method, training), fitter, streamed)
@@ -59,7 +60,7 @@ def learn(events: Events, method: str, fitter: Fitter, *, streamed: Moments | No
 def learn_without_testing(events: Events, method: str, fitter: Fitter) -> tuple[str, Fitted, Decision]:
     """Return the method used, its fit and its decision. Only "auto" cross-validates, to choose a method."""
     target, rng = fitter.target, np.random.default_rng(fitter.seed)
-    _require_known(method)
+    _check_method(method, fitter)
     training, calibration = _divide(events, target, np.zeros_like(target.wanted), rng)
     methods = _methods_to_try(method, training)
     if len(methods) > 1 and training.counts().min() >= EVENT_FOLDS:
@@ -81,9 +82,15 @@ def _fit_best(
     return chosen, fitted, trials
 
 
-def _require_known(method: str) -> None:
+def _check_method(method: str, fitter: Fitter) -> None:
     if method not in METHODS:
         raise unknown("method", method, METHODS, parameter="method")
+    if fitter.rectangles and method != "gates":
+        raise CytoruleError(
+            f"{option('rectangles', True)} goes with {option('method', 'gates')}. Give that, or leave it out.",
+            code="conflicting_options",
+            parameter="rectangles",
+        )
 
 
 def _methods_to_try(method: str, training: Events) -> tuple[str, ...]:
@@ -96,7 +103,7 @@ def _divide(events: Events, target: Target, tested: Mask, rng: np.random.Generat
     """Return the training cells and the reserved cells."""
     if not target.is_guaranteed and not tested.any():
         return events, events.take(np.empty(0, np.int64))
-    reserved = choose_calibration_set(events, target, rng)
+    reserved = choose_calibration_set(events, target)
     for stratum in events.strata(tested & ~target.bounded):
         reserved[rng.choice(stratum.rows, len(stratum.rows) // TEST_ONE_IN, replace=False)] = True
     training = events.take(~reserved)

@@ -42,6 +42,7 @@ def register(commands: options.Commands) -> None:
     methods = ["auto", "lda", "qda", "logistic", "flexible", "gates"]
     add("--method", choices=methods, default="auto", help="auto (default) tries all but gates")
     add("--max-gates", type=values.count, default=5, metavar="N", help="for --method gates (default 5)")
+    add("--rectangles", action="store_true", help="for --method gates: only ranges and rectangles")
     add("--panel", action="store_true", help="drop channels with the rule's own method, however slow")
     options.add_seed(parser)
     options.add_out(parser)
@@ -65,6 +66,7 @@ def _fit(arguments: Namespace) -> Result:
         prevalence=arguments.prevalence,
         confidence=arguments.confidence,
         max_gates=arguments.max_gates,
+        rectangles=arguments.rectangles,
         panel=arguments.panel,
         seed=arguments.seed,
         allow_small=arguments.allow_small,

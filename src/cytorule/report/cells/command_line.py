@@ -38,8 +38,7 @@ def command_line(fit: CellFit) -> list[str]:
         if value and value != default:
             values = value if isinstance(value, list) else [value]
             words += [f"--{parameter.replace('_', '-')}", *map(_word, values)]
-    if settings["allow_small"]:
-        words.append("--allow-small")
+    words += [f"--{switch.replace('_', '-')}" for switch in ("allow_small", "rectangles") if settings[switch]]
     return [*words, "--out", "rule"]
 
 

@@ -69,6 +69,7 @@ def test_a_saved_rule_scores_as_it_did_and_every_table_prints(method, tmp_path):
     result = fit(cells, keep=["good", "also"], method=method, min_yield=0.8)
     cytorule.save(result.model, tmp_path / "model.json")
     values = cells[CHANNELS].to_numpy()
+    values = values[:, [CHANNELS.index(name) for name in result.model.preprocessing.names]]
     assert np.array_equal(cytorule.load(tmp_path / "model.json").score(values), result.model.score(values))
     assert result.yield_ > 0.8
     text = "\n".join(map(str, result.tables()))
@@ -109,8 +110,21 @@ def test_a_small_sample_is_refused_unless_allowed_and_then_still_moves_the_cutof
     assert "attainable" not in str(refusal.value)
     result = fit(cells, group="donor", max_leak=0.01, allow_small=True)
     assert result.model.guarantee.samples == 2
-    assert result.headline().endswith("in each sample that has enough of them.")
+    assert "in each sample that has enough of them." in result.headline()
     assert "No guarantee for bad cells in few, one: there are too few." in messages(result.findings())
     assert kept(result, frame({"bad": 10_000}, [3], 9)).mean() < 0.15  # 0.75 by the large samples alone
     with pytest.raises(CytoruleError, match="with 2,000 bad cells"):
         fit(cells, group="donor", max_leak=0.001, allow_small=True)
+
+
+def test_saved_gates_need_only_the_channels_that_they_use():
+    cells = frame({"good": 1500}, [0])
+    cells["label"] = np.where((cells.CD34 > 0) & (cells.CD19 > -0.5), "good", "bad")
+    result = fit(cells, method="gates", rectangles=True)
+    model = result.model
+    assert list(model.preprocessing.names) == ["CD34", "CD19"]
+    assert model.preprocessing.left_out["CD45"] == "no gate uses it"
+    sorter_panel = cytorule.read(cells[["CD19", "CD34"]])
+    verdicts = model.score(model.preprocessing.apply(sorter_panel)) > model.cutoff
+    assert np.mean(verdicts == (cells.label == "good")) > 0.98
+    assert result.panel.sizes[0] == 3

@@ -1,11 +1,13 @@
 """What is said of a fit."""
 
 import dataclasses
+import re
 
 import msgspec
 import numpy as np
+import pandas as pd
 import pytest
-from cells.gaussian_cells import CHANNELS, fit, frame
+from cells.gaussian_cells import CHANNELS, fit, frame, kept
 
 import cytorule
 from cytorule.cells.commands.fit.wording import panel_verdict
@@ -55,3 +57,39 @@ def test_a_gap_between_the_saved_rule_and_the_folds_is_told_unless_small(true_yi
         result.model, rule=msgspec.structs.replace(rule, intercept=rule.intercept - shift)
     )
     assert ("keeps only" in dataclasses.replace(result, model=model).headline()) == told
+
+
+def test_the_headline_gives_the_purity_when_the_wanted_cells_are_rare():
+    result = fit(frame({"good": 200, "bad": 9800}, [5, 0]), max_leak=0.02)
+    stated = re.search(r"When 2% of the cells are wanted, .* about (.*)% pure", result.headline())
+    new = frame({"good": 2000, "bad": 98_000}, [5, 0], seed=1)
+    assert float(stated[1]) == pytest.approx(100 * (new.label[kept(result, new)] == "good").mean(), abs=8)
+    assert "pure" not in fit(frame({"good": 400, "bad": 600}, [5, 0]), max_leak=0.02).headline()
+
+
+def test_a_sort_in_which_no_leak_was_seen_is_not_called_pure():
+    # Of 990 unwanted cells, 3 could leak unseen, beside 10 wanted ones.
+    assert "probably over 77% pure" in fit(frame({"good": 10, "bad": 990}, [30, 0])).headline()
+
+
+@pytest.mark.parametrize("target", [{"max_leak": 0.05}, {"min_yield": 0.95}])
+def test_a_figure_beyond_its_bound_is_always_explained_and_no_other_is(target):
+    told = []
+    for seed in range(40):
+        result = fit(frame({"good": 300, "bad": 300}, [3, 0], seed), **target)
+        (bound,) = result.model.guarantee.bounds.values()
+        told.append("its bound by no more than chance" in result.headline())
+        assert told[-1] == (result.leak > bound if "max_leak" in target else result.yield_ < bound)
+    assert any(told)
+
+
+def test_a_leak_beyond_its_bound_in_samples_left_out_is_put_down_to_them():
+    donors = [frame({"good": 300, "bad": 300}, [5, shift], shift, donor=f"d{shift}") for shift in (0, 2)]
+    headline = fit(pd.concat(donors), group="donor", max_leak=0.05).headline()
+    assert "leak of bad cells is above its bound because each sample was tested as if it were new" in headline
+
+
+def test_a_leak_far_beyond_its_bound_is_not_put_down_to_chance():
+    result = fit(frame({"good": 300, "bad": 900}, [3, 0]), max_leak=0.05)
+    leaky = dataclasses.replace(result.held_out, scores=result.held_out.scores + 4)
+    assert "Check it on a control tube." in dataclasses.replace(result, held_out=leaky).headline()

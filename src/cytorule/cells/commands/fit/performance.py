@@ -1,7 +1,7 @@
 """The figures of a fitted cell rule, from which its sentences, findings, tables and plots are all made."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -41,6 +41,7 @@ class Performance:
     model: CellModel
     held_out: HeldOut
     learnt: Learnt
+    channels_offered: Sequence[str]  # the columns of the cells in `learnt`; saved gates may read fewer
     fitter: Fitter
     panel_requested: bool
     input_findings: Sequence[Finding]  # from reading the labelled cells
@@ -67,8 +68,10 @@ class Performance:
 
     @cached_property
     def shown(self) -> Events:
-        """A random draw of the training cells, for dot plots."""
-        return self.learnt.training.subsample(SHOWN_PER_CLASS, np.random.default_rng(0))
+        """A random draw of the training cells, on the saved rule's channels, for dot plots."""
+        drawn = self.learnt.training.subsample(SHOWN_PER_CLASS, np.random.default_rng(0))
+        columns = [self.channels_offered.index(name) for name in self.model.preprocessing.names]
+        return replace(drawn, values=drawn.values.take(columns, axis=1))
 
     @cached_property
     def tested(self) -> Ints:
@@ -116,8 +119,12 @@ class Performance:
     @property
     def purity(self) -> float | None:
         """The held-out purity at `prevalence`; None if nothing is kept."""
+        return self.purity_at(self.leak)
+
+    def purity_at(self, leak: float) -> float | None:
+        """Return the purity that the held-out yield would give with this leak."""
         wanted_kept = (1 - self.prevalence) * self.yield_
-        all_kept = wanted_kept + self.prevalence * self.leak
+        all_kept = wanted_kept + self.prevalence * leak
         return wanted_kept / all_kept if all_kept else None
 
     def interval(self, label: int) -> tuple[float, float]:
@@ -164,7 +171,7 @@ class Performance:
 
         Unless the panel was asked for, the best quick method stands in for a slow one.
         """
-        names, method = self.model.preprocessing.names, self.model.method
+        names, method = self.channels_offered, self.model.method
         if len(names) == 1:
             return None
         if method not in QUICK_METHODS and not self.panel_requested:

@@ -6,6 +6,7 @@ from itertools import compress
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from cytorule.cells.baseline import baseline
 from cytorule.cells.commands.fit.held_out import HeldOut, from_folds, with_test_cells
@@ -13,13 +14,15 @@ from cytorule.cells.commands.fit.result import CellFit
 from cytorule.cells.cutoff import cells_needed
 from cytorule.cells.loading import load_cells
 from cytorule.cells.methods.fitter import Fitter
-from cytorule.cells.model import CellModel
+from cytorule.cells.methods.gates import GateRule
+from cytorule.cells.model import CellModel, Rule
 from cytorule.cells.reference import Reference, reference
 from cytorule.cells.targets import Costs, Target, make_target, require_share
 from cytorule.cells.training import Learnt, learn
 from cytorule.errors import CytoruleError
 from cytorule.face import option
 from cytorule.labelled.source import Source
+from cytorule.preprocessing.pipeline import Preprocessing
 from cytorule.qc.channel_health import Limits
 from cytorule.result import Provenance
 from cytorule.wording import percent
@@ -53,6 +56,7 @@ def fit(
     costs: Costs | None = None,
     allow_small: bool = False,
     max_gates: int = 5,
+    rectangles: bool = False,
     panel: bool = False,
     seed: int = 0,
 ) -> CellFit:
@@ -106,10 +110,13 @@ def fit(
         Go on when some samples have too few cells for `max_leak` or `min_yield`. They get no guarantee.
     max_gates
         The most gates in a rule of the method "gates".
+    rectangles
+        With the method "gates", draw only ranges and rectangles, which mean the same on any axes.
     panel
         Drop channels with the rule's own method even if it is "flexible" or "gates", which is slow.
     seed
-        For every random draw. The same seed gives the same rule.
+        For the random draws in fitting and testing. The same seed gives the same rule. It does not change which
+        cells set the cutoff.
     """
     source = Source(
         classes=classes,
@@ -137,17 +144,18 @@ def fit(
     labelled, wanted = load_cells(source, keep=keep, purge=purge, seed=seed, at_least=at_least)
     events = labelled.events
     target = make_target(events.classes, wanted, **target_options)
-    fitter = Fitter(target, max_gates, seed)
+    fitter = Fitter(target, max_gates, seed, rectangles)
     tested = events.counts() >= TEST_CELLS_FROM.get(method, np.inf)
     learnt = learn(events, method, fitter, streamed=labelled.streamed, tested=tested)
     cross_validated = from_folds(learnt, target)
+    rule, columns = _saved_rule(learnt.fitted.rule)
     model = CellModel(
         method=learnt.method,
         classes=events.classes,
         keep=tuple(compress(events.classes, wanted)),
         decision=learnt.decision,
-        preprocessing=labelled.preprocessing,
-        rule=learnt.fitted.rule,
+        preprocessing=_narrowed(labelled.preprocessing, columns),
+        rule=rule,
         reference=_reference(learnt, target, cross_validated, labelled.limits),
         parent=labelled.parent,
         baseline=baseline(labelled, seed),
@@ -157,12 +165,14 @@ def fit(
         "method": method,
         **target_options,
         "max_gates": max_gates,
+        "rectangles": rectangles,
         "panel": panel,
     }
     result = CellFit(
         model=model,
         held_out=with_test_cells(cross_validated, learnt, target),
         learnt=learnt,
+        channels_offered=labelled.preprocessing.names,
         fitter=fitter,
         panel_requested=panel,
         input_findings=labelled.findings,
@@ -183,23 +193,41 @@ def _cells_to_hold(
     if not errors:
         return 0
     to_calibrate = cells_needed(min(errors), 1 - require_share(confidence, "confidence"))
-    return 2 * to_calibrate  # as many again fit the rule
+    return 2 * to_calibrate  # so that as many again can fit the rule
+
+
+def _saved_rule(rule: Rule) -> tuple[Rule, list[int]]:
+    """Return the rule to save, and the channels that it reads. A sorter's panel need hold only the gates' own."""
+    if isinstance(rule, GateRule):
+        return rule.narrowed(), rule.channels
+    return rule, list(range(rule.width))
+
+
+def _narrowed(preprocessing: Preprocessing, columns: list[int]) -> Preprocessing:
+    channels = enumerate(preprocessing.channels)
+    unused = {channel.title: "no gate uses it" for j, channel in channels if j not in columns}
+    return replace(preprocessing.take(columns), left_out={**preprocessing.left_out, **unused})
 
 
 def _reference(learnt: Learnt, target: Target, cross_validated: HeldOut, limits: Limits | None) -> Reference:
     """Describe each class by the saved rule's scores of its reserved cells, or else by the folds' scores."""
     training, reserved = learnt.training, learnt.reserved
+    rule, columns = _saved_rule(learnt.fitted.rule)
+    if limits is not None:
+        limits = replace(
+            limits, floor=limits.floor[columns], ceiling=limits.ceiling[columns], span=limits.span[columns]
+        )
     # Log likelihood ratios mean the same in every fold. Distances from gates compare only about the cutoff.
     fold_scores = cross_validated.scores if learnt.method == "gates" else learnt.trials[learnt.method].scores
     class_has_reserved = reserved.counts()[training.labels] > 0
     fold_scores = np.where(class_has_reserved, np.nan, fold_scores)  # `reference` ignores a score of NaN
     return reference(
-        np.concatenate([training.values, reserved.values]),
+        np.concatenate([training.values, reserved.values]).take(columns, axis=1),
         np.concatenate([training.labels, reserved.labels]),
         np.concatenate([fold_scores, learnt.fitted.rule.score(reserved.values)]),
         wanted=target.wanted,
         cutoff=learnt.decision.cutoff,
-        score=learnt.fitted.rule.score,
+        score=rule.score,
         samples=np.concatenate([training.groups, reserved.groups]),
         limits=limits,
     )

@@ -157,7 +157,7 @@ def _use_of_cells(fit: Performance) -> Table:
 
 def _classical(fit: Performance) -> list[Table]:
     """Return the 1999 paper's tables for "lda" or "logistic", or for both as a comparison with other methods."""
-    events, channels = fit.learnt.training, fit.model.preprocessing.names
+    events, channels = fit.learnt.training, fit.channels_offered
     tables = []
     if fit.model.method != "logistic":
         moments, _ = class_moments(

@@ -11,11 +11,16 @@ from cytorule.cells.methods.gates import GateRule
 from cytorule.cells.metrics import metric_name
 from cytorule.face import option
 from cytorule.labelled.events import cells_of
+from cytorule.numerics import binomial
 from cytorule.wording import joined, percent
 
 # When one rule's figures are shown for another (the folds' for the saved rule, or a quick method's for a slow
 # one), the reader is told if the two differ by more than this. Smaller gaps are common by chance.
 NOTABLE_GAP = 0.05
+
+# When the wanted cells are a smaller share than this, a leak that sounds small can spoil the sort, so the headline
+# gives the purity too. At 1% wanted, a leak of 1% means that half of the kept cells are unwanted.
+RARE = 0.25
 
 METHOD_NAMES = {
     "lda": "linear discriminant analysis",
@@ -27,17 +32,22 @@ METHOD_NAMES = {
 
 
 def headline(fit: Performance) -> str:
-    """Return what was measured, and then what is guaranteed."""
-    measured, guarantee = _measured(fit), fit.model.guarantee
+    """Return what was measured, what is guaranteed, and the reason if the two seem to disagree."""
+    sentences = [_measured(fit), _purity_of_rare_cells(fit), _guaranteed(fit), _why_measured_is_worse(fit)]
+    return " ".join(filter(None, sentences))
+
+
+def _guaranteed(fit: Performance) -> str:
+    guarantee = fit.model.guarantee
     if guarantee is None:
-        return f"{measured} No guarantee was asked for."
+        return "No guarantee was asked for."
     if _some_samples_are_too_small(fit):
         scope = ", in each sample that has enough of them"
     elif guarantee.samples > 1:
         scope = f" in each of {guarantee.samples} samples"
     else:
         scope = ""
-    return f"{measured} With {percent(guarantee.confidence)} confidence, {_promise(fit)}{scope}."
+    return f"With {percent(guarantee.confidence)} confidence, {_promise(fit)}{scope}."
 
 
 def _some_samples_are_too_small(fit: Performance) -> bool:
@@ -66,6 +76,51 @@ def _measured(fit: Performance) -> str:
             "cells that it was fitted to."
         )
     return text
+
+
+def _purity_of_rare_cells(fit: Performance) -> str:
+    wanted_share = 1 - fit.prevalence
+    if wanted_share >= RARE or not fit.yield_:
+        return ""
+    # To see no leak is not to have none, so the purity is then that of the largest leak that could have been missed.
+    unwanted_tested = int(fit.tested[:, ~fit.target.wanted].sum())
+    purity = fit.purity_at(fit.leak or binomial.upper_limit(0, unwanted_tested, 0.05))
+    assert purity is not None
+    source = "" if fit.target.prevalence else ", as in these files"
+    return (
+        f"When {percent(wanted_share)} of the cells are wanted{source}, "
+        f"the kept cells are {'about' if fit.leak else 'probably over'} {percent(purity)} pure."
+    )
+
+
+def _why_measured_is_worse(fit: Performance) -> str:
+    """Explain the held-out figure that lies furthest beyond its guaranteed bound, if any does."""
+    guarantee, classes, wanted = fit.model.guarantee, fit.model.classes, fit.target.wanted
+    if guarantee is None:
+        return ""
+    bounds = np.array([guarantee.bounds.get(name, np.nan) for name in classes])
+    errors = np.where(wanted, 1 - fit.kept_by_class, fit.kept_by_class)
+    allowed = np.where(wanted, 1 - bounds, bounds)
+    beyond = np.flatnonzero(errors > allowed)
+    if not len(beyond):
+        return ""
+    label = int(beyond[np.argmax(errors[beyond] / allowed[beyond])])
+    figure, side = ("yield", "below") if wanted[label] else ("leak", "above")
+    opening = f"The measured {figure} of {cells_of([classes[label]])} is {side} its bound"
+    if fit.learnt.folds.by_sample[label]:
+        return (
+            f"{opening} because each sample was tested as if it were new, with a rule and a cutoff made "
+            "without it. The guarantee does not cover a new sample."
+        )
+    tested = int(fit.tested[:, label].sum())
+    wrong = round(errors[label] * tested)
+    if binomial.lower_limit(wrong, tested, 0.025) <= allowed[label]:
+        return f"{opening} by no more than chance allows: it rests on {wrong:,} of {tested:,} cells."
+    return (
+        f"{opening} by more than chance in counting explains. It was measured with the rules of "
+        f"cross-validation, but the saved rule may be among the {percent(fit.target.risk)} that miss their "
+        "target. Check it on a control tube."
+    )
 
 
 def _promise(fit: Performance) -> str:
@@ -98,8 +153,7 @@ def panel_verdict(fit: Performance, panel: Panel) -> str:
     if panel.method == method:
         return smallest
     if isinstance(rule, GateRule):
-        names = fit.model.preprocessing.names
-        used = joined(dict.fromkeys(names[j] for gate in rule.gates for j in gate.channels))
+        used = joined(fit.model.preprocessing.names)
         return (
             f"The gates need only {used}. These figures are for {panel.method}; {ask_for_panel} gives theirs."
         )
