@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cytorule.arrays import Floats, Ints
-from cytorule.jit import summing_kernel
+from cytorule.jit import inner_kernel, summing_kernel
 
 Singles = NDArray[np.float32]
 Assignments = NDArray[np.int32]  # each point's cluster
@@ -35,8 +35,7 @@ def nearest_centres(columns: Singles, centres: Floats) -> tuple[Singles, Assignm
     """Return each point's squared distance to the nearest centre, and that centre's index."""
     squares = np.full(columns.shape[1], np.inf, dtype=np.float32)
     nearest = np.zeros(columns.shape[1], dtype=np.int32)
-    for number, centre in enumerate(centres.astype(np.float32)):
-        _add_centre(columns, centre, number, squares, nearest)
+    _find_nearest(np.ascontiguousarray(columns), centres.astype(np.float32, order="C"), squares, nearest)
     return squares, nearest
 
 
@@ -52,12 +51,8 @@ def _seeded_clusters(columns: Singles, count: int) -> Assignments:
     points = columns.shape[1]
     exponentials = np.random.default_rng(0).standard_exponential(points, dtype=np.float32)
     inverse_exponentials = 1 / np.maximum(exponentials, 1e-9)
-    squares = np.full(points, np.inf, dtype=np.float32)
     nearest = np.zeros(points, dtype=np.int32)
-    drawn = int(inverse_exponentials.argmax())
-    for number in range(count):
-        _add_centre(columns, columns[:, drawn].copy(), number, squares, nearest)
-        drawn = int((squares * squares * inverse_exponentials).argmax())
+    _seed(np.ascontiguousarray(columns), inverse_exponentials, count, nearest)
     return nearest
 
 
@@ -83,20 +78,71 @@ def _add_up(columns: Singles, nearest: Assignments, sums: Floats) -> None:
 
 
 @summing_kernel
-def _add_centre(
-    columns: Singles, centre: Singles, number: int, squares: Singles, nearest: Assignments
-) -> None:
-    """Update `squares` and `nearest` for each point that is nearer to this centre than to any before it."""
+def _find_nearest(columns: Singles, centres: Singles, squares: Singles, nearest: Assignments) -> None:
     new_squares = np.empty(_CHUNK, dtype=np.float32)
     for start in range(0, len(squares), _CHUNK):
-        best_squares = squares[start : start + _CHUNK]
-        best_centres = nearest[start : start + _CHUNK]
-        for i in range(len(best_squares)):
-            new_squares[i] = 0
-        for channel in range(len(centre)):
-            values, middle = columns[channel, start : start + _CHUNK], centre[channel]
-            for i in range(len(best_squares)):
-                new_squares[i] += (values[i] - middle) * (values[i] - middle)
-        for i in range(len(best_squares)):
-            best_centres[i] = number if new_squares[i] < best_squares[i] else best_centres[i]
-            best_squares[i] = min(new_squares[i], best_squares[i])
+        for number in range(len(centres)):
+            _add_centre(columns, centres, number, start, new_squares, squares, nearest)
+
+
+@summing_kernel
+def _seed(columns: Singles, inverse_exponentials: Singles, count: int, nearest: Assignments) -> None:
+    centres = np.empty((count, len(columns)), dtype=np.float32)
+    squares = np.full(len(nearest), np.inf, dtype=np.float32)
+    new_squares, weights = np.empty(_CHUNK, dtype=np.float32), np.empty(_CHUNK, dtype=np.float32)
+    # Positive numbers have the same order as their bits, and the greatest of integers is quicker to find.
+    weight_bits = weights.view(np.int32)
+    drawn = inverse_exponentials.argmax()
+    for number in range(count):
+        centres[number], greatest = columns[:, drawn], np.int32(-1)
+        for start in range(0, len(squares), _CHUNK):
+            _add_centre(columns, centres, number, start, new_squares, squares, nearest)
+            size, most = min(_CHUNK, len(squares) - start), np.int32(-1)
+            for i in range(size):
+                point = np.uint64(start + i)
+                weights[i] = squares[point] * squares[point] * inverse_exponentials[point]
+            for i in range(size):
+                most = max(most, weight_bits[i])
+            if most > greatest:
+                greatest, drawn = most, start + weight_bits[:size].argmax()
+
+
+@inner_kernel
+def _add_centre(
+    columns: Singles,
+    centres: Singles,
+    number: int,
+    start: int,
+    new_squares: Singles,
+    squares: Singles,
+    nearest: Assignments,
+) -> None:
+    """Update `squares` and `nearest` for the points of one chunk that are nearer to this centre than to any yet.
+
+    Points have unsigned indices, which spares the test for a negative one, and no slices are taken, since each
+    costs as much as a hundred points.
+    """
+    size, channels = min(_CHUNK, len(squares) - start), len(columns)
+    for i in range(size):
+        new_squares[i] = 0
+    for j in range(0, channels - 3, 4):
+        c0, c1, c2, c3 = (
+            centres[number, j],
+            centres[number, j + 1],
+            centres[number, j + 2],
+            centres[number, j + 3],
+        )
+        for i in range(size):
+            point = np.uint64(start + i)
+            d0, d1 = columns[j, point] - c0, columns[j + 1, point] - c1
+            d2, d3 = columns[j + 2, point] - c2, columns[j + 3, point] - c3
+            new_squares[i] += d0 * d0 + d1 * d1 + d2 * d2 + d3 * d3
+    for j in range(channels - channels % 4, channels):
+        middle = centres[number, j]
+        for i in range(size):
+            difference = columns[j, np.uint64(start + i)] - middle
+            new_squares[i] += difference * difference
+    for i in range(size):
+        point = np.uint64(start + i)
+        nearest[point] = np.int32(number) if new_squares[i] < squares[point] else nearest[point]
+        squares[point] = min(new_squares[i], squares[point])

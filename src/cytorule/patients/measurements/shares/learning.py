@@ -56,7 +56,7 @@ def learn_atlas(
     clusters = _clusters(cells, spread[np.argsort(by_name)], by_name)
     outlines: list[Outline] = []
     if "gates" in kinds:
-        levels = grid.levels(cells)[by_name]
+        levels = np.ascontiguousarray(grid.levels(cells)[by_name])
         nearest = clusters.nearest(cells)
         in_clusters = [holds[nearest] for holds in clusters.memberships() > 0]
         outlines = outlines_of(levels, in_clusters + _aberrant_cells(cells[:, by_name], lineage_of))
