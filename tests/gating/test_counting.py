@@ -7,11 +7,11 @@ from cytorule.gating import count
 from cytorule.io.fcs.writer import write_fcs
 
 
-def test_counts_are_within_half_a_percent_of_flowjo(data, cli):
+def test_the_command_gives_flowjos_counts(data, cli):
     folder = data / "cells" / "flowjo"
     result = cli("gates", "count", folder / "gating.wsp", folder / "68983.fcs", "--json").json
     assert len(result["counts"]) == 15 and result["notes"] == []
-    assert max(abs(row["events"] / row["flowjo"] - 1) for row in result["counts"]) < 0.005
+    assert all(row["events"] == row["flowjo"] for row in result["counts"])
     assert result["counts"][1]["path"] == "Lymphocytes/Singlets" and result["counts"][1]["gate"] == "Singlets"
 
 
