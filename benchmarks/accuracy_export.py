@@ -21,6 +21,7 @@ from cytorule import simulate
 from cytorule.data.sample import Sample
 from cytorule.gating.markup.elements import DATA as DATA_TYPE
 from cytorule.gating.markup.elements import GATING, vertices
+from cytorule.io.fcs.writer import write_fcs
 
 with warnings.catch_warnings(action="ignore"):
     from flowkit import transforms
@@ -54,11 +55,19 @@ def cases(folder: Path) -> Iterator[tuple[str, dict, Path, Sample, np.ndarray]]:
     marrow, tumour = (np.concatenate(pieces) for pieces in fresh.values())
     mixed = folder / "demo" / "mixed.fcs"
     cells = cytorule.read(mixed).holding(np.concatenate([marrow, tumour]))
-    yield "tutorial", {"classes": tubes, "keep": "marrow"}, mixed, cells, np.arange(cells.events) < len(marrow)
+    yield (
+        "tutorial",
+        {"classes": tubes, "keep": "marrow"},
+        mixed,
+        cells,
+        np.arange(cells.events) < len(marrow),
+    )
     for task in TASKS:
         train, test = (DATA / "cells" / "tasks" / f"{task}.{part}.parquet" for part in ("train", "test"))
         wanted = (pd.read_parquet(test, columns=["label"]).label == "wanted").to_numpy()
-        yield task, {"data": train, "label": "label", "keep": "wanted"}, train, cytorule.read(test), wanted
+        table, sample = cytorule.read(train), folder / f"{task}.fcs"  # a workspace opens only FCS files
+        write_fcs(sample, table.channels, table.values)
+        yield task, {"data": train, "label": "label", "keep": "wanted"}, sample, cytorule.read(test), wanted
 
 
 def joined_on(scale: Callable, document: bytes, values: dict[str, np.ndarray]) -> np.ndarray:
@@ -75,7 +84,9 @@ def joined_on(scale: Callable, document: bytes, values: dict[str, np.ndarray]) -
             kept &= outline.contains_points(places.clip(low + 1e-6, high - 1e-6))
             continue
         for each, column in zip(dimensions, columns, strict=True):
-            kept &= (column >= float(each.get(GATING + "min", "-inf"))) & (column < float(each.get(GATING + "max", "inf")))
+            kept &= (column >= float(each.get(GATING + "min", "-inf"))) & (
+                column < float(each.get(GATING + "max", "inf"))
+            )
     return kept
 
 
@@ -97,7 +108,9 @@ def exports(folder: Path) -> None:
                 channel.name.replace("/", "_").removeprefix("Comp-"): scale.inverse(column)
                 for channel, scale, column in zip(pre.channels, pre.scales, scaled.T, strict=True)
             }
-            flowjo, gatingml, sheet = (cytorule.cells.export(model, to=to, sample=sample) for to in ("flowjo", "gatingml", "sheet"))
+            flowjo, gatingml, sheet = (
+                cytorule.cells.export(model, to=to, sample=sample) for to in ("flowjo", "gatingml", "sheet")
+            )
             top = max(262144, *(np.nanmax(column) for column in values.values()))
             readings = {
                 "model": model.score(scaled) > model.cutoff,
@@ -108,7 +121,10 @@ def exports(folder: Path) -> None:
             }
             for measure, cells in (("yield", wanted), ("leak", ~wanted)):
                 rows[measure, name, limit] = {key: 100 * kept[cells].mean() for key, kept in readings.items()}
-            corners = [[len(getattr(gate.region, "vertices", "")) for gate in each.gates.gates] for each in (flowjo, sheet)]
+            corners = [
+                [len(getattr(gate.region, "vertices", "")) for gate in each.gates.gates]
+                for each in (flowjo, sheet)
+            ]
             print(name, limit, f"{np.sum(~wanted):,} unwanted cells; vertices", *corners, flush=True)
     table = pd.DataFrame(rows).T.sort_index()
     print(table.round(3).to_string())

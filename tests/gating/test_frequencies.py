@@ -44,7 +44,9 @@ def test_medians_are_of_unmixed_dyes_and_leave_out_time_and_spare_detectors():
     spectra = Spillover(("B", "C", "D"), np.array([[1, 0.5, 0.1], [0, 0.3, 1]]), ("B", "dye"))
     sample = tube([(7, 1, *([10, 20] @ spectra.matrix))], ["FSC-A", "Time", *"BCD"])
     row = measured(sample, [[True]], matrix=spectra)
-    assert dict(zip(row.markers, row.medians[0], strict=True)) == pytest.approx({"FSC-A": 7, "B": 10, "dye": 20})
+    assert dict(zip(row.markers, row.medians[0], strict=True)) == pytest.approx(
+        {"FSC-A": 7, "B": 10, "dye": 20}
+    )
 
 
 def test_samples_with_other_trees_and_channels_share_a_table_and_text_stays_text():
@@ -58,24 +60,44 @@ def test_samples_with_other_trees_and_channels_share_a_table_and_text_stays_text
     files = table.contents()
     assert files["frequencies.csv"].startswith(b"sample,Total events,'=T | Count")
     sheet = openpyxl.load_workbook(io.BytesIO(files["frequencies.xlsx"])).active
-    assert [(sheet[at].value, sheet[at].data_type) for at in ("A2", "C1", "C2")] == [("=1+1.fcs", "s"), ("=T | Count", "s"), (2, "n")]
+    assert [(sheet[at].value, sheet[at].data_type) for at in ("A2", "C1", "C2")] == [
+        ("=1+1.fcs", "s"),
+        ("=T | Count", "s"),
+        (2, "n"),
+    ]
 
 
 @pytest.fixture
 def study(tmp_path):
     """Twelve tubes, in the second half of which more cells are bright. No cell is in the gate 'none'."""
     children = [node("B+", rectangle("Comp-B", 500)), node("none", rectangle("Comp-C", 1e6))]
-    (tmp_path / "w.wsp").write_bytes(workspace(entry(node("A+", rectangle("A", 200), children=children), matrix=MATRIX)))
+    (tmp_path / "w.wsp").write_bytes(
+        workspace(entry(node("A+", rectangle("A", 200), children=children), matrix=MATRIX))
+    )
     rng, truth = np.random.default_rng(0), []
     for number in range(12):
         values = rng.uniform(0, 1000, (300, 3)) * [1, 1 + (number > 5), 1]
         truth.append(values)
         observed = np.column_stack([values[:, 0], values[:, 1:] @ doc.SPILL.matrix])
-        write_fcs(tmp_path / f"{number:02}.fcs", [Channel("A"), Channel("B", "CD4"), Channel("C")], observed, spillover=doc.SPILL)
-    return ("gates", "count", tmp_path / "w.wsp", *sorted(tmp_path.glob("*.fcs")), "--out", tmp_path / "out"), truth
+        write_fcs(
+            tmp_path / f"{number:02}.fcs",
+            [Channel("A"), Channel("B", "CD4"), Channel("C")],
+            observed,
+            spillover=doc.SPILL,
+        )
+    return (
+        "gates",
+        "count",
+        tmp_path / "w.wsp",
+        *sorted(tmp_path.glob("*.fcs")),
+        "--out",
+        tmp_path / "out",
+    ), truth
 
 
-def test_the_command_writes_a_table_that_patients_fit_takes_and_never_replaces_it_once_labelled(study, tmp_path, cli):
+def test_the_command_writes_a_table_that_patients_fit_takes_and_never_replaces_it_once_labelled(
+    study, tmp_path, cli
+):
     command, truth = study
     cli(*command)
     assert "Per cent of parent" in (tmp_path / "out" / "report.html").read_text()

@@ -52,7 +52,9 @@ def test_a_plugin_takes_with_it_its_children_and_the_booleans_built_on_them():
 
 def test_a_groups_gate_on_a_channel_that_the_sample_lacks_is_left_out(tmp_path):
     gates = node("a", rectangle("A", 2)), node("z", rectangle("Z", 2))
-    counts, (finding,) = counted(tmp_path, workspace(entry(*gates, keywords={"$PAR": 1, "$P1N": "A"})), on_a(1, 2))
+    counts, (finding,) = counted(
+        tmp_path, workspace(entry(*gates, keywords={"$PAR": 1, "$P1N": "A"})), on_a(1, 2)
+    )
     assert counts == {("tube.fcs", "a"): 1} and "'Z', which the workspace does not list" in finding.message
 
 
@@ -60,14 +62,20 @@ def test_an_ungated_sample_does_not_stop_the_others(tmp_path):
     document = workspace(entry(name="blank.fcs"), entry(node("g", rectangle("A", 2))))
     blank = tube([5], "A", name="blank.fcs")
     counts, (finding,) = counted(tmp_path, document, [blank, on_a(1, 2)])
-    assert counts == {("tube.fcs", "g"): 1} and (finding.code, finding.sample) == ("ungated_sample", "blank.fcs")
+    assert counts == {("tube.fcs", "g"): 1} and (finding.code, finding.sample) == (
+        "ungated_sample",
+        "blank.fcs",
+    )
     assert count(tmp_path / "w.wsp", [blank, on_a(1, 2)]).frequencies.rows[0] == ["blank.fcs", 1, *[None] * 4]
     with pytest.raises(CytoruleError, match=r"no gates for blank\.fcs"):
         counted(tmp_path, document, blank)
 
 
 def test_a_sample_that_flowjo_could_not_find_is_known_by_its_keywords(tmp_path):
-    entries = [entry(node("g", rectangle("A", low), count=0), events=0, keywords={"$TOT": total}) for low, total in ((1, 40), (3, 30))]
+    entries = [
+        entry(node("g", rectangle("A", low), count=0), events=0, keywords={"$TOT": total})
+        for low, total in ((1, 40), (3, 30))
+    ]
     counts, findings = counted(tmp_path, workspace(*entries), on_a(*range(30)))
     assert counts == {("tube.fcs", "g"): 27} and not findings
 
@@ -75,15 +83,21 @@ def test_a_sample_that_flowjo_could_not_find_is_known_by_its_keywords(tmp_path):
 def test_an_impossible_scale_costs_a_polygon_but_not_a_rectangle(tmp_path):
     gates = node("box", rectangle("A", 1, 3)), node("square", doc.polygon("A", "B", doc.SQUARE))
     scales = dict.fromkeys("AB", doc.LOGICLE.replace('W="0.5"', 'W="9"'))
-    counts, (finding,) = counted(tmp_path, workspace(entry(*gates, scales=scales)), tube([(2, 2), (5, 2)], "AB"))
+    counts, (finding,) = counted(
+        tmp_path, workspace(entry(*gates, scales=scales)), tube([(2, 2), (5, 2)], "AB")
+    )
     assert counts == {("tube.fcs", "box"): 1} and "'square' is left out" in finding.message
 
 
 def test_a_compensated_channel_may_have_a_name_of_its_own():
-    matrix = doc.MATRIX.replace('<t:spillover d:parameter="C"', '<t:spillover userProvidedCompInfix="CD8 PE" d:parameter="C"')
+    matrix = doc.MATRIX.replace(
+        '<t:spillover d:parameter="C"', '<t:spillover userProvidedCompInfix="CD8 PE" d:parameter="C"'
+    )
     gates = node("own", rectangle("CD8 PE", 9, 11)), node("usual", rectangle("Comp-C", 9, 11))
     sample = tube([(100, 10), (0, 30)] @ doc.SPILL.matrix, "BC")
-    assert [inside(workspace(entry(*gates, matrix=matrix)), name, sample) for name in ("own", "usual")] == [[1, 0]] * 2
+    assert [inside(workspace(entry(*gates, matrix=matrix)), name, sample) for name in ("own", "usual")] == [
+        [1, 0]
+    ] * 2
 
 
 @pytest.mark.parametrize(

@@ -224,12 +224,10 @@ class FrequencyTable:
 
     def contents(self) -> dict[str, bytes]:
         """Return the bytes of each of `OUTPUTS`."""
-        from cytorule.io.tables.workbooks import write_workbook
+        from cytorule.io.tables.workbooks import workbook_bytes
 
         lines: list[Sequence[Cell]] = [self.headings, *self.rows]
-        with tempfile.TemporaryDirectory() as folder:
-            write_workbook(Path(folder, WORKBOOK), (line[:MOST_WORKBOOK_COLUMNS] for line in lines))
-            workbook = Path(folder, WORKBOOK).read_bytes()
+        workbook = workbook_bytes(line[:MOST_WORKBOOK_COLUMNS] for line in lines)
         return {CSV: csv_bytes(lines), WORKBOOK: workbook}
 
 

@@ -18,4 +18,6 @@ def test_an_upright_edge_moves_by_a_small_part_of_a_step(edge):
     sample = tube(150 * np.sinh(np.column_stack([places, np.full(200, 3.0)])), "AB")
     ranges = {axis.source: (-1000, 262144) for axis in axes}
     written = document(Population((gate,)), "flowjo", sample, ranges, {}).content
-    assert GateFile(written, "w.wsp").population("g", sample).members(sample).sum() == pytest.approx(100, abs=10)
+    assert GateFile(written, "w.wsp").population("g", sample).members(sample).sum() == pytest.approx(
+        100, abs=10
+    )

@@ -22,7 +22,9 @@ def test_flowkit_and_we_find_the_named_tree_in_each_copy(tmp_path):
         values = np.ones((len(codes), 3))
         copies[name] = doc.tube(values, kind="fcs", spillover=doc.SPILL)
         channels = [Channel(each) for each in (*"ABC", "population", "population_2")]
-        write_fcs(tmp_path / name, channels, np.c_[values, codes], spillover=doc.SPILL, keywords={"$FIL": name})
+        write_fcs(
+            tmp_path / name, channels, np.c_[values, codes], spillover=doc.SPILL, keywords={"$FIL": name}
+        )
     path = tmp_path / "populations.wsp"
     path.write_bytes(numbered_workspace(tree, numbers, copies))
     assert is_ours(path)

@@ -1,8 +1,8 @@
 import gate_documents as doc
 import numpy as np
 import pytest
-from msgspec.structs import replace
 from gate_documents import entry, inside, node, tube, workspace
+from msgspec.structs import replace
 
 import cytorule
 from cytorule.gating import GateFile, count
@@ -41,8 +41,12 @@ def test_a_log_axis_rounds_and_a_vertex_under_its_floor_stays_there():
 def test_a_saved_parent_keeps_its_grid_and_a_table_follows_it(tmp_path):
     rng = np.random.default_rng(0)
     good, bad = (tube(rng.normal(middle, 8, (500, 2)), "AB") for middle in (25, 60))
-    model = cytorule.cells.fit(classes={"good": [good], "bad": [bad]}, keep="good", method="lda", transform="none").model
-    drawn = GateFile(document([(10.4, 10.4), (40, 10.4), (10.4, 40)], ONE_PER_STEP, 'gateResolution="256"'), "w.wsp")
+    model = cytorule.cells.fit(
+        classes={"good": [good], "bad": [bad]}, keep="good", method="lda", transform="none"
+    ).model
+    drawn = GateFile(
+        document([(10.4, 10.4), (40, 10.4), (10.4, 40)], ONE_PER_STEP, 'gateResolution="256"'), "w.wsp"
+    )
     parent = drawn.population("g", good)
     cytorule.save(replace(model, parent=parent), tmp_path / "model.json")
     saved = cytorule.load(tmp_path / "model.json")

@@ -38,7 +38,12 @@ def test_a_traced_shape_lies_on_the_plot_and_is_the_same_on_any_scales(shape):
     assert (vertices >= REACH[:, 0]).all() and (vertices <= REACH[:, 1]).all() and len(vertices) < 250
     events = on_plot(np.random.default_rng(0).random((20_000, 2)))
     logicle = Logicle(262144, 0.5)
-    for scales in ((Linear(), Linear()), (logicle, logicle), (Linear(), logicle), [plot.scale for plot in PLOTS]):
+    for scales in (
+        (Linear(), Linear()),
+        (logicle, logicle),
+        (Linear(), logicle),
+        [plot.scale for plot in PLOTS],
+    ):
         axes = [Axis(signal, scale) for signal, scale in zip(SIGNALS, scales, strict=True)]
         assert np.count_nonzero(holds(joined(vertices, axes), events) != holds(shape, events)) <= 15
     assert len(traced(shape, PLOTS, REACH, by_hand=True)) < len(vertices) / 3
@@ -58,4 +63,8 @@ def test_a_gate_on_the_edge_of_its_plot_is_extended_to_hold_the_events_piled_the
     wedge = Polygon(bounded, np.array([(500.0, 100), (1200, 100), (1200, 800)]))
     vertices = traced(wedge, bounded, np.array([(0, 5000.0), (0, 1000)]))
     events = np.array([(4000.0, 590), (4000, 610), (4000, 90)])
-    assert holds(joined(vertices, [Axis(signal) for signal in SIGNALS]), events).tolist() == [True, False, False]
+    assert holds(joined(vertices, [Axis(signal) for signal in SIGNALS]), events).tolist() == [
+        True,
+        False,
+        False,
+    ]
