@@ -61,7 +61,7 @@ def align(description: Description, values: Floats) -> Alignment:
     still, matched = np.zeros((description.channels, SHAPES)), _matching_gains(description, first)
     starts = [still, matched] if np.abs(matched).max() > LEAST_GAIN_FOR_SECOND_START else [still]
     fits = [search.climb(first, counts, start, description.shares, FIRST_ROUNDS) for start in starts]
-    fit = max(fits, key=lambda fit: fit.log_likelihood)
+    fit = max(fits, key=lambda fit: fit.log_posterior)
 
     rows, counts = _some_of_each(description, values, fit)
     # A class that the first events missed must not start out as absent.

@@ -17,6 +17,7 @@ from cytorule.numerics.alignment.mixture import Sharing, pulls, quick_distances,
 
 # Populations are taken to wander by at least this many of their spreads, however well a sample fits.
 LEAST_WANDER = 0.2
+WITNESSES = 2  # the components that a whole sample is worth, when fits that are far apart are compared
 
 # The prior of each amount, in the order of the shapes. Most days bring a small drift or none, and some a large one
 # of a single kind, so it is a Cauchy distribution of the usual size. That alone would allow huge amounts that nearly
@@ -38,6 +39,12 @@ class Fit:
     corrected: Floats
     sharing: Sharing
     log_likelihood: float  # per event, as recorded
+
+    @property
+    def log_posterior(self) -> float:
+        """For choosing among fits. A class that merely looks like another after a large gain is not worth one."""
+        log_prior = -np.log1p((self.amounts / USUAL_AMOUNTS) ** 2) - (self.amounts / LARGE_AMOUNTS) ** 2 / 2
+        return WITNESSES / LEAST_WANDER**2 * self.log_likelihood + float(log_prior.sum())
 
 
 class Search:

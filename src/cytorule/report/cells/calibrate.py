@@ -5,7 +5,7 @@ from itertools import islice
 
 import numpy as np
 
-from cytorule.arrays import Floats
+from cytorule.arrays import Floats, Mask
 from cytorule.cells.baseline import columns_of
 from cytorule.cells.commands.calibrate.result import CellCalibration, Outcome
 from cytorule.gating.geometry.axes import Signal
@@ -72,7 +72,7 @@ def _dots(result: CellCalibration, outcome: Outcome) -> Chart:
 
 
 def _rule_pairs(
-    result: CellCalibration, steps: Preprocessing, values: Floats, wanted: np.ndarray, limits: Floats
+    result: CellCalibration, steps: Preprocessing, values: Floats, wanted: Mask, limits: Floats
 ) -> list[tuple[int, ...]]:
     """Return the pairs of the rule's channels that best show the wanted cells."""
     sample = result.outcomes[0].tube.sample
@@ -117,6 +117,7 @@ def _scores(result: CellCalibration) -> Chart:
         panel.axvline(cutoffs[0], **DOTTED)
         panel.axvline(cutoffs[1], **DASHED)
         panel.set_yscale("symlog", linthresh=1, linscale=0.3)
+        panel.yaxis.set_major_formatter("{x:,.0f}")
         panel.set(xlabel="Score", ylabel="Cells", ylim=(0, None))
         panel.set_title(kit.short(f"{result.role(outcome)}: {outcome.tube.sample.name}", 30))
     caption = (
@@ -141,7 +142,9 @@ def methods(result: CellCalibration) -> str:
     if model.guarantee is None:
         sentences.append("The cutoff was left as it was, and carries no guarantee for these samples.")
     else:
-        tubes = joined(outcome.tube.sample.name for outcome in result.controls)
+        tubes = joined(
+            each.tube.sample.name for each in result.controls if result.role(each) in model.guarantee.bounds
+        )
         sentences.append(
             f"The cutoff was set at {percent(model.guarantee.confidence)} confidence from order statistics of the "
             f"scores in {tubes} (Tong, Feng and Li 2018)."

@@ -33,6 +33,7 @@ class Tube:
     sample: Sample
     raw: Values
     label: int | None = None
+    divided: bool = False  # whether it shares its events with the sample, and so gave up some of them
 
     def scored(self, model: CellModel) -> tuple[Floats, Floats]:
         """Return the scaled values and the scores, which are NaN for events that the model would never keep."""
@@ -78,11 +79,14 @@ def kept_apart(
     rng, apart = np.random.default_rng(seed), []
     for control in controls:
         assert control.label is not None
+        if not target.bounded[control.label]:  # it is only counted
+            apart.append(control)
+            continue
         in_sample, in_control = _rows_as_keys(steering, control)
         if np.isin(in_control, in_sample).sum() > min(len(in_control), len(in_sample)) / 2:
             count = max(len(in_control) // 2, 2 * _cells_needed(target, control.label))
             rows = np.sort(rng.permutation(len(in_control))[:count])
-            control, in_control = changed(control, raw=control.raw[rows]), in_control[rows]
+            control, in_control = changed(control, raw=control.raw[rows], divided=True), in_control[rows]
         # One copy of each is dropped, since whole-number values of different cells can agree by chance.
         _, shared, _ = np.intersect1d(in_sample, in_control, return_indices=True)
         steering = changed(steering, raw=np.delete(steering.raw, shared, axis=0))
@@ -132,7 +136,7 @@ def with_todays_cutoff(model: CellModel, controls: Sequence[Tube], target: Targe
 
 def without_control(target: Target, controls: Sequence[Tube]) -> Mask:
     """Return the classes that the target concerns, and of which there is no tube."""
-    return target.bounded & ~np.isin(range(len(target.wanted)), [tube.label for tube in controls])  # type: ignore[arg-type]
+    return target.bounded & ~np.isin(range(len(target.wanted)), [tube.label for tube in controls])
 
 
 def _refuse_small(model: CellModel, tube: Tube, cells: int, target: Target) -> None:

@@ -10,9 +10,9 @@ from cytorule.arrays import Floats
 from cytorule.errors import CytoruleError
 from cytorule.gating import Population
 from cytorule.gating.geometry.axes import Axis, Signal
-from cytorule.gating.geometry.redrawing import redrawn
 from cytorule.gating.geometry.regions import Boolean, Box, Ellipsoid, Polygon, Shape
 from cytorule.gating.geometry.scales import scaled
+from cytorule.gating.geometry.tracing import outline
 from cytorule.numerics.broken_lines import needed_knots
 from cytorule.preprocessing.scales import Corrected, Log, Scale
 from cytorule.wording import listing
@@ -116,7 +116,7 @@ def on_plain_scales(shape: Shape) -> Shape:
             centre[j] = scale.today[0] + stretch[j] * (centre[j] - scale.training[0])
         return Ellipsoid(axes, centre, shape.covariance * np.outer(stretch, stretch), shape.limit)
     if len(axes) == 2:
-        return redrawn(shape, axes)
+        return on_plain_scales(Polygon(shape.axes, outline(shape)))
     raise CytoruleError(
         f"Calibration moved the dim and the bright cells of {listing(bent, 4)} by different amounts, which bends "
         "this rule's boundary, and no gate on more than two channels can follow that.",

@@ -185,6 +185,12 @@ class CellCalibration(FolderResult):
             yield Finding("missing_control", "warning", message, parameter="classes")
         for outcome in self.controls:
             name, share = outcome.tube.sample.name, outcome.after.share_kept
+            if outcome.tube.divided:
+                message = (
+                    f"{name} has the same events as the sample. The {len(outcome.tube.raw):,} of them that set the "
+                    "cutoff took no part in moving the rule."
+                )
+                yield Finding("control_in_sample", "note", message, sample=name)
             if self.role(outcome) in model.keep and share is not None and share < LOW_YIELD:
                 advice = (
                     ""
@@ -245,9 +251,9 @@ class CellCalibration(FolderResult):
         )
 
     def _channels(self) -> Table:
-        values = ["Dimmest class in training", "Today", "Brightest class in training", "Today "]
+        values = ["Dim in training", "Dim today", "Bright in training", "Bright today"]
         rows = [[move.channel, *move[2:]] for move in self.moves() if move.moved]
-        note = "These are medians in compensated, unscaled values. Today's are where the move puts them."
+        note = "These are the unscaled medians of the dimmest and the brightest class, and where the move puts them."
         if still := [move.channel for move in self.moves() if not move.moved]:
             note += f" Not moved: {listing(still)}."
         return Table("channels", "Channels moved", ["Channel", *values], rows, note=note, brief=bool(rows))
