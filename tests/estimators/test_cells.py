@@ -135,3 +135,9 @@ def test_single_precision_gives_the_rule_of_its_double_precision_copy(method, ma
     X = (np.random.default_rng(0).normal(1000, 1, (3000, 4)) + y[:, None]).astype(np.float32)
     single, double = (CellClassifier(method, max_leak).fit(values, y) for values in (X, X.astype(float)))
     assert single.decision_function(X) == pytest.approx(double.decision_function(X), abs=1e-9)
+
+
+def test_gates_can_be_limited_to_rectangles():
+    X = np.random.default_rng(0).normal(size=(1500, 2))
+    rule = CellClassifier("gates", rectangles=True).fit(X, X.sum(axis=1) > 1).rule_
+    assert {gate.shape for gate in rule.gates} <= {"range", "rectangle"}

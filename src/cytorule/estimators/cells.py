@@ -51,6 +51,8 @@ class CellClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         The wanted class, or a list of them. By default it is the last of `classes_`.
     max_gates
         The most gates in a rule of the method "gates".
+    rectangles
+        With the method "gates", draw only ranges and rectangles.
 
     Attributes
     ----------
@@ -75,6 +77,7 @@ class CellClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         costs: Mapping[Any, float] | None = None,
         allow_small: bool = False,
         max_gates: int = 5,
+        rectangles: bool = False,
     ):
         self.method = method
         self.max_leak = max_leak
@@ -88,6 +91,7 @@ class CellClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.costs = costs
         self.allow_small = allow_small
         self.max_gates = max_gates
+        self.rectangles = rectangles
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Fit the rule and set its cutoff. With `groups`, each event's sample, a target holds in each."""
@@ -111,7 +115,7 @@ class CellClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         # A quick method that fits every event finds any NaN or infinity itself, which saves a pass over X.
         if self.method not in QUICK_METHODS or self.target_.is_guaranteed:
             assert_all_finite(events.values, input_name="X")
-        fitter = Fitter(self.target_, self.max_gates, seed_of(self.random_state))
+        fitter = Fitter(self.target_, self.max_gates, seed_of(self.random_state), rectangles=self.rectangles)
         self.method_, fitted, decision = learn_without_testing(events, self.method, fitter)
         self.rule_, self.cutoff_ = fitted.rule, decision.cutoff
         return self
