@@ -11,6 +11,10 @@ from cytorule.arrays import Floats, Ints
 from cytorule.data.names import natural_order
 from cytorule.findings import Finding
 
+# The headings under which the date and the instrument that the files declare join the technical covariates.
+FILE_DATE = "files' date"
+FILE_INSTRUMENT = "files' instrument"
+
 Covariate = tuple[float | str | None, ...]  # by sample: all amounts or all categories, with None if not known
 
 
@@ -28,7 +32,8 @@ class Roster:
     subjects
         The person or animal. A sample for which none was given is its own subject, under its own name.
     batches
-        The group in which each sample was stained or run, or None if the study records no batches.
+        The group in which each sample was stained or run, or None if the study records no batches. It is empty
+        if the user said that there are none.
     technical_covariates
         How each sample was run (date, site, instrument, operator, event count), by the column's heading.
         They are checked for a link with the label. No model learns from them.
@@ -71,7 +76,7 @@ class Roster:
             taken(self.samples),
             taken(self.labels),
             taken(self.subjects),
-            taken(self.batches) if self.batches else None,
+            self.batches and taken(self.batches),
             {heading: taken(column) for heading, column in self.technical_covariates.items()},
             {heading: taken(column) for heading, column in self.covariates.items()},
             self.subject_columns,

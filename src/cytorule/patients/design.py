@@ -79,6 +79,9 @@ def numbered(*columns: Sequence[object] | Ints) -> Ints:
 def _batches(roster: Roster) -> tuple[Ints, tuple[str, ...]]:
     """Return each sample's batch, and the columns that tell the batches apart."""
     batch_of = numbered(roster.batches or [""] * len(roster.samples))
+    if roster.batches == ():
+        return batch_of, ()
+    batch_of = _lone_subjects_pooled(batch_of, roster.subject_numbers())
     columns = ["batch"] if batch_of.any() else []
     others = {
         heading: values
@@ -91,6 +94,12 @@ def _batches(roster: Roster) -> tuple[Ints, tuple[str, ...]]:
             batch_of = divided
             columns.append(heading)
     return batch_of, tuple(columns)
+
+
+def _lone_subjects_pooled(batch_of: Ints, subject_of: Ints) -> Ints:
+    """Make one batch of all those that hold a single subject, whose effects are part of the subjects' own."""
+    subjects_in = np.bincount(np.unique([batch_of, subject_of], axis=1)[0])
+    return numbered(np.where(subjects_in[batch_of] > 1, batch_of, -1))
 
 
 def _terms(covariate: Covariate) -> Floats:

@@ -143,7 +143,7 @@ def test_a_sheets_dates_and_notes_reach_the_fit_but_not_its_feature_table(tmp_pa
         tmp_path, {"date": ["2024-01-02", "2024-06-01"] * 6, "age": [50] * 12, "CRP": [5] * 12}
     )
     assert serious(sheet) == ["'date' column"] and "not used: CRP" in str(measure(sheet).notes)
-    assert patients.features(sheet).rows()[0][:4] == ["sample", "label", "age", "A_CD3_mean"]
+    assert patients.features(sheet).rows()[0][:5] == ["sample", "label", "batch", "age", "A_CD3_mean"]
 
 
 def test_the_tubes_of_a_sample_may_be_on_different_plates(tmp_path, monkeypatch):

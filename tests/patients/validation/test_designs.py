@@ -69,6 +69,19 @@ def test_classes_that_share_no_batch_have_no_signal(heading):
     assert "cannot be told from" in str(result) and result.figures()
 
 
+def test_the_days_that_the_files_declare_are_batches_unless_the_user_says_otherwise(tmp_path):
+    sheet = write_study(tmp_path, tubes=("A",), dates=["02-JAN-2020", "09-JUN-2020"] * 6)
+    result = quick_fit(sheet, "aml", features="mean")
+    assert not result.permutations.signal and "told apart by files' date" in str(result)
+    pooled = quick_fit(sheet, "aml", features="mean", columns={"batch": "none"})
+    assert pooled.permutations.signal and "may reflect the date" in pooled.headline()
+
+
+def test_a_run_number_for_each_sample_makes_no_batches():
+    result = quick_fit(study("plain", 2) | {"Run": np.arange(60) + 100}, "case")
+    assert result.permutations.signal and "batch" not in result.headline()
+
+
 def test_the_auc_of_an_unseen_batch_is_not_lowered_by_the_batches_offsets():
     rng, ill, late = np.random.default_rng(0), np.arange(60) % 2, np.arange(60) // 30
     values = noise(rng, 60) + 3 * np.outer(late, np.arange(FEATURES) < 5)

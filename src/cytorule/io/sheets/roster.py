@@ -209,7 +209,7 @@ class Sheet:
         """Return each sample's batch, from the preferred column that holds any."""
         candidates = self._filled_columns("batch")
         if not candidates:
-            return None
+            return () if "batch" in self.layout.named_roles else None
         column = next(iter(candidates))
         self.unused.discard(column)
         heading = self.grid.headings[column]

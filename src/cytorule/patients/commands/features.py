@@ -16,6 +16,7 @@ from cytorule.findings import Finding, messages
 from cytorule.io.outputs import csv_bytes, marked
 from cytorule.io.sheets.choices import ColumnChoices
 from cytorule.io.sheets.reader import read_cohort
+from cytorule.patients.design import Design
 from cytorule.patients.measurements.choices import chosen_kinds
 from cytorule.patients.measurements.features import PAPER_KINDS, SHARE_KINDS, in_tube
 from cytorule.patients.measurements.files import (
@@ -64,6 +65,11 @@ class Features(FileResult):
             columns["subject"] = roster.subjects
         if roster.batches and any(roster.batches):
             columns["batch"] = roster.batches
+        design = Design.of(roster)
+        if set(design.batch_columns) - {
+            "batch"
+        }:  # so that a fit to the table allows for the same sites and days
+            columns["batch"] = [f"batch {number + 1}" for number in design.batch_of]
         columns |= roster.covariates
         rows: list[list[Any]] = [[*columns, *self.names]]
         for row, values in enumerate(self.values.tolist()):

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from cytorule.arrays import Floats
-from cytorule.data.cohort import Cohort, FeatureTable, Roster
+from cytorule.data.cohort import FILE_DATE, FILE_INSTRUMENT, Cohort, FeatureTable, Roster
 from cytorule.errors import refuse_all
 from cytorule.findings import Finding, messages
 from cytorule.io.sheets.reader import read_cohort
@@ -214,11 +214,21 @@ def _measure_files(
     inputs = inputs_of(cohort, settings.gates, settings.compensation)
     return replace(
         data,
+        roster=_with_what_the_files_declare(data),
         inputs=inputs,
         notes=notes,
         model_warnings=tuple(screening.lasting),
         left_out=_labels_left_out(cohort.roster, screening),
     )
+
+
+def _with_what_the_files_declare(data: Measurements) -> Roster:
+    """Return the roster with the date and the instrument of each sample's first tube."""
+    declared = {
+        FILE_DATE: tuple(readings[0].date for readings in data.readings),
+        FILE_INSTRUMENT: tuple(readings[0].instrument for readings in data.readings),
+    }
+    return replace(data.roster, technical_covariates={**data.roster.technical_covariates, **declared})
 
 
 def _kept_rows(roster: Roster, screening: Screening, *, where: str) -> list[int]:

@@ -8,6 +8,7 @@ from datetime import datetime
 import numpy as np
 
 from cytorule.arrays import Floats
+from cytorule.data.cohort import FILE_DATE, FILE_INSTRUMENT
 from cytorule.data.roles import role_of
 from cytorule.io.tables.values import numbers
 from cytorule.patients.labels import Labels
@@ -47,17 +48,15 @@ def confounders(
 
 def _covariates(data: Measurements) -> Iterator[Covariate | None]:
     """Yield each covariate, or None for one that does not vary."""
-    first_tubes = [readings[0] for readings in data.readings]
+    recorded = dict(data.roster.technical_covariates)
     yield from _groups_and_order("batch", "order of batches", data.roster.batches or ())
-    yield from _groups_and_order(
-        "instrument", "order of instruments", [file.instrument for file in first_tubes]
-    )
-    yield from _groups_and_order("date", "order of dates", [file.date for file in first_tubes])
+    yield from _groups_and_order("instrument", "order of instruments", recorded.pop(FILE_INSTRUMENT, ()))
+    yield from _groups_and_order("date", "order of dates", recorded.pop(FILE_DATE, ()))
     yield ranked("number of missing values", np.isnan(data.values).sum(axis=1).astype(np.float64))
     for index, tube in enumerate(data.tubes):
         events = np.array([readings[index].summary.events for readings in data.readings], dtype=np.float64)
         yield ranked(in_tube("event count", tube.name), events)
-    for heading, values in sorted(data.roster.technical_covariates.items()):
+    for heading, values in sorted(recorded.items()):
         name = f"'{heading}' column"
         if role_of(heading) == "event count":
             yield ranked(name, _amounts(values))

@@ -159,7 +159,7 @@ class PatientFit(FolderResult):
     def findings(self) -> list[Finding]:
         held_out, aim = self.held_out, self.method.aim
         findings = [
-            *warnings.design_warnings(held_out.labels),
+            *warnings.design_findings(held_out.labels),
             *warnings.confounder_warnings(self.confounders, self.unexplained),
             *warnings.batch_warnings(held_out, self.across_batches, aim),
             *warnings.signal_warnings(held_out, self.permutations),

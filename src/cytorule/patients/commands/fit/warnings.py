@@ -55,21 +55,29 @@ def subject_notes(roster: Roster) -> list[Finding]:
     return [Finding("subject_column", "note", message, parameter="columns")]
 
 
-def design_warnings(labels: Labels) -> list[Finding]:
-    """Warn if the batches and covariates leave few cases and controls that are alike."""
+def design_findings(labels: Labels) -> list[Finding]:
+    """Say what was allowed for, and warn if the batches and covariates leave few cases and controls that are alike."""
     design = labels.design
     names = [*design.batch_columns, *design.covariate_columns]
     left = max(information(target, labels, adjusted=True) for target in labels.targets())
+    notes = []
+    if design.batch_columns:
+        message = (
+            f"Samples were compared only within {design.batch_of.max() + 1} batches, told apart by "
+            f"{joined(design.batch_columns)}. If that cannot affect the cells, give "
+            f"{option('columns', {'batch': 'none'})}."
+        )
+        notes.append(Finding("compared_within_batches", "note", message, parameter="columns"))
     if not names or left >= LITTLE_INFORMATION:
-        return []
+        return notes
     if can_compare(labels):
         message = (
             f"The classes differ so much in {joined(names)} that few of their samples can be compared fairly."
         )
     else:
-        message = f"No two classes share a {joined(design.batch_columns)}, so its effect cannot be told from theirs."
+        message = "No batch holds two classes, so its effect cannot be told from theirs."
     message += " A real effect could be missed. Add cases and controls that are alike in this, and run them together."
-    return [Finding("classes_do_not_overlap", "warning", message)]
+    return [Finding("classes_do_not_overlap", "warning", message), *notes]
 
 
 def confounder_warnings(confounders: Sequence[Confounder], unexplained: Sequence[str]) -> list[Finding]:
