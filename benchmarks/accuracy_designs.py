@@ -15,7 +15,7 @@ import numpy as np
 from harness import DATA
 
 from cytorule import CytoruleError
-from cytorule.data.cohort import FeatureTable
+from cytorule.data.cohort import FeatureTable, Roster
 from cytorule.io.sheets.choices import ColumnChoices
 from cytorule.io.sheets.reader import read_cohort
 from cytorule.numerics.roc import auc
@@ -116,12 +116,17 @@ def _rows(table: FeatureTable, rows: np.ndarray) -> FeatureTable:
     )
 
 
-def panels(runs: int = 20) -> None:
-    """Smaller panels from draws of the AML training subjects, tested on the other training subjects."""
+def panels(runs: int = 10) -> None:
+    """Smaller panels from draws of the 359 AML subjects, tested on the others."""
     for width in (49, 98):
-        table = read_cohort(AML / f"train_{width}.csv")
-        ill = np.array(table.roster.labels) == "aml"
-        for cases, controls in ((4, 26), (10, 20), (15, 15), (15, 100)):
+        parts = [read_cohort(AML / f"{part}_{width}.csv") for part in ("train", "test")]
+        labels = parts[0].roster.labels + parts[1].roster.labels
+        names = tuple(map(str, range(len(labels))))
+        table = FeatureTable(
+            Roster(names, labels, names), parts[0].names, np.vstack([part.values for part in parts])
+        )
+        ill = np.array(labels) == "aml"
+        for cases, controls in ((20, 40), (4, 26)):
             outcomes: Counter[str] = Counter()
             for seed in range(runs):
                 rng = np.random.default_rng([seed, 3])

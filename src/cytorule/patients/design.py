@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from cytorule.arrays import Floats, Ints
+from cytorule.arrays import Floats, Ints, Mask
 from cytorule.data.cohort import Covariate, Roster
 from cytorule.data.roles import role_of
 
@@ -70,7 +70,7 @@ def indicators(group_of: Ints) -> Floats:
     return np.asarray(group_of[:, None] == np.unique(group_of), dtype=np.float64)
 
 
-def numbered(*columns: Sequence[object] | Ints) -> Ints:
+def numbered(*columns: Sequence[object] | Ints | Mask) -> Ints:
     """Return a number from 0 for each distinct combination of the columns' values, in order of first appearance."""
     numbers: dict[tuple[object, ...], int] = {}
     return np.array([numbers.setdefault(key, len(numbers)) for key in zip(*columns, strict=True)], np.int64)

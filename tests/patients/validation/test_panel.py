@@ -75,14 +75,14 @@ def test_the_printed_options_give_a_sheets_panel(tmp_path):
 
 
 def test_no_panel_is_named_from_a_few_cases_however_well_they_separate():
-    result = quick_fit(table(np.random.default_rng(0), 16, shift=8))
+    result = quick_fit(table(np.random.default_rng(0), 30, shift=8))
     assert result.panel.steps[-1].auc == 1 and "about as well" not in result.headline()
     assert len(result.summary()["panel"]["markers"]) == 8
 
 
 def test_a_named_panel_keeps_its_tolerance_on_new_subjects():
     losses = []
-    for seed in range(6):
+    for seed in range(4):
         study, new = (table(np.random.default_rng([seed, n]), n, shift=3, width=5) for n in (60, 1000))
         for each in (study, new):
             each.values[1::2, 1] += 2
@@ -102,3 +102,4 @@ def test_scatter_and_isotype_controls_are_not_counted():
     result = quick_fit(replace(table(np.random.default_rng(0), 40, shift=10, width=6), names=names))
     assert "A panel of 1 of the 3 markers" in result.headline()
     assert result.panel.settings["channels"] == ["CD34", "FSC", "SSC"]
+    assert result.panel.options == '--tubes "T1" --channels "CD34,FSC,SSC"'

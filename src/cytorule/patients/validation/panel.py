@@ -9,7 +9,7 @@ from cytorule.arrays import Floats, Mask
 from cytorule.patients.measurements.choices import TubeMarker
 from cytorule.patients.measurements.features import in_tube
 
-AUC_TOLERANCE = 0.02  # half of it could seldom be shown with under forty subjects in every class
+AUC_TOLERANCE = 0.03  # among twenty cases, one that drops to the middle of the controls costs 0.025
 # The calls of a panel that is named were also no worse than this on the held-out subjects. That is not promised
 # of new ones, since bounding it would take hundreds of subjects.
 ERROR_TOLERANCE = 0.01

@@ -10,9 +10,10 @@ from cytorule.patients.validation.comparisons import pair_weights, wins
 from cytorule.patients.validation.held_out import HeldOut
 
 Z_ONE_SIDED = 1.282  # for 90%: the claim is to hold for nine panels in ten
-# A disease has subtypes, and a marker that no subject so far needed may be what shows the next. With ten subjects
-# of a class, a subtype of one in four has a 94% chance of being among them. With fewer, no panel is supported.
-FEWEST_SUBJECTS = 10
+# A disease has subtypes, and a marker that no subject so far needed may be what shows the next. With twenty
+# subjects of a class, a subtype of one in nine has a 90% chance of being among them. With fewer, no panel is
+# supported: of those named from 10 or 15 cases of leukaemia, over a third lost more than their bound.
+FEWEST_SUBJECTS = 20
 # Two panels that agree on every subject so far may differ on the next, so the variance allows for one more subject
 # of each class, who loses this share of their comparisons.
 UNSEEN_LOSS = 0.2

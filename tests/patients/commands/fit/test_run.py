@@ -34,13 +34,13 @@ def test_an_aim_for_one_of_three_classes_must_name_it():
 
 
 def test_a_fit_to_files_drops_the_idle_tube_and_notices_the_dates(cli, tmp_path, monkeypatch):
-    dates = [f"{number + 1:02}-{('JAN', 'JUN')[number % 2]}-2020" for number in range(20)]
-    sheet = write_study(tmp_path, subjects=20, dates=dates)
+    dates = [f"{number + 1:02}-{('JAN', 'JUN')[number % 2]}-2020" for number in range(14)]
+    sheet = write_study(tmp_path, subjects=14, dates=dates)
     found = cli("patients", "fit", sheet, "--positive", "AML", "--out", tmp_path / "out", "--json").json
-    assert found["held_out"]["auc"] == 1 and found["panel"]["markers"] == ["CD34 (tube B)"]
+    assert found["held_out"]["auc"] == 1 and found["panel"]["markers"][0] == "CD34 (tube B)"
     assert [c["name"] for c in found["confounders"] if c["serious"]] == ["order of dates"]
     saved = (tmp_path / "out/model.json").read_bytes()
-    assert found["panel"]["options"] == '--tubes "B" --channels "CD34"'
+    assert found["panel"]["steps"][1]["dropped"] == ["tube A"] and found["panel"]["chosen"] == 0
     (tube,) = quick_fit(sheet, "aml", tubes=["tube b"], channels=["CD34"]).model.tubes
     assert (tube.name, tube.markers) == ("B", ("CD34",))
     assert b"JUN" not in saved and str(tmp_path).encode() not in saved
