@@ -52,7 +52,7 @@ def test_a_traced_shape_lies_on_the_plot_and_is_the_same_on_any_scales(shape):
 @pytest.mark.parametrize("shape", SHAPES)
 def test_on_flowjos_grid_it_holds_the_steps_whose_middles_the_shape_holds(shape):
     middles = on_plot((np.indices((256, 256)).reshape(2, -1).T + 0.5) / 256)
-    on_grid = joined(traced(shape, PLOTS, REACH, on_grid=True), PLOTS, 256)
+    on_grid = joined(traced(shape, PLOTS, REACH, steps=256), PLOTS, 256)
     assert np.count_nonzero(holds(on_grid, middles) != holds(shape, middles)) <= 8
     rounded_blindly = joined(traced(shape, PLOTS, REACH), PLOTS, 256)
     assert np.count_nonzero(holds(rounded_blindly, middles) != holds(shape, middles)) > 30

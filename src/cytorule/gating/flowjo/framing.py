@@ -29,7 +29,11 @@ SHIFTS = np.arange(0, 4, 1 / 8)
 
 
 def choose_plots(
-    population: Population, sample: Sample, ranges: Ranges, scales: Mapping[Source, AxisScale]
+    population: Population,
+    sample: Sample,
+    ranges: Ranges,
+    scales: Mapping[Source, AxisScale],
+    steps: int = STEPS,
 ) -> dict[Source, Axis]:
     """Return the one axis on which to show each of the gates' channels.
 
@@ -47,7 +51,7 @@ def choose_plots(
         if set(own) == {like} and None not in (like.low, like.high) and not isinstance(like.scale, Hyperlog):
             plots[source] = like
         else:
-            plots[source] = _aligned(like, *ranges[source], _level_edges(population, source))
+            plots[source] = _aligned(like, *ranges[source], _level_edges(population, source), steps)
     return plots
 
 
@@ -66,17 +70,17 @@ def _level_edges(population: Population, source: Source) -> Floats:
     return np.concatenate(values)
 
 
-def _aligned(like: Axis, low: float, high: float, edges: Floats) -> Axis:
+def _aligned(like: Axis, low: float, high: float, edges: Floats, steps: int) -> Axis:
     """Return the plot from `low` to `high` on which the borders between steps come nearest to `edges`."""
     edges = edges[(low < edges) & (edges < high)]
 
     def misfit(plot: Axis) -> float:
-        grid = Grid(plot)
+        grid = Grid(plot, steps)
         places = grid.coordinates(plot.place(edges)) + grid.rounding
         return float(np.abs(places - places.round()).max(initial=0))
 
     shifts: Sequence[float] = SHIFTS.tolist() if len(edges) else [0.0]
-    return min((_plot(like, low, high, shift / STEPS) for shift in shifts), key=misfit)
+    return min((_plot(like, low, high, shift / steps) for shift in shifts), key=misfit)
 
 
 def _plot(like: Axis, low: float, high: float, margin: float) -> Axis:

@@ -2,8 +2,8 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import count
 from urllib.parse import quote
 
@@ -17,7 +17,7 @@ from cytorule.face import option
 from cytorule.gating.flowjo.framing import choose_plots, gain_of
 from cytorule.gating.flowjo.plots import ACQUISITION_MATRIX, PLOT_SIZE
 from cytorule.gating.geometry.axes import Axis, Signal
-from cytorule.gating.geometry.grid import STEPS
+from cytorule.gating.geometry.grid import FINE_STEPS, STEPS
 from cytorule.gating.geometry.regions import Boolean, Box, Polygon
 from cytorule.gating.geometry.scales import Biex
 from cytorule.gating.markup import elements
@@ -60,20 +60,29 @@ class Entry:
     population: Population
     plots: Sequence[Axis]  # for each channel that a gate is drawn on
     matrix: Spillover | None
+    steps: Mapping[int, int] = field(default_factory=dict)  # of each polygon's grid, by the gate's number
 
 
-def entry(population: Population, sample: Sample, ranges: Ranges, scales: Scales) -> Entry:
+def entry(
+    population: Population, sample: Sample, ranges: Ranges, scales: Scales, steps: int = STEPS
+) -> Entry:
     """Return one sample's gates as FlowJo can hold them, or refuse.
 
     `ranges` holds the least and greatest value that each signal's plots must show, and `scales` the scale that
-    its axis should be like unless a polygon or an ellipse is drawn on another.
+    its axis should be like unless a polygon or an ellipse is drawn on another. Polygons get a grid of `steps`,
+    unless they come from FlowJo with a finer one or keep their axes.
     """
     for gate in population.gates:
         _check_allowed(gate)
     matrix = _only_matrix(population, sample)
-    plots = choose_plots(population, sample, ranges, scales)
-    gates = tuple(portable(gate, plots, ranges, on_grid=True) for gate in population.gates)
-    return Entry(sample, replace(population, gates=gates), list(plots.values()), matrix)
+    plots = choose_plots(population, sample, ranges, scales, steps)
+    gates, grids = [], {}
+    for number, gate in enumerate(population.gates):
+        own = gate.region.steps if isinstance(gate.region, Polygon) else 0
+        keeps_axes = all(plots[axis.source] == axis for axis in gate.axes)
+        grids[number] = min(own if own and keeps_axes else max(own, steps), FINE_STEPS)
+        gates.append(portable(gate, plots, ranges, steps=grids[number]))
+    return Entry(sample, replace(population, gates=tuple(gates)), list(plots.values()), matrix, grids)
 
 
 def workspace(entries: Sequence[Entry]) -> bytes:
@@ -107,7 +116,7 @@ def workspace(entries: Sequence[Entry]) -> bytes:
         events = UNCOUNTED if sample.kind == "array" else str(sample.events)
         title = title if repeats[title] == 1 else sample.name
         sample_node = add(element, "SampleNode", name=title, **NODE, count=events, sampleID=str(number))
-        _add_populations(sample_node, each.population, gate_ids)
+        _add_populations(sample_node, each, gate_ids)
     return elements.dumps(root)
 
 
@@ -217,8 +226,8 @@ def _add_keywords(parent: Element, sample: Sample) -> None:
             add(parent, "Keyword", name=name, value=value)
 
 
-def _add_populations(sample_node: Element, population: Population, gate_ids: Iterator[str]) -> None:
-    gates = population.gates
+def _add_populations(sample_node: Element, entry: Entry, gate_ids: Iterator[str]) -> None:
+    gates = entry.population.gates
     children: dict[int | None, list[int]] = {None: [], **{number: [] for number in range(len(gates))}}
     for number, gate in enumerate(gates):
         children[gate.parent].append(number)
@@ -245,7 +254,11 @@ def _add_populations(sample_node: Element, population: Population, gate_ids: Ite
                     add(dependents, "Dependent", name=paths[operand])
             else:
                 parent_id = None if gate.parent is None else ids[gate.parent]
-                _add_shape(add(node, "Gate", GATING, id=ids[number], parent_id=parent_id), gate)
+                _add_shape(
+                    add(node, "Gate", GATING, id=ids[number], parent_id=parent_id),
+                    gate,
+                    entry.steps.get(number, STEPS),
+                )
         if children[number]:
             below = add(node, "Subpopulations")
             for each in children[number]:
@@ -270,7 +283,7 @@ def _node_tag(gate: Gate) -> str:
     return "OrNode" if gate.region.operation == "or" else "AndNode"
 
 
-def _add_shape(parent: Element, gate: Gate) -> None:
+def _add_shape(parent: Element, gate: Gate, steps: int) -> None:
     shape, attributes = gate.region, {"eventsInside": "0" if gate.outside else "1", **SHAPE}
     names = [_name(axis.signals[0]) for axis in gate.axes]
     if isinstance(shape, Box):
@@ -279,7 +292,7 @@ def _add_shape(parent: Element, gate: Gate) -> None:
             dimension = add(element, GATING + "dimension", GATING, min=low, max=high)
             add(dimension, DATA + "fcs-dimension", DATA, name=name)
     elif isinstance(shape, Polygon):
-        element = add(parent, GATING + "PolygonGate", **attributes, quadId="-1", gateResolution=str(STEPS))
+        element = add(parent, GATING + "PolygonGate", **attributes, quadId="-1", gateResolution=str(steps))
         for name in names:
             add(add(element, GATING + "dimension"), DATA + "fcs-dimension", DATA, name=name)
         add_grid(element, GATING + "vertex", GATING + "coordinate", shape.vertices)

@@ -15,7 +15,8 @@ from cytorule.gating.geometry.axes import Axis
 from cytorule.gating.geometry.scales import Biex, scaled
 from cytorule.preprocessing.scales import Linear, Log
 
-STEPS = 256  # unless a gate says otherwise
+STEPS = 256  # of the gates that users draw
+FINE_STEPS = 1024  # of some others in real workspaces, whose stored counts bear it out
 MOST_STEPS = 2**20  # far more than FlowJo uses, and few enough that products of steps stay exact
 
 

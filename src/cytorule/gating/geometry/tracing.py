@@ -17,7 +17,7 @@ from cytorule.gating.geometry.regions import Ellipsoid, Polygon
 from cytorule.gating.geometry.scales import scaled
 from cytorule.preprocessing.scales import Linear
 
-# Lengths here are in steps, of which a plot has 256 along each axis. A population is typically 30 steps wide.
+# Lengths here are in steps, of which a plot usually has 256 along each axis and a population about 30.
 TOLERANCE = 0.1  # how far an edge may stray from the true outline, on any scale
 TOLERANCE_BY_HAND = 0.75  # about what a hand can draw, and it takes a third as many vertices
 SPACING = 0.25  # of the points from which vertices are chosen
@@ -35,7 +35,7 @@ Shape = Polygon | Ellipsoid
 
 
 def traced(
-    shape: Shape, plots: Sequence[Axis], reach: Floats, *, on_grid: bool = False, by_hand: bool = False
+    shape: Shape, plots: Sequence[Axis], reach: Floats, *, steps: int = 0, by_hand: bool = False
 ) -> Floats:
     """Return the vertices (rows) in unscaled values, or none if the shape lies off the plot.
 
@@ -48,8 +48,8 @@ def traced(
     reach
         The least and greatest value (columns) that matter on each axis (rows). Where the shape touches an edge
         of the plot, and so takes in the events that are piled there, it is extended straight out to these.
-    on_grid
-        Whether the result is for FlowJo's grid, where it then holds the steps whose middles lie in the shape.
+    steps
+        Those of FlowJo's grid, if the result is for that. It then holds the steps whose middles lie in the shape.
     by_hand
         Whether someone will redraw it, who needs few vertices more than exact ones.
     """
@@ -58,9 +58,9 @@ def traced(
     corners = _clipped(outline(shape), sides)
     if len(corners) < 3:
         return np.empty((0, 2))
-    tracer = _Tracer(shape, [Grid(plot) for plot in plots], box, sides)
+    tracer = _Tracer(shape, [Grid(plot, steps or STEPS) for plot in plots], box, sides)
     points = tracer.points_along(corners)
-    if on_grid:
+    if steps:
         points = tracer.fitted_to_grid(points)
     if by_hand:
         cofactors = [
@@ -179,7 +179,7 @@ class _Tracer:
         for corner in np.flatnonzero(points.is_corner & ~held):
             on_side = (values[corner, :, None] == self.box).any(axis=1)  # along which it may only slide
             near = steps[corner] + np.array(list(product(*([0] if on else [-1, 0, 1] for on in on_side))))
-            near = near[self._holds(near) & ((near >= 0) & (near <= STEPS)).all(axis=1)]
+            near = near[self._holds(near) & ((near >= 0) & (near <= self.grids[0].steps)).all(axis=1)]
             if len(near):
                 moved = np.where(
                     near == steps[corner],

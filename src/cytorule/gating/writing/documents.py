@@ -7,6 +7,7 @@ import numpy as np
 
 from cytorule.data.sample import Sample
 from cytorule.gating.geometry.axes import Axis
+from cytorule.gating.geometry.grid import STEPS
 from cytorule.gating.population import Population
 from cytorule.gating.writing.from_model import named_as_in
 from cytorule.gating.writing.portable import Ranges, Scales, in_values
@@ -23,9 +24,9 @@ class Document(NamedTuple):
 
 
 def document(
-    population: Population, to: GateFormat, sample: Sample, ranges: Ranges, scales: Scales
+    population: Population, to: GateFormat, sample: Sample, ranges: Ranges, scales: Scales, steps: int = STEPS
 ) -> Document:
-    """Return the file, or refuse gates that its format cannot hold."""
+    """Return the file, or refuse gates that its format cannot hold. `steps` are those of FlowJo's grid."""
     # Imported here because they load lxml.
     from cytorule.gating.flowjo.writer import entry, workspace
     from cytorule.gating.gatingml.writer import expressible, gatingml
@@ -33,7 +34,7 @@ def document(
     if to == "gatingml":
         written = expressible(population, ranges)
         return Document(gatingml(written), written.with_gates(in_values))
-    only = entry(population, sample, ranges, scales)
+    only = entry(population, sample, ranges, scales, steps)
     return Document(workspace([only]), only.population)
 
 

@@ -28,9 +28,7 @@ def has_outline(gate: Gate) -> bool:
     return isinstance(gate.region, Polygon | Ellipsoid) and len(gate.axes) == 2
 
 
-def portable(
-    gate: Gate, plots: Plots, ranges: Ranges, *, on_grid: bool = False, by_hand: bool = False
-) -> Gate:
+def portable(gate: Gate, plots: Plots, ranges: Ranges, *, steps: int = 0, by_hand: bool = False) -> Gate:
     """Return a polygon or an ellipse as a polygon in unscaled values, and any other gate as it is.
 
     The options are those of `tracing.traced`.
@@ -40,7 +38,7 @@ def portable(
     axes = [plots[axis.source] for axis in gate.axes]
     reach = np.array([[*ranges[axis.source], axis.low, axis.high] for axis in axes], dtype=np.float64)
     reach = np.column_stack([reach.min(axis=1), reach.max(axis=1)])
-    vertices = traced(gate.region, axes, reach, on_grid=on_grid, by_hand=by_hand)
+    vertices = traced(gate.region, axes, reach, steps=steps, by_hand=by_hand)
     if len(vertices) < 3:
         raise CytoruleError(f"Gate '{gate.name}' lies wholly off the plot.", code="cannot_export")
     return replace(gate, region=Polygon(tuple(Axis(axis.source) for axis in axes), vertices))

@@ -128,7 +128,7 @@ def _around_training(axis: Axis, channel: Channel, landmarks: Floats) -> tuple[f
         low = scale.floor
     elif isinstance(scale, Linear) and top and lowest >= 0:  # such as scatter, whose plot starts at 0
         low = 0.0
-    else:
+    elif not isinstance(scale, Linear):
         low = min(low, 0.0)
     if highest <= top < MOST_STRETCH * high:  # the plot ends where the instrument's does, if that is near
         high = top

@@ -17,6 +17,7 @@ from cytorule.findings import Finding
 from cytorule.gating import GateFile, Population
 from cytorule.gating.flowjo.framing import biexponential, choose_plots
 from cytorule.gating.geometry.axes import Axis
+from cytorule.gating.geometry.grid import FINE_STEPS, STEPS
 from cytorule.gating.geometry.regions import Ellipsoid, Polygon
 from cytorule.gating.population import Gate
 from cytorule.gating.writing import documents
@@ -42,6 +43,11 @@ EVENTS_FOR_OTHER_AXES = 100_000  # of the sample, on which the gates are tried w
 NOTABLE_CHANGE, MOST_CHANGE = 0.02, 0.2
 FEW_EVENTS = 20
 
+# If FlowJo's usual grid moves more than this share of the kept events in or out, the populations are only a few
+# steps wide, and blurring them would raise the leak. The finer grid is then asked for, as it is for a count that
+# is half-way to a warning.
+BLURRED = 0.04
+
 
 class WrittenGates(NamedTuple):
     document: bytes  # empty for a sheet, which is laid out afterwards
@@ -65,24 +71,28 @@ def write_gates(bound: BoundModel, to: Format, given: Sample | None) -> WrittenG
         population, sample, landmarks, drawn=0 if model.parent is None else len(model.parent.gates)
     )
     ranges = extents.ranges(given, piled=to != "gatingml")
-    plots: Plots = {}
-    if to == "sheet":
-        document, plots = b"", choose_plots(population, sample, ranges, extents.scales)
-        unscaled = population.with_gates(lambda gate: _by_hand(gate, plots, ranges))
-        written = unscaled.with_gates(lambda gate: joined(gate, plots))
-    else:
-        form: GateFormat = "gatingml" if to == "gatingml" else "flowjo"
-        document, unscaled = documents.document(population, form, sample, ranges, extents.scales)
-        written = GateFile(document, "The export").population("keep", sample)
-
-    trials = {} if given is None else {given.name: given}
     is_exact = to != "sheet" and all(_stays_exact(gate, to, ranges) for gate in population.gates)
+    trials = {} if given is None else {given.name: given}
     if is_exact:
         trials["made up, near the edges"] = _within(probes(bound), population, ranges)
     elif given is None:
         trials["made up, spread as in training"] = _within(sample, population, ranges)
-    export_keeps = written.bind(sample)
-    checks = tuple(compare(bound, export_keeps, events, source) for source, events in trials.items())
+
+    plots: Plots = {}
+    for steps in (STEPS, FINE_STEPS):
+        if to == "sheet":
+            document, plots = b"", choose_plots(population, sample, ranges, extents.scales)
+            unscaled = population.with_gates(partial(_by_hand, plots=plots, ranges=ranges))
+            written = unscaled.with_gates(partial(joined, axes=plots))
+        else:
+            form: GateFormat = "gatingml" if to == "gatingml" else "flowjo"
+            document, unscaled = documents.document(population, form, sample, ranges, extents.scales, steps)
+            written = GateFile(document, "The export").population("keep", sample)
+        export_keeps = written.bind(sample)
+        checks = tuple(compare(bound, export_keeps, events, source) for source, events in trials.items())
+        if to != "flowjo" or not _is_blurred(checks[0]):
+            break
+
     for check in checks:
         differing = check.lost + check.gained
         if differing > (0 if is_exact else max(FEW_EVENTS, MOST_CHANGE * check.kept)):
@@ -92,6 +102,11 @@ def write_gates(bound: BoundModel, to: Format, given: Sample | None) -> WrittenG
             )
     on_other_axes = () if given is None or to == "sheet" else _on_other_axes(bound, unscaled)
     return WrittenGates(document, written, checks, on_other_axes, unscaled, plots)
+
+
+def _is_blurred(check: Check) -> bool:
+    is_shifted = abs(check.gained - check.lost) > max(FEW_EVENTS, NOTABLE_CHANGE * check.kept) / 2
+    return is_shifted or check.lost + check.gained > max(FEW_EVENTS, BLURRED * check.kept)
 
 
 def _by_hand(gate: Gate, plots: Plots, ranges: Ranges) -> Gate:
