@@ -1,56 +1,90 @@
-"""What a model remembers of its classes, to tell what a new file holds and whether it resembles them."""
+"""What a model remembers of its classes, to tell what a new file holds and how the rule will do on it."""
 
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
-from cytorule.arrays import Floats, Ints, Mask
+from cytorule.arrays import Floats, Ints, Mask, check_shape, require
 from cytorule.jit import kernel
-from cytorule.numerics import prevalence
-from cytorule.numerics.prevalence import LOWER, SHARE, UPPER, Rate
-from cytorule.numerics.roc import roc_curve
+from cytorule.numerics.following import Clusters, cluster
 from cytorule.qc.channel_health import Limits
 
-LANDMARKS = 40  # values on each channel at which cumulative distributions are compared
+Scorer = Callable[[Floats], Floats]  # a rule's `score`
+
+LANDMARKS = 40  # values on each channel at which cumulative distributions are recorded
 LANDMARK_CELLS = 2_000  # of each class, from which the landmarks are placed
-BINS = 80  # of the histogram of scores
+BINS = 160  # of the histogram of scores
 OUTLYING = 0.005  # the share of cells at either end that the landmarks and the histogram's range leave out
+ENOUGH = 30  # cells, from which one training sample's own scores count
+SPREAD = (0.025, 0.975)  # the quantiles, over the training samples, between which a class's rate is expected
 
-# The share of a file's cells that may be out of place on a channel. A bell-shaped peak that shifts by 0.38 SD
-# comes to TOLERANCE. It shrinks where the classes overlap and grows where the training samples differ.
-TOLERANCE = 0.15
-LEAST_TOLERATED, MOST_TOLERATED = 0.1, 0.5
-SAMPLE_ALLOWANCE = 1.25  # times the share out of place in the oddest training sample
-ENOUGH = 30  # cells, from which one training sample's own rates and distributions count
-STRICT_LOSS = 0.001  # the share of wanted cells that fall under the strict cut
-
-BALANCED, STRICT, SORT = range(3)  # the places in `Reference.cuts`
+# The saved cells take about 250 kB at most, and rescoring them costs less than reading a small file.
+SAVED_CELLS, SAVED_VALUES = 2_000, 40_000
+FEWEST_SAVED = 100  # of a class, however many classes there are
+RANKED_CELLS = 50_000  # of a class, from which the saved ones are picked
 
 
-class Reference(Struct, frozen=True):
-    """The training classes in brief: their held-out scores, and their distributions along each channel.
+class SavedCells(Struct, frozen=True, dict=True):
+    """Some of the training cells, rounded. Those that score most like the other side are saved most densely."""
 
-    Cells are counted above three `cuts` of the score. The balanced cut best separates wanted from unwanted
-    cells, the strict cut has almost all wanted cells above it, and the sort's cut is the model's cutoff.
-    """
+    values: Floats  # events by channels, compensated and scaled
+    classes: Ints
+    weights: Floats  # the share of its class that each cell stands for
+    scores: Floats  # by the saved rule
+    clusters: Clusters  # of all the training cells
+
+    def __post_init__(self) -> None:
+        check_shape("the reference's cells", self.values, -1, len(self.clusters.origin))
+        for column in (self.classes, self.weights, self.scores):
+            check_shape("a column of the reference's cells", column, len(self.values))
+        every_class = np.arange(self.clusters.members.shape[1])
+        require(np.array_equal(np.unique(self.classes), every_class), "the reference lacks a class's cells")
+        require((self.weights > 0).all(), "the reference's cells hold impossible values")
+
+    @cached_property
+    def memberships(self) -> Floats:
+        """Cells by clusters: the probability that a cell belongs to each."""
+        return np.ascontiguousarray(self.clusters.memberships(self.values), np.float64)
+
+    @cached_property
+    def movable(self) -> Mask:
+        """Which values can move. Those in a pile at the low end, as at the zero of mass cytometry, stay there."""
+        movable: Mask = self.values > self.values.min(axis=0)
+        return movable
+
+    def typical(self) -> Ints:
+        """Return rows that are a fair sample of each class."""
+        heaviest = np.array([self.weights[self.classes == c].max() for c in range(self.classes.max() + 1)])
+        filled = np.floor(np.cumsum(self.weights / heaviest[self.classes]) + 0.5)
+        return np.flatnonzero(np.diff(filled, prepend=0))
+
+
+class Reference(Struct, frozen=True, omit_defaults=True):
+    """The training classes in brief. Models of format 1 have `tolerances` in place of `spread` and `cells`."""
 
     wanted: Mask  # by class
     edges: Floats  # evenly spaced scores
-    counts: Ints  # classes by bins, with an open bin at either end
-    cuts: Floats
-    rates: Floats  # cuts by classes by (share above the cut, lower limit, upper limit)
+    counts: Ints  # of held-out scores: classes by bins, with an open bin at either end
     landmarks: Floats  # channels by landmarks, scaled
     below: Floats  # classes by channels by landmarks: the share of cells at or below
     sizes: Ints  # the cells of each class behind `below`
-    tolerances: Floats  # by channel: the largest share of cells out of place that is not flagged
     limits: Limits | None = None  # of channel health; None if the raw training events were not measured
+    spread: Floats | None = (
+        None  # (low, high) by classes by edges: the share above, over the training samples
+    )
+    cells: SavedCells | None = None
+    tolerances: Floats | None = (
+        None  # by channel: the largest share of cells out of place that is not flagged
+    )
 
     def __post_init__(self) -> None:
         self._check_shapes()
-        tables = self.rates, self.below, self.tolerances
+        tables = [table for table in (self.below, self.spread, self.tolerances) if table is not None]
         are_shares = all(((table >= 0) & (table <= 1)).all() for table in tables)
-        ordered = (np.diff(self.edges) > 0).all() and (self.rates[..., LOWER] <= self.rates[..., UPPER]).all()
+        ordered = (np.diff(self.edges) > 0).all()
         are_counts = self.sizes.min(initial=1) > 0 and self.counts.min(initial=0) >= 0
         if not (are_shares and ordered and are_counts and 0 < self.wanted.sum() < self.wanted.size):
             raise ValueError("the reference holds impossible values")
@@ -63,22 +97,29 @@ class Reference(Struct, frozen=True):
             "wanted": (classes,),
             "edges": (self.edges.size,),
             "counts": (classes, self.edges.size + 1),
-            "cuts": (3,),
-            "rates": (3, classes, 3),
             "below": (classes, *self.landmarks.shape),
             "sizes": (classes,),
+            "spread": (2, classes, self.edges.size),
             "tolerances": (self.width,),
         }
         for name, shape in shapes.items():
-            if getattr(self, name).shape != shape:
+            if getattr(self, name) is not None and getattr(self, name).shape != shape:
                 raise ValueError(f"the reference's {name} have the wrong shape")
         if self.limits is not None and len(self.limits.floor) != self.width:
             raise ValueError("the reference's limits have the wrong shape")
+        if self.cells is None:
+            require(self.tolerances is not None, "the reference needs cells or tolerances")
+        elif (self.cells.values.shape[1], self.cells.clusters.members.shape[1]) != (self.width, classes):
+            raise ValueError("the reference's cells have the wrong shape")
 
     @property
     def width(self) -> int:
         """The number of channels."""
         return len(self.landmarks)
+
+    def kept(self, cutoff: float) -> Floats:
+        """Return the share of each class's held-out cells that score above a cutoff."""
+        return np.array([np.interp(cutoff, self.edges, above) for above in shares_above(self.counts)])
 
     def health_limits(self) -> Limits:
         """Return the limits of channel health, or loose ones if none were measured.
@@ -92,6 +133,29 @@ class Reference(Struct, frozen=True):
         pile = np.maximum(largest_step, 0.5)
         return Limits(events=int(self.sizes.min()), floor=pile, ceiling=pile, span=np.zeros(self.width))
 
+    def with_controls(self, values: Floats, classes: Ints, score: Scorer) -> "Reference":
+        """Return a reference in which today's control tubes describe their classes, and training the others.
+
+        `values` are the controls' finite events, compensated and scaled, and `classes` their class numbers.
+        """
+        scores, tubes = score(values), {int(label): classes == label for label in np.unique(classes)}
+        counts, below, sizes = self.counts.copy(), self.below.copy(), self.sizes.copy()
+        for label, rows in tubes.items():
+            counts[label], sizes[label] = histogram(scores[rows], self.edges), rows.sum()
+            below[label] = _shares_below(values[rows], self.landmarks)
+        updated = replace(self, counts=counts, below=below, sizes=sizes)
+        if self.cells is None or self.spread is None:
+            return updated
+        spread = self.spread.copy()
+        spread[:, list(tubes)] = shares_above(counts[list(tubes)])
+        old = self.cells
+        stay = ~np.isin(old.classes, list(tubes))
+        picked = [_picked(values[rows], label, self.wanted, score) for label, rows in tubes.items()]
+        picked.append((old.values[stay], old.classes[stay], old.weights[stay]))
+        typical = np.intersect1d(old.typical(), np.flatnonzero(stay))
+        clusters = cluster(np.vstack([old.values[typical], values]), np.append(old.classes[typical], classes))
+        return replace(updated, spread=spread, cells=_saved(picked, clusters, score))
+
 
 def reference(
     values: Floats,
@@ -100,7 +164,7 @@ def reference(
     *,
     wanted: Mask,
     cutoff: float,
-    score: Callable[[Floats], Floats] | None = None,
+    score: Scorer,
     samples: Ints | None = None,
     limits: Limits | None = None,
 ) -> Reference:
@@ -111,74 +175,44 @@ def reference(
     values
         Events by channels, compensated and scaled.
     classes, samples
-        Each event's class and sample, as numbers. With several samples, the limits of the rates and the
-        tolerances widen to take in the differences between them.
+        Each event's class and sample, as numbers.
     scores
         Each event's held-out score, or NaN if it has none.
     wanted
         Whether each class is kept.
-    cutoff
-        The score above which the model keeps an event.
+    cutoff, score
+        The score above which the model keeps an event, and the saved rule's way to score events.
     limits
         The limits of channel health that the training files set.
     """
     if samples is None:
         samples = np.zeros(len(classes), np.int64)
     members = [classes == label for label in range(len(wanted))]
-    has_score = np.isfinite(scores)
-    scored = [member & has_score for member in members]
-
-    balanced, strict = _cuts(scores[has_score], wanted[classes[has_score]])
-    cuts = np.array([balanced, strict, cutoff])
-    rates = np.array([[_rate(scores[rows] > cut, samples[rows]) for rows in scored] for cut in cuts])
-    edges = _edges([scores[rows] for rows in scored if rows.any()], cutoff)
-    counts = np.array([histogram(scores[rows], edges) for rows in scored])
-
-    landmarks = _landmarks([values[rows] for rows in members])
-    counts_below, cells = _count_by_sample(values, members, samples, landmarks)
-    sizes = cells.sum(axis=0)
-    below = (counts_below.sum(axis=0) / sizes[:, None, None]).round(4)
-
-    # Cells that are out of place bias the adjusted count by their share divided by this separation.
-    separation = rates[BALANCED, wanted, SHARE].min() - rates[BALANCED, ~wanted, SHARE].max()
-    tolerances = np.maximum(TOLERANCE * separation, SAMPLE_ALLOWANCE * _oddest_sample(counts_below, cells))
-    tolerances = tolerances.clip(LEAST_TOLERATED, MOST_TOLERATED).round(4)
-    return Reference(wanted, edges, counts, cuts, rates, landmarks, below, sizes, tolerances, limits)
-
-
-def _cuts(scores: Floats, wanted: Mask) -> tuple[float, float]:
-    """Return the balanced cut, which maximises yield minus leak, and the strict cut."""
-    curve = roc_curve(scores, wanted)
-    best = max(1, int(np.argmax(curve.true_positive[:-1] - curve.false_positive[:-1])))
-    balanced = max(curve.cutoffs[best - 1 : best + 1].mean(), scores.min())
-    lowest_wanted = np.quantile(scores[wanted], STRICT_LOSS, method="lower")
-    strict = min(balanced, np.nextafter(lowest_wanted, -np.inf))
-    # A cut may move by an eighth of the smaller interquartile range, which hardly changes its rates.
-    reach = min(np.ptp(np.quantile(scores[side], [0.25, 0.75])) for side in (wanted, ~wanted)) / 8
-    return _clear_of_ties(balanced, scores, reach), _clear_of_ties(strict, scores, reach)
+    by_class = [values[rows] for rows in members]
+    fitted = [score(_spaced(events, RANKED_CELLS)) for events in by_class]
+    edges = _edges(fitted, cutoff)
+    counts = np.array([histogram(scores[rows], edges) for rows in members])
+    spread = [
+        _spread(scores[rows], samples[rows], own, edges) for rows, own in zip(members, fitted, strict=True)
+    ]
+    landmarks = _landmarks(by_class)
+    picked = [_picked(events, label, wanted, score) for label, events in enumerate(by_class)]
+    return Reference(
+        wanted=wanted,
+        edges=edges,
+        counts=counts,
+        landmarks=landmarks,
+        below=np.array([_shares_below(events, landmarks) for events in by_class]),
+        sizes=np.bincount(classes),
+        limits=limits,
+        spread=np.stack(spread, axis=1).round(7),
+        cells=_saved(picked, cluster(values, classes), score),
+    )
 
 
-def _clear_of_ties(cut: float, scores: Floats, reach: float) -> float:
-    """Return the middle of a wide gap among the scores within `reach` of the cut, or else the cut.
-
-    Events with equal values get slightly different scores in different cross-validation folds. A cut among
-    those scores would count a part of such events, whereas the saved rule puts them all on one side.
-    """
-    near = np.sort(np.append(scores[np.abs(scores - cut) < reach], [cut - reach, cut + reach]))
-    gaps = np.diff(near)
-    widest = int(gaps.argmax())
-    if gaps[widest] > reach / 4:
-        return float(near[widest : widest + 2].mean())
-    return cut
-
-
-def _rate(above: Mask, samples: Ints) -> Rate:
-    """Return the share of cells above a cut, with limits that also take in each sample's own share."""
-    pooled = prevalence.rate(int(above.sum()), len(above))
-    sizes = np.bincount(samples)
-    large = sizes >= ENOUGH
-    by_sample = np.bincount(samples, above)[large] / sizes[large]
-    return Rate(pooled.share, by_sample.min(initial=pooled.lower), by_sample.max(initial=pooled.upper))
+def _spaced(values: Floats, most: int) -> Floats:
+    """Return at most `most` rows, evenly spaced."""
+    return values[:: -(-len(values) // most)]
 
 
 def _edges(scores_by_class: list[Floats], cutoff: float) -> Floats:
@@ -186,7 +220,49 @@ def _edges(scores_by_class: list[Floats], cutoff: float) -> Floats:
     ends = [np.quantile(scores, [OUTLYING, 1 - OUTLYING]) for scores in scores_by_class]
     low, high = min(np.min(ends), cutoff), max(np.max(ends), cutoff)
     high = max(high, low + 1e-6 * max(1, abs(low)))  # the bins need a width even if all scores are equal
-    return np.linspace(low, high, BINS - 1)
+    # An edge is put at the cutoff, so that the share of a class that is kept can be read exactly.
+    step = (high - low) / (BINS - 2)
+    edges: Floats = cutoff + step * (np.arange(BINS - 1) - round((cutoff - low) / step))
+    return edges
+
+
+def _spread(held_out: Floats, samples: Ints, fitted: Floats, edges: Floats) -> Floats:
+    """Return how low and how high one class's share above each edge has been.
+
+    Each training sample's held-out scores count. So do the saved rule's own scores of the class, because the
+    rules of the cross-validation folds can score on a somewhat different scale.
+    """
+    by_sample = [histogram(held_out[samples == sample], edges) for sample in np.unique(samples)]
+    large = [counts for counts in by_sample if counts.sum() >= ENOUGH]
+    own = shares_above(histogram(fitted, edges))
+    low, high = np.quantile(shares_above(np.array(large)), SPREAD, axis=0) if large else (own, own)
+    return np.array([np.minimum(low, own), np.maximum(high, own)])
+
+
+def _picked(values: Floats, label: int, wanted: Mask, score: Scorer) -> tuple[Floats, Ints, Floats]:
+    """Return the values, class and weight of the cells of one class that are saved.
+
+    The cells are ranked from the one most like the other side. Ranks are cut at the squares of evenly spaced
+    numbers, and the middle cell of each piece stands for it. So a tenth of the saved cells come from the first
+    hundredth, on which a strict cutoff depends.
+    """
+    values = _spaced(values, RANKED_CELLS)
+    order = np.argsort(score(values) * (1 if wanted[label] else -1), kind="stable")
+    in_all = min(SAVED_CELLS, SAVED_VALUES // values.shape[1])
+    count = max(FEWEST_SAVED, in_all // (2 * int(np.sum(wanted == wanted[label]))))
+    ends = np.unique(np.ceil(len(values) * np.linspace(0, 1, count + 1) ** 2).astype(int))
+    rows = order[(ends[:-1] + ends[1:]) // 2]
+    return values[rows], np.full(len(rows), label), (np.diff(ends) / len(values)).round(7)
+
+
+def _saved(picked: list[tuple[Floats, Ints, Floats]], clusters: Clusters, score: Scorer) -> SavedCells:
+    """Join the classes' cells, rounded to between a hundredth and a thousandth of each channel's spread."""
+    values, classes, weights = (np.concatenate(parts) for parts in zip(*picked, strict=True))
+    decimals = 2 - np.floor(np.log10(clusters.unit)).astype(int)
+    values = np.column_stack(
+        [column.round(places) for column, places in zip(values.T, decimals, strict=True)]
+    )
+    return SavedCells(values, classes, weights, score(values), clusters)
 
 
 def _landmarks(classes: list[Floats]) -> Floats:
@@ -206,46 +282,22 @@ def _landmarks(classes: list[Floats]) -> Floats:
     return np.array(landmarks)
 
 
-def _count_by_sample(
-    values: Floats, members: list[Mask], samples: Ints, landmarks: Floats
-) -> tuple[Ints, Ints]:
-    """Return `count_below` for each sample and class, and the cells (samples by classes) that it counted."""
-    counts, cells = [], []
-    for sample in np.unique(samples):
-        by_class = [values[(samples == sample) & member] for member in members]
-        counts.append([count_below(events, landmarks) for events in by_class])
-        cells.append([len(events) for events in by_class])
-    return np.array(counts), np.array(cells)
-
-
-def _oddest_sample(counts_below: Ints, cells: Ints) -> Floats:
-    """Return by channel the largest share of a sample's cells that are out of place beside the other samples."""
-    all_counts, all_cells = counts_below.sum(axis=0), cells.sum(axis=0)
-    largest = np.zeros(counts_below.shape[2])
-    for own_counts, own_cells in zip(counts_below, cells, strict=True):
-        other_cells = all_cells - own_cells
-        others_have_its_classes = other_cells[own_cells > 0].all()
-        if own_cells.sum() >= ENOUGH and others_have_its_classes:
-            present = other_cells > 0
-            others = (all_counts - own_counts)[present] / other_cells[present, None, None]
-            _, gaps = fit_mixture(others, own_counts.sum(axis=0) / own_cells.sum())
-            largest = np.maximum(largest, np.abs(gaps).max(axis=1))
-    return largest
-
-
-def fit_mixture(below: Floats, observed: Floats) -> tuple[Floats, Floats]:
-    """Return the class shares of the closest mixture, and how far `observed` exceeds that mixture.
-
-    `below` is as in `Reference`. `observed` and the excess are cumulative shares, channels by landmarks.
-    """
-    shares = prevalence.closest_mixture(below.reshape(len(below), -1), observed.ravel())
-    return shares, observed - np.tensordot(shares, below, 1)
+def _shares_below(values: Floats, landmarks: Floats) -> Floats:
+    values = _spaced(values, RANKED_CELLS)
+    return (count_below(values, landmarks) / len(values)).round(4)
 
 
 def count_below(values: Floats, landmarks: Floats) -> Ints:
     """Return the number of events at or below each landmark of each channel."""
     by_channel = zip(np.sort(values.T), landmarks, strict=True)
     return np.array([np.searchsorted(column, marks, "right") for column, marks in by_channel])
+
+
+def shares_above(counts: Ints | Floats) -> Floats:
+    """Return the share above each edge, from one histogram or a row for each of several."""
+    above = np.cumsum(counts[..., ::-1], axis=-1)[..., ::-1]
+    shares: Floats = above[..., 1:] / np.maximum(above[..., :1], 1e-9)
+    return shares
 
 
 def histogram(scores: Floats, edges: Floats) -> Ints:

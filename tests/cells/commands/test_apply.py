@@ -59,12 +59,12 @@ def test_a_frame_gets_decisions_and_estimates_whatever_its_column_order(model):
     assert 0 < file.after.lower < file.after.share < file.after.upper < 0.002
 
 
-def test_results_do_not_depend_on_threads(model, monkeypatch):
-    frame, found = events(400_000, 0.1) * 1.2, []
+def test_results_depend_neither_on_threads_nor_on_the_order_of_events(model, monkeypatch):
+    frame, found = events(400_000, 0.1) * 1.05, []
     for threads in "13":
         monkeypatch.setenv("CYTORULE_THREADS", threads)
         found.append(apply(model, frame).summary())
-    assert found[0] == found[1]
+    assert found[0] == found[1] == apply(model, frame[::-1]).summary()
 
 
 def test_the_command_copies_each_file_in_its_own_kind(cli, model, saved, tmp_path):
@@ -136,7 +136,9 @@ def test_events_outside_the_parent_gate_are_counted_and_never_kept(tmp_path):
     assert (file.outside_parent, file.keep[outside].sum(), file.flags) == (outside.sum(), 0, ())
     assert (file.score[outside] < model.cutoff).all()
     assert file.before.lower < 0.2 < file.before.upper
-    assert apply(model, frame[outside]).flags == ("no event lies in the parent gate",)
+    (flag,) = apply(model, frame[outside]).flags
+    assert flag.startswith("no event lies in the parent gate")
+    assert "calibrate" in flag
 
 
 @pytest.mark.parametrize("count", [1, 40, 100_000])
@@ -146,25 +148,33 @@ def test_no_mixture_is_flagged_even_if_slightly_shifted(model, count, tumour):
 
 
 @pytest.mark.parametrize(
-    ("change", "words"),
+    ("channel", "change", "code", "words"),
     [
-        (lambda column: column * 0, "CD34 is dead or saturated"),
-        (lambda column: column * 0 + 5, "CD34 is dead or saturated"),
-        (lambda column: column * 1.2, "CD34 is brighter"),
-        (lambda column: column * 0.8, "CD34 is dimmer"),
-        (lambda column: column / 100, "CD34 looks dead"),
+        ("CD34", lambda column: column * 0, "dead_channel", "CD34 is dead or saturated"),
+        ("CD34", lambda column: column * 0 + 5, "dead_channel", "CD34 is dead or saturated"),
+        ("CD34", lambda column: column / 100, "dead_channel", "CD34 looks dead"),
+        ("CK", lambda column: column * 1.2, "yield_falls", "CK is brighter"),
+        ("CK", lambda column: column * 0.8, "leak_rises", "CK is dimmer"),
     ],
 )
-def test_a_dead_or_shifted_channel_is_flagged_by_name(model, change, words):
+def test_a_dead_or_shifted_channel_is_flagged_by_name(model, channel, change, code, words):
     frame = events(3000, 0.3)
-    result = cytorule.cells.apply(model, frame.assign(CD34=change(frame.CD34)))
+    result = cytorule.cells.apply(model, frame.assign(**{channel: change(frame[channel])}))
     (flag,) = result.files[0].flags
     assert words in flag
     assert "flagged" in result.headline()
     assert flag in str(result)
-    assert [(f.severity, f.channel, f.sample) for f in result.findings()] == [
-        ("flag", "CD34", result.files[0].name)
-    ]
+    flags = [(f.code, f.channel, f.sample) for f in result.findings() if f.severity == "flag"]
+    assert flags == [(code, channel, result.files[0].name)]
+    assert (result.files[0].before is None) == (code == "dead_channel")
+
+
+@pytest.mark.parametrize(("gain", "words"), [(1.2, "CD34 is brighter"), (0.8, "CD34 is dimmer")])
+def test_a_shift_that_the_rule_ignores_is_only_noted(model, gain, words):
+    frame = events(3000, 0.3)
+    file = apply(model, frame.assign(CD34=gain * frame.CD34))
+    assert file.flags == ()
+    assert words in file.notes[0]
 
 
 def test_classes_that_cannot_be_told_apart_give_no_estimate():
@@ -220,4 +230,4 @@ def test_real_mixtures_are_estimated_and_shifted_ones_flagged(data):
 
     shares = [file.before.share for file in applied("high", "Micrococcus luteus")]
     assert np.abs(shares - pd.read_csv(folder / "expected.csv").P_high).mean() < 0.025
-    assert all(file.flags for file in applied("low", "Pseudomonas putida")[:8])
+    assert all(file.flags and file.before is None for file in applied("low", "Pseudomonas putida")[:8])

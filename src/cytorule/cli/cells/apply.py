@@ -15,6 +15,13 @@ def register(commands: options.Commands) -> None:
     parser.add_argument("files", type=Path, nargs="+", metavar="FILE", help="FCS files or tables of events")
     parser.add_argument("--kept-only", action="store_true", help="copy only the kept events")
     parser.add_argument(
+        "--sensitivity",
+        type=values.share,
+        default=1e-4,
+        metavar="SHARE",
+        help="say how many events it takes to detect this share of rare cells (default: 0.01%%)",
+    )
+    parser.add_argument(
         "--dataset", type=values.count, metavar="N", help="data set to read (default: the model's)"
     )
     options.add_out(parser)
@@ -29,6 +36,7 @@ def _apply(arguments: Namespace) -> Result:
             out=arguments.out,
             report=not arguments.no_report,
             kept_only=arguments.kept_only,
+            sensitivity=arguments.sensitivity,
             dataset=arguments.dataset,
             client=client,
         )

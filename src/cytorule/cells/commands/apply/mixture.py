@@ -1,69 +1,188 @@
-"""A new file as a mixture of the training classes: how well it fits one, and how much of it is unwanted."""
+"""A file's scores as a mixture of the wanted and the unwanted classes."""
 
 import math
-from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from cytorule.arrays import Floats, Ints, Mask
-from cytorule.cells.reference import BALANCED, SORT, STRICT, Reference, fit_mixture
-from cytorule.findings import Finding
+from cytorule.cells.commands.apply.forecast import Forecast
+from cytorule.cells.reference import Reference, shares_above
 from cytorule.numerics import prevalence
-from cytorule.numerics.prevalence import Estimate
-from cytorule.wording import listing, percent
+from cytorule.numerics.prevalence import TINY, Estimate, Rates
 
-KOLMOGOROV_99 = 1.63  # by chance, a sample's cumulative shares stray by more than this over √n once in 100
+# A few training samples understate how samples differ. So the odds that a cell of a class lies beyond a cut may
+# be this many times higher or lower than in any of them.
+BETWEEN_SAMPLES = 2.0
+# The change that is forecast for a class is itself an estimate, and the true one may be this many times as large.
+CHANGE_MARGIN = 1.5
+# Only a class's tail is compared with the file. The shape of its bulk changes harmlessly with its make-up.
+TAIL = 0.25
+# Many cuts are searched for a surplus of cells, so one counts only at this many times its 95% limit of error.
+SEARCH_MARGIN = 1.5
+
+CUTOFF = -1  # the place of the model's cutoff among the cuts
 
 
 @dataclass(frozen=True)
-class Comparison:
-    """A file beside the closest mixture of the training classes."""
+class Side:
+    """The wanted or the unwanted classes together: the share of their cells above each cut."""
 
-    shares: Floats  # of the classes in that mixture
-    displaced: Floats  # by channel: the largest gap in cumulative share, positive where the file is brighter
-    moved: Mask  # by channel: whether the gap is beyond both the tolerance and chance
+    rates: Rates
+    as_seen: Rates  # with limits that leave out BETWEEN_SAMPLES
 
-    def flags(self, markers: Sequence[str], *, skip: Collection[int] = ()) -> list[Finding]:
-        """Return a flag that names the channels that moved, if any did apart from those in `skip`."""
-        worst_first = np.argsort(-np.abs(self.displaced))
-        moved = [j for j in worst_first if self.moved[j] and j not in skip]
-        if not moved:
-            return []
-        shifts = [f"{markers[j]} is {'brighter' if self.displaced[j] > 0 else 'dimmer'}" for j in moved]
-        message = (
-            f"looks like no mixture of the training classes: {listing(shifts, 4)} (up to "
-            f"{percent(abs(self.displaced[moved[0]]))} of cells out of place); check gains and staining"
+
+@dataclass(frozen=True)
+class Shares:
+    """What a file holds. Both estimates count `surplus` in their upper limits."""
+
+    before: Estimate  # the unwanted share of the scored events
+    after: Estimate | None  # of the kept events, if there are any and no unwanted cells are out of place
+    surplus: float  # at most this share of the file is kept with a low score that the classes do not explain
+    fits: bool  # whether every cut agrees with `before`
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """The file and the two sides, at each edge of the reference's histogram and then at the cutoff."""
+
+    events: int
+    seen: Rates
+    wanted: Side
+    unwanted: Side
+    past_cutoff: Mask  # by cut
+
+    @property
+    def separation(self) -> float:
+        """The largest difference between the two sides' shares above a cut."""
+        return float((self.wanted.rates.share - self.unwanted.rates.share).max())
+
+    def towards(self, *, wanted: bool) -> tuple[Rates, Rates, Rates]:
+        """Return the rates of the file, of one side and of the other, counting the cells towards the one."""
+        if wanted:
+            return self.seen, self.wanted.rates, self.unwanted.rates
+        return self.seen.complement(), self.unwanted.rates.complement(), self.wanted.rates.complement()
+
+    def finds(self, *, wanted: bool) -> bool:
+        """Say whether more cells lie towards one side, at any cut, than the other side can explain."""
+        seen, _, other = self.towards(wanted=wanted)
+        return bool(
+            (
+                (seen.share - other.share > SEARCH_MARGIN * np.hypot(seen.down, other.up))
+                & (other.share < 0.5)
+            ).any()
         )
-        return [Finding("drift", "flag", message, channel=markers[moved[0]])]
+
+    def unwanted_share(self) -> Estimate:
+        """Return the adjusted count at the cut that gives the narrowest interval."""
+        seen, own, other = self.towards(wanted=False)
+        usable = prevalence.usable_cuts(own, other)
+        seen, own, other = seen.at(usable), own.at(usable), other.at(usable)
+        share, lower, upper = prevalence.adjusted_counts(seen, own, other)
+        rough = share[np.argmax(own.share - other.share)]
+        cut = prevalence.best_cut(rough, self.events, own, other)
+        if share[cut] < rough / 2 or 1 - share[cut] < (1 - rough) / 2:  # the best cut depends on the share
+            cut = prevalence.best_cut(share[cut], self.events, own, other)
+        return Estimate.within(share[cut], lower[cut], upper[cut])
+
+    def shares(self) -> Shares:
+        """Return the unwanted shares, with limits that reach any cut that contradicts the best one."""
+        counted = self.unwanted_share()
+        seen, own, other = self.towards(wanted=False)
+        share, lower, upper = prevalence.adjusted_counts(seen, own, other)
+        # Cells that have moved towards the other side show at a cut in that side's tail, and not at the best.
+        more = (other.share < TAIL) & (share - SEARCH_MARGIN * (share - lower) > counted.upper)
+        fewer = (own.share > 1 - TAIL) & (share + SEARCH_MARGIN * (upper - share) < counted.lower)
+        lowest, highest = share[fewer].min(initial=counted.lower), share[more].max(initial=counted.upper)
+        counted = Estimate.within(counted.share, lowest, highest)
+
+        surplus = self._surplus(counted.share)
+        before = Estimate.within(counted.share, counted.lower, counted.upper + surplus)
+        after = self._after_sort(counted, surplus) if self.seen.share[CUTOFF] and not more.any() else None
+        return Shares(before, after, surplus, fits=not (more | fewer).any())
+
+    def _surplus(self, unwanted: float) -> float:
+        """Return an upper limit for the surplus of cells between the cutoff and any cut in the wanted tail."""
+        wanted, other, seen = self.wanted.as_seen, self.unwanted.as_seen, self.seen
+        of_wanted = wanted.share[CUTOFF] - wanted.share
+        expected = (1 - unwanted) * of_wanted + unwanted * (other.share[CUTOFF] - other.share)
+        surplus = seen.share[CUTOFF] - seen.share - expected
+        error = np.sqrt(seen.up**2 + ((1 - unwanted) * wanted.down) ** 2 + (unwanted * other.up[CUTOFF]) ** 2)
+        beyond_chance = self.past_cutoff & (of_wanted <= TAIL) & (surplus > SEARCH_MARGIN * error)
+        return float((surplus + error)[beyond_chance].max(initial=0))
+
+    def _after_sort(self, unwanted: Estimate, surplus: float) -> Estimate:
+        """Return the unwanted share of the kept events.
+
+        The unwanted cells that are kept can be reckoned from the leak, or as the kept cells that the wanted
+        ones do not explain. The interval is what both allow, or else the gap between them.
+        """
+        kept = float(self.seen.share[CUTOFF])
+        leaked, leaked_down, leaked_up = _kept(unwanted, self.unwanted.rates, self.events)
+        gained, gained_down, gained_up = _kept(unwanted.complement(), self.wanted.rates, self.events)
+        left = kept - gained
+        ends = max(leaked - leaked_down, left - gained_up), min(leaked + leaked_up, left + gained_down)
+        lower, upper = min(*ends, leaked), max(*ends, leaked)
+        return Estimate.within(leaked / kept, lower / kept, (upper + surplus) / kept)
 
 
-def compare(reference: Reference, below: Floats, events: int) -> Comparison:
-    """Compare the shares of `events` that are `below` each landmark with every mixture of the classes."""
-    shares, gaps = fit_mixture(reference.below, below)
-    largest = np.abs(gaps).argmax(axis=1)
-    displaced = -gaps[np.arange(len(gaps)), largest]  # brighter cells leave fewer below a landmark
-    chance = KOLMOGOROV_99 * math.sqrt(1 / events + (shares**2 / reference.sizes).sum())
-    return Comparison(shares, displaced, np.abs(displaced) > reference.tolerances + chance)
+def _kept(side: Estimate, rates: Rates, events: int) -> tuple[float, float, float]:
+    """Return the share of a file that is of one side and kept, and how far its limits are below and above it."""
+    rate, down, up = (float(column[CUTOFF]) for column in rates)
+    share = side.share * rate
+    chance = prevalence.counted(np.array(share), events)
+    below, above = share - side.lower * max(rate - down, 0), side.upper * min(rate + up, 1) - share
+    return share, math.hypot(below, chance.down), math.hypot(above, chance.up)
 
 
-def unwanted(
-    reference: Reference, above: Ints, events: int, shares: Floats
-) -> tuple[Estimate, Estimate | None]:
-    """Return the unwanted share of `events` and of those kept (None if none is), from the counts `above` each cut.
+def mixture(
+    reference: Reference,
+    histogram: Ints,
+    *,
+    kept: int,
+    cutoff: float,
+    class_shares: Floats,
+    forecast: Forecast | None = None,
+) -> Mixture:
+    """Set a file's `histogram` of scores beside the training classes, changed as the `forecast` has them.
 
-    The balanced cut is the least disturbed by drift. The strict one can detect rarer cells, so it is used where
-    it agrees with the balanced one and has the narrower interval.
+    `class_shares` are rough. They only weight the wanted classes among themselves, and likewise the unwanted.
     """
+    edges, events = reference.edges, int(histogram.sum())
+    held_out = shares_above(reference.counts)
+    low, high = (held_out, held_out) if reference.spread is None else reference.spread
+    # The cutoff lies on an edge or between two, whose rates bound its own.
+    over = min(int(np.searchsorted(edges, cutoff)), len(edges) - 1)
+    under = max(int(np.searchsorted(edges, cutoff, "right")) - 1, 0)
+    held_out = np.column_stack([held_out, reference.kept(cutoff)])
+    low, high = np.column_stack([low, low[:, over]]), np.column_stack([high, high[:, under]])
+    change = np.zeros_like(held_out)
+    if forecast is not None:
+        change = np.column_stack([forecast.change(edges), forecast.change(np.array([cutoff]))])
+    sizes = np.maximum(reference.counts.sum(axis=1), 1)
 
-    def estimate_at(cut: int) -> Estimate:
-        return prevalence.adjusted_count(above[cut], events, reference.rates[cut], reference.wanted, shares)
+    def side(classes: Mask) -> Side:
+        weights = (class_shares + TINY) * classes
+        weights /= weights.sum()
+        held_out_cells = 1 / (weights**2 / sizes).sum()  # Kish's effective number
+        return _side(weights @ held_out, weights @ low, weights @ high, weights @ change, held_out_cells)
 
-    balanced, strict = estimate_at(BALANCED), estimate_at(STRICT)
-    agrees = balanced.lower <= strict.share <= balanced.upper
-    before = strict if agrees and strict.width < balanced.width else balanced
-    if not above[SORT]:
-        return before, None
-    discarded = ~reference.wanted
-    leaks = reference.rates[SORT, discarded]
-    return before, prevalence.after_sort(before, above[SORT], events, leaks, shares[discarded])
+    seen = prevalence.counted(np.append(shares_above(histogram), kept / events), events)
+    return Mixture(
+        events, seen, side(reference.wanted), side(~reference.wanted), np.append(edges > cutoff, False)
+    )
+
+
+def _side(held_out: Floats, low: Floats, high: Floats, change: Floats, cells: float) -> Side:
+    """Return rates whose limits take in the training samples, the forecast change, and chance among `cells`."""
+    share = (held_out + change).clip(0, 1)
+    low = (np.minimum(low, held_out) + np.minimum(CHANGE_MARGIN * change, 0)).clip(0, share)
+    high = (np.maximum(high, held_out) + np.maximum(CHANGE_MARGIN * change, 0)).clip(share, 1)
+    chance = prevalence.counted(share, cells)
+
+    def rates(allowance: float) -> Rates:
+        down = share - prevalence.odds_times(low, 1 / allowance)
+        up = prevalence.odds_times(high, allowance) - share
+        return Rates(share, np.hypot(down, chance.down), np.hypot(up, chance.up))
+
+    return Side(rates(BETWEEN_SAMPLES), as_seen=rates(1))

@@ -1,21 +1,24 @@
 """What `cells apply` found in each file."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from cytorule.arrays import Floats, Ints, Mask
+from cytorule.cells.commands.apply import wording
 from cytorule.cells.model import CellModel
 from cytorule.findings import Finding, messages
 from cytorule.io.outputs import Recogniser, csv_bytes, marked
 from cytorule.labelled.events import cells_of
+from cytorule.numerics.detection import DetectionLimits
 from cytorule.numerics.prevalence import Estimate
 from cytorule.result import FolderResult, Provenance, Table
 from cytorule.wording import listing, percent
 
 SUMMARY = "summary.csv"
 MOST_LISTED = 20  # different flags, and likewise notes, that are spelt out above the tables
+RARE = 0.01  # the command prints the limits of detection if a share may be lower
+UNSEEN = "Unwanted cells that have lost most of what sets them apart cannot be seen, and are not counted."
 
 
 @dataclass(frozen=True)
@@ -29,9 +32,12 @@ class AppliedFile:
     outside_parent: int
     before: Estimate | None  # the unwanted share of the scored events
     after: Estimate | None  # the unwanted share of the kept events
+    limits: DetectionLimits | None  # for the rarer side, as shares of the scored events
+    events_needed: int | None  # scored events, to detect the rarer side at the stated sensitivity
     histogram: Ints = field(repr=False)  # of scores, on the bins of `model.reference`
     findings: tuple[Finding, ...]  # each message is a clause about the file, without its name
     output: str | None = None  # the name of the copy
+    dots: Floats | None = field(default=None, repr=False)  # some scaled events, with rare scores favoured
     score: Floats | None = field(default=None, repr=False)  # by event, when no copy was written
     keep: Mask | None = field(default=None, repr=False)
 
@@ -39,6 +45,16 @@ class AppliedFile:
     def scored(self) -> int:
         """The number of finite events in the parent gate."""
         return self.events - self.not_finite - self.outside_parent
+
+    @property
+    def wanted_is_rare(self) -> bool:
+        """Whether the wanted cells are the rarer side, going by the estimate or else by the share kept."""
+        return self.before.share > 0.5 if self.before else 2 * self.kept < self.scored
+
+    @property
+    def rare(self) -> Estimate | None:
+        """The rarer side's share of the scored events."""
+        return self.before.complement() if self.before and self.wanted_is_rare else self.before
 
     @property
     def flags(self) -> tuple[str, ...]:
@@ -52,6 +68,7 @@ class AppliedFile:
 
     def row(self) -> dict[str, Any]:
         """Return the file's row in summary.csv, by heading."""
+        limits = self.limits or DetectionLimits(None, None, None)
         return {
             "file": self.name,
             "events": self.events,
@@ -61,6 +78,13 @@ class AppliedFile:
             "outside_parent": self.outside_parent,
             **_estimate_fields("unwanted", self.before, self.scored),
             **_estimate_fields("unwanted_kept", self.after, self.kept),
+            "rare": "wanted" if self.wanted_is_rare else "unwanted",
+            **_estimate_fields("rare", self.rare, self.scored),
+            "detected": None if self.rare is None else self.rare.lower > 0,
+            "blank_limit": limits.blank,
+            "detection_limit": limits.detection,
+            "quantification_limit": limits.quantification,
+            "events_needed": self.events_needed,
             "notes": list(self.notes),
             "output": self.output,
         }
@@ -80,10 +104,11 @@ def _estimate_fields(prefix: str, estimate: Estimate | None, cells: int) -> dict
 
 @dataclass(frozen=True)
 class Applied(FolderResult):
-    """A rule applied to files. Unwanted shares are adjusted counts, from the model's held-out error rates."""
+    """A rule applied to files. Shares are of the events in the parent gate, and allow for the rule's errors."""
 
     model: CellModel = field(repr=False)
     files: tuple[AppliedFile, ...]
+    sensitivity: float
     provenance: Provenance
 
     command: ClassVar[str] = "cells apply"
@@ -98,22 +123,45 @@ class Applied(FolderResult):
         return f"Kept {kept:,} of {events:,} events{share} in {where} as {wanted}. {self._verdict()}".rstrip()
 
     def _verdict(self) -> str:
-        """Return the headline's second sentence, which gives no estimate if any file is flagged."""
+        """Return the rest of the headline, which gives no estimate if any file is flagged."""
         flagged = sum(1 for file in self.files if file.flags)
         consequence = "the rule's error rates may not hold there"
         if flagged and len(self.files) == 1:
             return f"It is flagged: {consequence}."
         if flagged:
             return f"{flagged:,} of the files {'is' if flagged == 1 else 'are'} flagged: {consequence}."
-        first = self.files[0]
-        if len(self.files) == 1 and first.before and first.after:
-            return (
-                f"Unwanted cells: {_share_before(first.before)} before the sort, {_share(first.after)} after."
-            )
-        upper_limits = [file.after.upper for file in self.files if file.after]
-        if upper_limits:
-            return f"No file's kept cells are estimated to be over {percent(max(upper_limits))} unwanted."
-        return ""
+        if len(self.files) > 1:
+            return self._across_files()
+        (file,) = self.files
+        if file.rare is None:
+            return ""
+        whole = "all events" if self.model.parent is None else f"the gate {self.model.parent.name}"
+        amount = wording.amount(file.rare, file.limits, file.scored, whole)
+        sentences = [f"Cells like the {self._side(file.wanted_is_rare)} of training: {amount}."]
+        if file.after:
+            sentences.append(f"Unwanted among the kept cells: {wording.share(file.after)}.")
+        if not file.wanted_is_rare:
+            sentences.append(UNSEEN)
+        return " ".join(sentences)
+
+    def _across_files(self) -> str:
+        rare = [file.rare for file in self.files if file.rare]
+        sides = {file.wanted_is_rare for file in self.files}
+        if len(rare) < len(self.files) or len(sides) > 1:
+            return ""
+        wanted_is_rare = sides.pop()
+        found = [estimate.share for estimate in rare if estimate.lower > 0]
+        start = f"Cells like the {self._side(wanted_is_rare)} of training are detected in"
+        if found:
+            span = " to ".join(dict.fromkeys(map(percent, (min(found), max(found)))))
+            sentence = f"{start} {len(found):,} of them, at {span}."
+        else:
+            sentence = f"{start} none of them."
+        return sentence if wanted_is_rare else f"{sentence} {UNSEEN}"
+
+    def _side(self, wanted: bool) -> str:
+        names = [name for name in self.model.classes if (name in self.model.keep) == wanted]
+        return cells_of(names, "wanted cells" if wanted else "unwanted cells")
 
     def findings(self) -> list[Finding]:
         """Return the flags and then the notes, each once for all the files that have it."""
@@ -123,37 +171,66 @@ class Applied(FolderResult):
         return _merged(flags, "flags") + _merged(notes, "notes")
 
     def tables(self) -> list[Table]:
-        shares, counts = [], []
+        return [self._shares_table(), self._limits_table(), self._counts_table()]
+
+    def _shares_table(self) -> Table:
+        rows = [
+            [
+                file.name,
+                file.events,
+                file.kept,
+                self._side(file.wanted_is_rare),
+                wording.share_or_not_detected(file.rare),
+                wording.share(file.after),
+                "yes" if file.flags else "",
+            ]
+            for file in self.files
+        ]
+        share = "Their share" if self.model.parent is None else f"Share of {self.model.parent.name}"
+        columns = ["File", "Events", "Kept", "Rarer cells", share, "Unwanted among kept", "Flagged"]
+        note = "Estimates with 95% intervals, which allow for the rule's errors and for how samples differ."
+        return Table("files", "Files", columns, rows, note=note, brief=True)
+
+    def _limits_table(self) -> Table:
+        rows = []
         for file in self.files:
-            before, after = _share_before(file.before), _share(file.after)
-            shares.append([file.name, file.events, file.kept, before, after, "yes" if file.flags else ""])
-            before, after = _cells(file.before, file.scored), _cells(file.after, file.kept)
-            counts.append(
+            limits = file.limits or DetectionLimits(None, None, None)
+            needed = "out of reach" if file.limits and not file.events_needed else file.events_needed
+            cells = wording.cells(file.rare, file.scored)
+            rows.append([file.name, cells, limits.blank, limits.detection, limits.quantification, needed])
+        shares = ["Limit of blank", "Of detection", "Of quantification"]
+        note = (
+            "A share at the limit of detection is found 95 times in 100, and one at the limit of quantification "
+            "has a CV of 20%. They also take at least 20 and 50 cells."
+        )
+        if any(file.limits and not file.events_needed for file in self.files):
+            note += (
+                " Out of reach means that the background forbids it, however many events are recorded: fit the "
+                "rule on more cells of the common class, or add markers."
+            )
+        columns = ["File", "Rarer cells", *shares, f"Events to detect {percent(self.sensitivity)}"]
+        # The limits matter to a reader who looks for rare cells, which is when a share is small or not found.
+        brief = any(file.limits and file.rare and file.rare.lower < RARE for file in self.files)
+        formats = dict.fromkeys(shares, percent) | {columns[-1]: "{:,}".format}
+        return Table("limits", "Limits of detection", columns, rows, formats, note=note, brief=brief)
+
+    def _counts_table(self) -> Table:
+        rows = []
+        for file in self.files:
+            before, after = wording.cells(file.before, file.scored), wording.cells(file.after, file.kept)
+            rows.append(
                 [file.name, file.not_finite, file.outside_parent, file.scored, before, after, file.output]
             )
-        return [
-            Table(
-                "files",
-                "Files",
-                ["File", "Events", "Kept", "Unwanted before", "Unwanted after", "Flagged"],
-                shares,
-                note="Estimates with 95% intervals. They hold only if each class looks as it did in training.",
-                brief=True,
-            ),
-            Table(
-                "counts",
-                "Numbers of cells",
-                ["File", "Not finite", "Outside parent", "Scored", "Unwanted", "Unwanted and kept", "Copy"],
-                counts,
-                note="Unwanted cells are expected numbers. In a copy, a gate on keep selects the kept events.",
-            ),
-        ]
+        columns = ["File", "Not finite", "Outside parent", "Scored", "Unwanted", "Unwanted and kept", "Copy"]
+        note = "Unwanted cells are expected numbers. In a copy, a gate on keep selects the kept events."
+        return Table("counts", "Numbers of cells", columns, rows, note=note)
 
     def contents(self) -> dict[str, bytes]:
         return {SUMMARY: csv_bytes(self.summary_rows())}
 
     def fields(self) -> dict[str, Any]:
-        return {"cutoff": self.model.cutoff, "files": [file.summary() for file in self.files]}
+        files = [file.summary() for file in self.files]
+        return {"cutoff": self.model.cutoff, "sensitivity": self.sensitivity, "files": files}
 
     def summary_rows(self) -> list[list[Any]]:
         """Return the heading and rows of summary.csv."""
@@ -178,25 +255,3 @@ def _merged(findings: list[Finding], kind: str) -> list[Finding]:
         return merged
     message = f"{len(merged) - MOST_LISTED:,} more {kind} are in {SUMMARY}."
     return [*merged[:MOST_LISTED], Finding("more_findings", merged[MOST_LISTED].severity, message)]
-
-
-def _share(estimate: Estimate | None) -> str | None:
-    if estimate is None:
-        return None
-    if estimate.lower > 0:
-        return f"{percent(estimate.share)} ({percent(estimate.lower)} to {percent(estimate.upper)})"
-    return "unknown" if estimate.upper == 1 else f"at most {percent(estimate.upper)}"
-
-
-def _share_before(estimate: Estimate | None) -> str | None:
-    """Before the sort, an interval that starts at 0% also answers whether unwanted cells were detected."""
-    if estimate is not None and estimate.lower == 0 and estimate.upper < 1:
-        return f"not detected ({_share(estimate)})"
-    return _share(estimate)
-
-
-def _cells(estimate: Estimate | None, cells: int) -> str | None:
-    if estimate is None:
-        return None
-    lower, upper = math.floor(estimate.lower * cells), math.ceil(estimate.upper * cells)
-    return f"{estimate.share * cells:,.0f} ({lower:,} to {upper:,})"

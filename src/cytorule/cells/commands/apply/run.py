@@ -10,9 +10,11 @@ from typing import Any
 import numpy as np
 
 from cytorule import parallel
+from cytorule.cells.commands.apply.assessment import SENSITIVITY
 from cytorule.cells.commands.apply.result import SUMMARY, Applied, AppliedFile
 from cytorule.cells.commands.apply.sorting import Sorting
 from cytorule.cells.model import CellModel
+from cytorule.cells.targets import require_share
 from cytorule.data.names import as_list
 from cytorule.data.sample import Sample
 from cytorule.errors import CytoruleError, refuse_all
@@ -26,6 +28,9 @@ from cytorule.result import REPORT, Provenance
 from cytorule.wording import as_text
 
 COLUMNS = ("score", "keep")  # that each copy gains
+FILES_WITH_DOTS = (
+    24  # the first files keep some events for dot plots; more would let memory grow with the list
+)
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,7 @@ class _Job:
     model: CellModel
     dataset: int | None
     kept_only: bool
+    sensitivity: float
 
 
 def apply(
@@ -44,6 +50,7 @@ def apply(
     out: str | os.PathLike[str] | None = None,
     report: bool = False,
     kept_only: bool = False,
+    sensitivity: float = SENSITIVITY,
     dataset: int | None = None,
     client: Any = None,
 ) -> Applied:
@@ -62,6 +69,8 @@ def apply(
         Also write report.html in `out`.
     kept_only
         Copy only the kept events.
+    sensitivity
+        The share of rare cells that you need to detect. The result says how many events that takes.
     dataset
         The data set to read in files that hold several, if not the one that the model was trained on.
     client
@@ -73,13 +82,15 @@ def apply(
     _check_options(paths, out, kept_only)
     if client is not None:  # a worker may have another working directory
         sources = [source.absolute() if isinstance(source, Path) else source for source in sources]
-    job = _Job(model, model.preprocessing.dataset if dataset is None else dataset, kept_only)
+    chosen = model.preprocessing.dataset if dataset is None else dataset
+    job = _Job(model, chosen, kept_only, require_share(sensitivity, "sensitivity"))
     on_disk = [path for path in paths if path is not None]
-    provenance = Provenance({"kept_only": kept_only, "dataset": dataset}, [*model_files, *on_disk])
+    settings = {"kept_only": kept_only, "sensitivity": sensitivity, "dataset": dataset}
+    provenance = Provenance(settings, [*model_files, *on_disk])
 
     if out is None:
         applied = _apply_all(job, sources, [None] * len(sources), client)
-        return Applied(model, tuple(applied), provenance)
+        return Applied(model, tuple(applied), sensitivity, provenance)
 
     with Outputs(out, Applied.command, inputs=provenance.inputs) as outputs:
         Applied.reserve(outputs, report=report)
@@ -88,7 +99,7 @@ def apply(
         drafts = [outputs.draft(name, is_ours).absolute() for name in copies]
         applied = _apply_all(job, sources, drafts, client)
         applied = [replace(file, output=name) for file, name in zip(applied, copies, strict=True)]
-        result = Applied(model, tuple(applied), provenance)
+        result = Applied(model, tuple(applied), sensitivity, provenance)
         result.add_to(outputs, report=report)
     return result
 
@@ -145,7 +156,8 @@ def _apply_all(
             raise refusals[0].reworded(f"The list of files: {refusals[0]}")
         problems = [str(refusal) for refusal in refusals]
         refuse_all(problems, where="The list of files", code="unusable_files", parameter="files")
-    tasks = list(zip(sources, drafts, strict=True))
+    with_dots = [number < FILES_WITH_DOTS for number in range(len(sources))]
+    tasks = list(zip(sources, drafts, with_dots, strict=True))
     applied = parallel.run(partial(_apply_one, job), tasks, client=client, label="Applying")
     names = _distinct_file_names([file.name for file in applied], [_path_of(source) for source in sources])
     return [_renamed(file, name) for file, name in zip(applied, names, strict=True)]
@@ -174,14 +186,15 @@ def _refusal(job: _Job, source: Source) -> CytoruleError | None:
     return None
 
 
-def _apply_one(job: _Job, task: tuple[Source, Path | None]) -> AppliedFile:
-    source, draft = task
+def _apply_one(job: _Job, task: tuple[Source, Path | None, bool]) -> AppliedFile:
+    source, draft, with_dots = task
     sample = read(source, dataset=job.dataset)
     sorting = Sorting(job.model, sample)
+    account = partial(sorting.account, sensitivity=job.sensitivity, with_dots=with_dots)
     if draft is not None:
         write_with(sample, draft, COLUMNS, sorting.decide, only="keep" if job.kept_only else None)
-        return sorting.account()
+        return account()
     blocks = parallel.run(lambda span: sorting.decide(sample.rows(*span)), sample.spans())
     no_events = np.empty((0, len(COLUMNS)))  # an empty file has no blocks to join
     score, keep = np.concatenate([no_events, *blocks]).T
-    return replace(sorting.account(), score=score.copy(), keep=keep == 1)
+    return replace(account(), score=score.copy(), keep=keep == 1)

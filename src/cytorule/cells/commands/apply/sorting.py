@@ -6,18 +6,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from cytorule.arrays import Floats, Ints, Values
-from cytorule.cells.commands.apply import mixture
+from cytorule.cells.commands.apply import harm
+from cytorule.cells.commands.apply.assessment import SENSITIVITY, Assessment, assess, withheld
+from cytorule.cells.commands.apply.drawing import Draw
 from cytorule.cells.commands.apply.result import AppliedFile
 from cytorule.cells.model import CellModel
-from cytorule.cells.reference import BALANCED, SORT, STRICT, TOLERANCE, count_below, histogram
+from cytorule.cells.reference import histogram
 from cytorule.data.sample import Sample
 from cytorule.findings import Finding
 from cytorule.jit import kernel
-from cytorule.qc.channel_health import CHECKED_EVENTS, Fault, Health
+from cytorule.qc.channel_health import CHECKED_EVENTS, Health
 from cytorule.qc.instrument_settings import compare_settings
 
-COMPARED_EVENTS = 50_000  # of a file, spread evenly, that are compared with the training classes
 LARGEST_SCORE = 1e30  # that is stored, well inside the range of single precision
+MOST_NOT_FINITE = 0.15  # the share of a file's events that may be lost without a flag
 
 
 @dataclass(frozen=True)
@@ -25,19 +27,8 @@ class _Counts:
     """One block's events, counted. Whole numbers give the same total in whatever order the blocks come."""
 
     not_finite: int
-    above: Ints  # each of the reference's cuts
+    kept: int
     histogram: Ints
-
-
-@dataclass(frozen=True)
-class _Subsample:
-    """Every `step`-th scored event of one block, counted below the landmarks, and a few of them in full."""
-
-    events: int
-    step: int
-    below: Ints
-    raw: Values  # the few, in the model's channels, for the check of channel health
-    scaled: Floats
 
 
 class Sorting:
@@ -49,9 +40,9 @@ class Sorting:
         self._reference = model.reference
         self._binding = model.preprocessing.bind(sample)
         self._in_parent = None if model.parent is None else model.parent.bind(sample)
-        self._compared_per_block = math.ceil(COMPARED_EVENTS / max(1, len(sample.spans())))
         self._counts: list[_Counts] = []
-        self._subsamples: list[_Subsample] = []
+        self._draw = Draw(model.reference)
+        self._checked: list[tuple[Values, Floats]] = []  # a few events of each block, raw and scaled
 
     def decide(self, raw: Values) -> Floats:
         """Return the score and the decision (1 to keep, else 0) of each raw event, as two columns."""
@@ -67,95 +58,88 @@ class Sorting:
             columns[outside] = edges[0] - np.ptp(edges) / 10 - 1, 0
             scores[outside] = np.nan
 
-        cuts = self._reference.cuts[BALANCED], self._reference.cuts[STRICT], cutoff
-        above = np.array([np.count_nonzero(scores > cut) for cut in cuts])
-        counts = _Counts(int(np.count_nonzero(not_finite)), above, histogram(scores, edges))
+        kept = int(np.count_nonzero(scores > cutoff))
+        counts = _Counts(int(np.count_nonzero(not_finite)), kept, histogram(scores, edges))
         self._counts.append(counts)
         scored = int(counts.histogram.sum())
         if scored:
-            self._subsamples.append(self._subsample(raw, scaled, scores, scored))
+            self._draw.add(scaled, scores)
+            step = math.ceil(scored / (CHECKED_EVENTS * len(raw) / self._sample.events))
+            all_scored = scored == len(raw)  # the usual case, which needs no pass over the scores
+            rows = np.arange(0, scored, step) if all_scored else np.flatnonzero(~np.isnan(scores))[::step]
+            self._checked.append((raw[rows][:, self._binding.columns], scaled[rows]))
         return columns
 
-    def _subsample(self, raw: Values, scaled: Floats, scores: Floats, scored: int) -> _Subsample:
-        step = math.ceil(scored / self._compared_per_block)
-        all_scored = scored == len(raw)  # the usual case, which needs no pass over the scores
-        rows = np.arange(0, scored, step) if all_scored else np.flatnonzero(~np.isnan(scores))[::step]
-        below = count_below(scaled[rows], self._reference.landmarks)
-        share_of_file = len(raw) / self._sample.events
-        few = rows[:: math.ceil(len(rows) / (CHECKED_EVENTS * share_of_file))]
-        return _Subsample(len(rows), step, below, raw[few][:, self._binding.columns], scaled[few])
-
-    def account(self) -> AppliedFile:
-        """Return the file's counts, estimates and findings."""
-        not_finite = 0
-        above = np.zeros(len(self._reference.cuts), np.int64)
-        score_counts = np.zeros(len(self._reference.edges) + 1, np.int64)
-        for counts in self._counts:
-            not_finite += counts.not_finite
-            above += counts.above
-            score_counts += counts.histogram
+    def account(self, *, sensitivity: float = SENSITIVITY, with_dots: bool = False) -> AppliedFile:
+        """Return the file's counts, estimates and findings and, `with_dots`, the events for its dot plots."""
+        not_finite = sum(counts.not_finite for counts in self._counts)
+        kept = sum(counts.kept for counts in self._counts)
+        no_scores = np.zeros(len(self._reference.edges) + 1, np.int64)
+        score_counts = sum((counts.histogram for counts in self._counts), no_scores)
         scored = int(score_counts.sum())
         outside = self._sample.events - scored - not_finite
 
-        findings = [*compare_settings(self._model.preprocessing, self._sample), *self._sample.notes]
+        findings = [
+            _with_advice(found) for found in compare_settings(self._model.preprocessing, self._sample)
+        ]
+        findings += self._sample.notes
         if not_finite:
             findings.append(_not_finite(not_finite, self._sample.events))
-        before = after = None
+        assessment, drawn = Assessment(), self._draw.events()
         if scored:
-            comparison = self._compare()
-            findings += self._channel_flags(comparison)
-            before, after = mixture.unwanted(self._reference, above, scored, comparison.shares)
-            if before.width == 1:
-                before = after = None
-                message = (
-                    "the classes overlap too much, or the cells are too few, to estimate the unwanted share"
-                )
-                findings.append(Finding("no_estimate", "note", message))
+            faults = self._faults()
+            findings += faults
+            assessment = withheld() if faults else assess(self._model, score_counts, kept, drawn, sensitivity)
         elif outside:
-            findings.append(Finding("empty_parent_gate", "flag", "no event lies in the parent gate"))
+            message = (
+                f"no event lies in the parent gate; if the gains have changed, {harm.calibrate_advice()}"
+            )
+            findings.append(Finding("empty_parent_gate", "flag", message))
         else:
             findings.append(Finding("no_events", "flag", "holds no usable event"))
 
         return AppliedFile(
             name=self._sample.name,
             events=self._sample.events,
-            kept=int(above[SORT]),
+            kept=kept,
             not_finite=not_finite,
             outside_parent=outside,
-            before=before,
-            after=after,
+            before=assessment.before,
+            after=assessment.after,
+            limits=assessment.limits,
+            events_needed=assessment.events_needed,
             histogram=score_counts,
-            findings=tuple(finding.changed(sample=self._sample.name) for finding in findings),
+            findings=tuple(
+                found.changed(sample=self._sample.name) for found in (*findings, *assessment.findings)
+            ),
+            dots=drawn[0] if with_dots else None,
         )
 
-    def _compare(self) -> mixture.Comparison:
-        """Compare the subsamples with the training classes. Each of their events stands for `step` others."""
-        represented = sum(part.step * part.events for part in self._subsamples)
-        below = np.sum([part.step * part.below for part in self._subsamples], axis=0) / represented
-        return mixture.compare(self._reference, below, sum(part.events for part in self._subsamples))
-
-    def _channel_flags(self, comparison: mixture.Comparison) -> list[Finding]:
-        """Flag each dead or saturated channel, and then any other channels that have drifted."""
-        markers = self._model.preprocessing.names
-        faults = self._faults()
-        flags = [fault.finding(markers[fault.channel]) for fault in faults]
-        return flags + comparison.flags(markers, skip=[fault.channel for fault in faults])
-
-    def _faults(self) -> list[Fault]:
-        health = Health.of(
-            np.concatenate([part.raw for part in self._subsamples]),
-            np.concatenate([part.scaled for part in self._subsamples]),
-        )
-        limits = self._reference.health_limits()
+    def _faults(self) -> list[Finding]:
+        """Flag each dead or saturated channel."""
+        raw, scaled = zip(*self._checked, strict=True)
+        health = Health.of(np.concatenate(raw), np.concatenate(scaled))
+        limits, markers = self._reference.health_limits(), self._model.preprocessing.names
         (faults,) = limits.faults([health], self._model.preprocessing.scales)
         judged = limits.can_judge(health.events)
-        return [fault for fault in faults if judged[fault.channel]]
+        return [fault.finding(markers[fault.channel]) for fault in faults if judged[fault.channel]]
+
+
+def _with_advice(setting: Finding) -> Finding:
+    """Add the way forward to a flag on the instrument's settings."""
+    if setting.severity != "flag":
+        return setting
+    if setting.code == "other_compensation":
+        return setting.changed(message=f"{setting.message}; export it as those were")
+    return setting.changed(message=f"{setting.message}; {harm.calibrate_advice()}")
 
 
 def _not_finite(count: int, events: int) -> Finding:
-    """Lost events are out of place as drifted ones are, so the same share of them earns a flag."""
+    """Lost events may all be of one class, so many of them earn a flag."""
     message = f"{count:,} of {events:,} events hold NaN or infinity and are not kept"
-    return Finding("not_finite", "flag" if count > TOLERANCE * events else "note", message)
+    if count > MOST_NOT_FINITE * events:
+        return Finding("not_finite", "flag", f"{message}; export the file again from the original")
+    return Finding("not_finite", "note", message)
 
 
 def _neighbours(cutoff: float) -> tuple[float, float]:

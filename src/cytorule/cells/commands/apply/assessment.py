@@ -1,0 +1,158 @@
+"""What can be said of one file, from the counts of its scores and a draw of its events."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cytorule.arrays import Floats, Ints
+from cytorule.cells.commands.apply import harm, profiles
+from cytorule.cells.commands.apply.forecast import Forecast, forecast
+from cytorule.cells.commands.apply.mixture import Mixture, Shares, mixture
+from cytorule.cells.model import CellModel
+from cytorule.face import command
+from cytorule.findings import Finding
+from cytorule.labelled.events import cells_of
+from cytorule.numerics import detection
+from cytorule.numerics.detection import DetectionLimits
+from cytorule.numerics.prevalence import Estimate, usable_cuts
+
+SENSITIVITY = 1e-4  # one cell in 10,000, which guidelines for residual disease ask for at the least
+WIDEST = 0.75  # an interval that is wider says nothing, and is not given
+# Below this separation (yield less leak, at the best cut) the classes form one cloud. A shift from one towards the
+# other then looks just like another mixture, so a file that has drifted at all gets no figure.
+OVERLAPPING = 0.6
+RARE_IN_TRAINING = (
+    0.25  # a wanted class with a smaller share was gated in a sample, and is expected in others
+)
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """Each figure is None where the file supports none."""
+
+    before: Estimate | None = None  # the unwanted share of the scored events
+    after: Estimate | None = None  # the unwanted share of the kept events
+    limits: DetectionLimits | None = None  # for the rarer side
+    events_needed: int | None = None  # scored events, to detect the rarer side at the stated sensitivity
+    findings: tuple[Finding, ...] = ()
+
+
+def assess(
+    model: CellModel, histogram: Ints, kept: int, drawn: tuple[Floats, Floats], sensitivity: float
+) -> Assessment:
+    """Return the estimates and findings for a file with some scored events. `drawn` is from `Draw.events`."""
+    reference = model.reference
+
+    def fitted(class_shares: Floats, expected: Forecast | None = None) -> Mixture:
+        return mixture(
+            reference, histogram, kept=kept, cutoff=model.cutoff, class_shares=class_shares, forecast=expected
+        )
+
+    if reference.cells is None:
+        class_shares, flags = profiles.compare(reference, model.preprocessing.names, *drawn)
+        return _without_saved_cells(fitted(class_shares), flags)
+
+    in_training = reference.sizes / reference.sizes.sum()
+    unchanged = fitted(in_training)
+    expected = forecast(
+        reference.cells, model.rule.score, *drawn, _first_guess(model, unchanged) * in_training
+    )
+    scores = fitted(expected.class_shares, expected)
+    shares = scores.shares()
+    before, after, findings = shares.before, shares.after, harm.findings(model, expected)
+    if before.width > WIDEST and not harm.is_gross(model, expected):
+        why = "the classes overlap too much, or the cells are too few,"
+        return Assessment(findings=(*findings, _no_estimate(model, why)))
+    if unchanged.separation < OVERLAPPING and (drift := harm.any_drift(model, expected)):
+        return Assessment(
+            findings=(drift, _no_estimate(model, "the classes overlap too much, given that drift,"))
+        )
+    if not any(finding.severity == "flag" for finding in findings):
+        findings = _unexplained(model, expected, shares, scores.events) or findings
+
+    if harm.is_gross(model, expected):
+        # Either one class has moved far or the other has gained new cells, so the interval holds both readings.
+        as_it_stands = unchanged.unwanted_share()
+        lower, upper = min(before.lower, as_it_stands.lower), max(before.upper, as_it_stands.upper)
+        if upper - lower > WIDEST:
+            return Assessment(findings=(*findings, _no_estimate(model, "the cells have moved too far")))
+        findings.append(_no_estimate(model, "the cells have moved too far", "the purity after the sort"))
+        return Assessment(Estimate(as_it_stands.share, lower, upper), findings=tuple(findings))
+
+    if kept and (after is None or after.width > WIDEST):
+        after = None
+        findings.append(_no_estimate(model, "the leak is too uncertain", "the purity after the sort"))
+    _, own, other = scores.towards(wanted=before.share > 0.5)
+    usable = usable_cuts(own, other)
+    own, other = own.at(usable), other.at(usable)
+    limits = detection.limits(scores.events, own, other)
+    findings += _none_wanted(model, before, limits)
+    return Assessment(
+        before, after, limits, detection.events_needed(sensitivity, own, other), tuple(findings)
+    )
+
+
+def _first_guess(model: CellModel, unchanged: Mixture) -> Floats:
+    """Return by class how many times its side's share in training the file may hold, or 0 if none is found."""
+    unwanted = unchanged.unwanted_share()
+    most = np.array([unwanted.upper, 1 - unwanted.lower])
+    found = np.array([unchanged.finds(wanted=False), unchanged.finds(wanted=True)])
+    sides = model.wanted.astype(int)
+    in_training = np.bincount(sides, model.reference.sizes) / model.reference.sizes.sum()
+    factors: Floats = (most * (found | ~found.any()) / in_training)[sides]
+    return factors
+
+
+def withheld() -> Assessment:
+    """Return no figures, for a file with a faulty channel."""
+    message = "no share is estimated from a file with a faulty channel; measure the sample again"
+    return Assessment(findings=(Finding("no_estimate", "note", message),))
+
+
+def _without_saved_cells(scores: Mixture, flags: list[Finding]) -> Assessment:
+    """A model of format 1 supports only the share before the sort, and only in a file that has not drifted."""
+    before = scores.shares().before
+    is_supported = not flags and before.width <= WIDEST
+    missing = "after the sort" if is_supported else "before or after the sort"
+    message = (
+        f"the model is of format 1 and saved no training cells, so it gives no unwanted share {missing} and no "
+        f"limit of detection; a new model from {command('cells fit')} can"
+    )
+    return Assessment(
+        before if is_supported else None, findings=(*flags, Finding("old_model", "note", message))
+    )
+
+
+def _no_estimate(model: CellModel, why: str, what: str = "the unwanted share") -> Finding:
+    return Finding("no_estimate", "note", f"{why} to estimate {what}; {harm.control_advice(model)}")
+
+
+def _unexplained(model: CellModel, expected: Forecast, shares: Shares, events: int) -> list[Finding]:
+    """Flag cells between the classes that would break the limit on the leak if they were unwanted."""
+    limit = harm.leak_limit(model, harm.outlook(model, expected, ~model.wanted))
+    if shares.surplus > harm.LEAK_FACTOR * limit * shares.before.upper:
+        what = (
+            f"up to {round(shares.surplus * events):,} of the kept cells score lower than wanted cells should"
+        )
+    elif not shares.fits:
+        what = "more cells score between the classes than any mixture of them explains"
+    else:
+        return []
+    message = (
+        f"{what}: one class may have changed, as when a marker dims, and the intervals allow for that; "
+        f"look at the dot plots, or {harm.control_advice(model)}"
+    )
+    return [Finding("unexplained_cells", "flag", message)]
+
+
+def _none_wanted(model: CellModel, before: Estimate, limits: DetectionLimits) -> list[Finding]:
+    """A rare population whose stain has failed cannot be told from one that is absent."""
+    sizes = model.reference.sizes
+    usual = sizes[model.wanted].sum() / sizes.sum()
+    if before.upper < 1 or not (limits.detection or 1) < usual < RARE_IN_TRAINING:
+        return []
+    message = (
+        f"no {cells_of(model.keep, 'wanted cells')} are detected, and a failed stain would look the same; "
+        "check it on a control that has them"
+    )
+    return [Finding("none_wanted", "flag", message)]

@@ -1,0 +1,69 @@
+"""How the rule should do on a file: the saved training cells are moved as its clusters have, and scored again."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cytorule.arrays import Floats
+from cytorule.cells.reference import SavedCells, Scorer
+from cytorule.numerics.following import follow
+
+# Added to both of a cluster's shares of a class, so that a part too small to measure keeps its weight.
+SMALL_PART = 0.01
+SHARING_ROUNDS = 12
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """The saved cells as they would be in one file."""
+
+    cells: SavedCells
+    events: int  # that were followed
+    moves: Floats  # cells by channels
+    scores: Floats  # of the moved cells
+    weights: Floats  # the share of its class that each cell stands for in this file
+    class_shares: Floats  # rough, from the clusters' shares
+
+    def change(self, cuts: Floats) -> Floats:
+        """Return classes by ascending cuts: how much the share of a class that scores above a cut has risen."""
+        classes, slots = len(self.class_shares), len(cuts) + 1
+
+        def histograms(scores: Floats, weights: Floats) -> Floats:
+            places = self.cells.classes * slots + np.searchsorted(cuts, scores)
+            return np.bincount(places, weights, classes * slots).reshape(classes, slots).astype(float)
+
+        lost = histograms(self.cells.scores, self.cells.weights) - histograms(self.scores, self.weights)
+        return np.cumsum(lost, axis=1)[:, :-1]
+
+
+def forecast(cells: SavedCells, score: Scorer, values: Floats, weights: Floats, guess: Floats) -> Forecast:
+    """Follow the clusters among a file's drawn events, each of which stands for `weights` events.
+
+    `guess` has a rough share for each class, or 0 if it was not found. The clusters of such a class take no
+    events, since they would settle on another class's tail.
+    """
+    members, absent = cells.clusters.members, guess == 0
+    make_up = members / (members.sum(axis=0) + 1e-12)
+    is_open = ~absent[members.argmax(axis=1)]
+    start = make_up @ guess * (is_open if is_open.any() else 1)
+    followed = follow(cells.clusters, values, weights, start)
+    moves = cells.memberships @ followed.moves * cells.movable
+
+    # A class is made of clusters too, and leaks more when those next to the other side have grown.
+    parts = _parts(followed.shares, make_up)
+    class_shares = parts.sum(axis=0)
+    growth = (parts / (class_shares + 1e-12) + SMALL_PART) / (make_up + SMALL_PART)
+    growth[:, absent] = 1
+    today = cells.weights * (cells.memberships @ growth)[np.arange(len(moves)), cells.classes]
+    today *= (np.bincount(cells.classes, cells.weights) / np.bincount(cells.classes, today))[cells.classes]
+    return Forecast(cells, len(values), moves, score(cells.values + moves), today, class_shares)
+
+
+def _parts(cluster_shares: Floats, make_up: Floats) -> Floats:
+    """Return clusters by classes: the share of the file in each, by EM on the classes' shares (Saerens 2002)."""
+    class_shares = np.ones(make_up.shape[1])
+    for _ in range(SHARING_ROUNDS):
+        ratios = cluster_shares / (make_up @ class_shares + 1e-12)
+        parts: Floats = ratios[:, None] * make_up * class_shares
+        class_shares = parts.sum(axis=0)
+    return parts

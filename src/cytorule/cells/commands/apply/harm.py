@@ -1,0 +1,158 @@
+"""Flags for a file on which the rule is expected to lose yield or to leak, and a note on harmless moves."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cytorule.arrays import Floats, Mask
+from cytorule.cells.commands.apply.forecast import Forecast
+from cytorule.cells.model import CellModel
+from cytorule.face import command, option
+from cytorule.findings import Finding
+from cytorule.labelled.events import cells_of
+from cytorule.numerics.prevalence import TINY, Z
+from cytorule.wording import joined, listing, percent
+
+# Harm is a yield that falls by ten points, or a leak of three times the limit. A forecast tends to fall short
+# of the true change, so the flags are raised earlier.
+YIELD_FALL = 0.05  # a leak that rises by as much is flagged too, whatever its limit
+LEAK_FACTOR = 1.5
+USUAL_LIMIT = 0.01  # stands in for the limit of a rule that has none, unless its own leak is higher
+
+# Once this share of a side is forecast to change sides, an estimate would rest on the forecast alone.
+GROSS_CHANGE = 0.3
+
+# Moves of a channel's mean, in standard deviations within a class.
+SLIGHT_MOVE = 0.1  # smaller ones are found between draws from one tube
+NOTED_MOVE = 0.5  # smaller ones are hard to see on a dot plot
+SUSPECTS = 4  # the channels that moved most, which are tried one at a time as the cause of a flag
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """The share of some classes that is kept: among held-out training cells, and as forecast for a file."""
+
+    classes: Mask
+    then: float
+    now: float
+    chance: float  # how far `now` may be off because few events were followed
+
+
+def calibrate_advice() -> str:
+    return f"{command('cells calibrate')} with {option('sample')} can move the rule to this file"
+
+
+def control_advice(model: CellModel) -> str:
+    """Return a clause that names the control tube which would settle a doubt."""
+    unwanted = cells_of([name for name in model.classes if name not in model.keep], "the unwanted cells")
+    return f"run a control tube of {unwanted} today, and give it to {command('cells calibrate')}"
+
+
+def leak_limit(model: CellModel, leak: Outlook) -> float:
+    """Return the limit on the leak of one class or, for a rule without limits, what stands in for it."""
+    limits = model.guarantee and model.guarantee.max_leak
+    if not limits:
+        return max(leak.then, USUAL_LIMIT)
+    return max(limits.get(name, 1) for name, one in zip(model.classes, leak.classes, strict=True) if one)
+
+
+def outlook(model: CellModel, forecast: Forecast, classes: Mask) -> Outlook:
+    """Return the outlook for some classes together, in the proportions that the file has them."""
+    weights = (forecast.class_shares + TINY) * classes
+    then = float(np.average(model.reference.kept(model.cutoff), weights=weights))
+    change = float(np.average(forecast.change(np.array([model.cutoff]))[:, 0], weights=weights))
+    now = min(max(then + change, 0), 1)
+    # A mean of n events is off by up to Z / √n SD, and a shift of one SD changes a rate's log odds by about 1.7.
+    # One side is taken to have half of the events, since the draw favours the rarer.
+    middle = (then + now) / 2
+    return Outlook(classes, then, now, 1.7 * middle * (1 - middle) * Z / (forecast.events / 2) ** 0.5)
+
+
+def findings(model: CellModel, forecast: Forecast) -> list[Finding]:
+    """Return a flag if the yield is forecast to fall and one if the leak is to rise, or else a note on moves."""
+    found = []
+    yield_ = outlook(model, forecast, model.wanted)
+    if yield_.then - yield_.now > YIELD_FALL + yield_.chance:
+        found.append(_flag("yield_falls", "the yield may fall", model, forecast, yield_))
+    # A limit holds for each unwanted class by itself.
+    each = model.guarantee is not None and model.guarantee.max_leak is not None
+    groups = np.eye(len(model.classes), dtype=bool)[~model.wanted] if each else [~model.wanted]
+    leaks = [outlook(model, forecast, classes) for classes in groups]
+    worst = max(leaks, key=lambda leak: leak.now / leak_limit(model, leak))
+    tolerated = min(LEAK_FACTOR * max(leak_limit(model, worst), worst.then), worst.then + YIELD_FALL)
+    if worst.now - worst.chance > tolerated:
+        which = cells_of(np.array(model.classes)[worst.classes].tolist(), "unwanted cells")
+        found.append(_flag("leak_rises", f"the leak of {which} may rise", model, forecast, worst))
+    return found or _harmless_moves(model, forecast)
+
+
+def _flag(code: str, what: str, model: CellModel, forecast: Forecast, change: Outlook) -> Finding:
+    causes = _causes(model, forecast, change)
+    harm = f"{what} from {percent(change.then)} to about {percent(float(f'{change.now:.2g}'))}"
+    if not causes:
+        message = f"{harm}, as more of the cells lie near the cutoff; {control_advice(model)}"
+        return Finding(code, "flag", message)
+    message = f"{joined(causes.values())} than in training, so {harm}; {calibrate_advice()}"
+    return Finding(code, "flag", message, channel=next(iter(causes)))
+
+
+def _causes(model: CellModel, forecast: Forecast, change: Outlook) -> dict[str, str]:
+    """Return words by channel, worst first, for the moves that alone do at least a quarter of the harm."""
+    cells = forecast.cells
+    rows = np.flatnonzero(change.classes[cells.classes])
+    was_kept = cells.scores[rows] > model.cutoff
+    rises = change.now > change.then
+    crossed = rows[(was_kept != rises) & ((forecast.scores[rows] > model.cutoff) == rises)]
+    weights = cells.weights[crossed]
+    if weights.sum() < abs(change.now - change.then) / 4:
+        return {}
+    values, moves = cells.values[crossed], forecast.moves[crossed]
+    mean_move = weights @ moves / cells.clusters.unit
+    suspects = np.argsort(-np.abs(mean_move))[:SUSPECTS]
+    alone = np.eye(values.shape[1])[suspects, None] * moves + values  # suspects by cells by channels
+    is_kept = model.rule.score(alone.reshape(-1, values.shape[1])).reshape(len(suspects), -1) > model.cutoff
+    blame = (is_kept == rises) @ weights / weights.sum()
+    guilty = [suspects[k] for k in np.argsort(-blame, kind="stable") if blame[k] >= min(0.25, blame.max())]
+    return _in_words(model, guilty, mean_move)
+
+
+def is_gross(model: CellModel, forecast: Forecast) -> bool:
+    """Say whether so much of either side is forecast to cross the cutoff that the forecast itself is in doubt."""
+    sides = (outlook(model, forecast, classes) for classes in (model.wanted, ~model.wanted))
+    return any(abs(side.now - side.then) > GROSS_CHANGE + side.chance for side in sides)
+
+
+def any_drift(model: CellModel, forecast: Forecast) -> Finding | None:
+    """Return a flag if any channel has moved by more than chance and the differences between like tubes."""
+    words = _moved(model, forecast, max(SLIGHT_MOVE, 2 * Z / forecast.events**0.5))
+    if not words:
+        return None
+    message = (
+        f"{listing(words.values(), 4)} than in training, and the classes overlap so much that one may now pass "
+        f"for the other; run control tubes of both today, and give them to {command('cells calibrate')}"
+    )
+    return Finding("drift", "flag", message, channel=next(iter(words)))
+
+
+def _harmless_moves(model: CellModel, forecast: Forecast) -> list[Finding]:
+    words = _moved(model, forecast, max(NOTED_MOVE, 2 * Z / forecast.events**0.5))
+    if not words:
+        return []
+    message = f"{listing(words.values(), 4)} than in training; this should matter little to the rule"
+    return [Finding("harmless_drift", "note", message, channel=next(iter(words)))]
+
+
+def _moved(model: CellModel, forecast: Forecast, least: float) -> dict[str, str]:
+    """Return words by channel, largest move first, for those whose mean has moved by more than `least`."""
+    cells = forecast.cells
+    mean_move = (
+        (forecast.weights * forecast.class_shares[cells.classes]) @ forecast.moves / cells.clusters.unit
+    )
+    return _in_words(
+        model, [j for j in np.argsort(-np.abs(mean_move)) if abs(mean_move[j]) > least], mean_move
+    )
+
+
+def _in_words(model: CellModel, channels: list[int], move: Floats) -> dict[str, str]:
+    names = model.preprocessing.names
+    return {names[j]: f"{names[j]} is {'brighter' if move[j] > 0 else 'dimmer'}" for j in channels}
