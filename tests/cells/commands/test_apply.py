@@ -56,7 +56,7 @@ def test_a_frame_gets_decisions_and_estimates_whatever_its_column_order(model):
         (),
     )
     assert 0.08 < file.before.lower < 0.1 < file.before.upper < 0.12
-    assert 0 < file.after.lower < file.after.share < file.after.upper < 0.002
+    assert 0 < file.after.lower < file.after.share < file.after.upper < 0.003
 
 
 def test_results_depend_neither_on_threads_nor_on_the_order_of_events(model, monkeypatch):

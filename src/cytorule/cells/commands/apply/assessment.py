@@ -60,25 +60,29 @@ def assess(
     scores = fitted(expected.class_shares, expected)
     shares = scores.shares()
     before, after, findings = shares.before, shares.after, harm.findings(model, expected)
-    if before.width > WIDEST and not harm.is_gross(model, expected):
-        why = "the classes overlap too much, or the cells are too few,"
+    is_gross = harm.is_gross(model, expected)
+    if any(finding.severity == "flag" for finding in findings):
+        # Either one class has moved, or the other has gained cells that training did not have. The estimate is
+        # that of the file as it stands, and the interval holds both readings.
+        unmoved = unchanged.unwanted_share()
+        before = Estimate(unmoved.share, min(before.lower, unmoved.lower), max(before.upper, unmoved.upper))
+    else:
+        findings = _unexplained(model, expected, shares, scores.events) or findings
+
+    if before.width > WIDEST:
+        why = (
+            "the cells have moved too far"
+            if is_gross
+            else "the classes overlap too much, or the cells are too few,"
+        )
         return Assessment(findings=(*findings, _no_estimate(model, why)))
     if unchanged.separation < OVERLAPPING and (drift := harm.any_drift(model, expected)):
         return Assessment(
             findings=(drift, _no_estimate(model, "the classes overlap too much, given that drift,"))
         )
-    if not any(finding.severity == "flag" for finding in findings):
-        findings = _unexplained(model, expected, shares, scores.events) or findings
-
-    if harm.is_gross(model, expected):
-        # Either one class has moved far or the other has gained new cells, so the interval holds both readings.
-        as_it_stands = unchanged.unwanted_share()
-        lower, upper = min(before.lower, as_it_stands.lower), max(before.upper, as_it_stands.upper)
-        if upper - lower > WIDEST:
-            return Assessment(findings=(*findings, _no_estimate(model, "the cells have moved too far")))
-        findings.append(_no_estimate(model, "the cells have moved too far", "the purity after the sort"))
-        return Assessment(Estimate(as_it_stands.share, lower, upper), findings=tuple(findings))
-
+    if is_gross:
+        note = _no_estimate(model, "the cells have moved too far", "the purity after the sort")
+        return Assessment(before, findings=(*findings, note))
     if kept and (after is None or after.width > WIDEST):
         after = None
         findings.append(_no_estimate(model, "the leak is too uncertain", "the purity after the sort"))
