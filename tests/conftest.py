@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -45,3 +46,12 @@ def demo(tmp_path_factory):
     folder = tmp_path_factory.mktemp("demo")
     options = parser().parse_args(["demo", "--out", str(folder), "--no-report"])
     return SimpleNamespace(folder=folder, result=options.run(options))
+
+
+@pytest.fixture(scope="session")
+def browser():
+    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    if program is None:
+        pytest.skip("Chromium is not installed")
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)

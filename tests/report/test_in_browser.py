@@ -2,7 +2,6 @@
 
 import io
 import shlex
-import shutil
 
 import numpy as np
 import pytest
@@ -16,15 +15,6 @@ from cytorule.wording import percent
 @pytest.fixture
 def cases(tmp_path_factory):
     return shared_cases(tmp_path_factory.getbasetemp())
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
-    if program is None:
-        pytest.skip("Chromium is not installed")
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program).new_context()
 
 
 @pytest.fixture

@@ -34,15 +34,21 @@ def _app(arguments: Namespace) -> NoReturn:
     from cytorule.app.server import serve
     from cytorule.app.workbench import Workbench
 
-    described = {
-        name: [_option(action) for action in parser._actions] for name, parser in _commands(arguments.parser)
-    }
     # -P keeps Python from importing a file of the opened folder in place of a library.
-    bench = Workbench(Folder(arguments.folder), described, [sys.executable, "-P", "-m", "cytorule.cli.job"])
+    bench = Workbench(
+        Folder(arguments.folder),
+        options_by_command(arguments.parser),
+        [sys.executable, "-P", "-m", "cytorule.cli.job"],
+    )
     logging.getLogger("cytorule").info("Open this address in a browser. Press Ctrl-C here to stop.")
     with suppress(KeyboardInterrupt):
         serve(bench, port=arguments.port, browser=not arguments.no_browser)
     sys.exit(0)
+
+
+def options_by_command(top: ArgumentParser) -> dict[str, list["Option"]]:
+    """Describe every command's options for the app, whose forms are made from them."""
+    return {name: [_option(action) for action in parser._actions] for name, parser in _commands(top)}
 
 
 def _commands(parser: ArgumentParser) -> Iterator[tuple[str, ArgumentParser]]:

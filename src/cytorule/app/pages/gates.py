@@ -109,7 +109,7 @@ class Viewer:
                 self.hint = ui.label(HINTS["select"]).classes("muted text-xs")
             with ui.column().classes("panel w-auto grow min-w-0 gap-2 p-3"):
                 self.tree = (
-                    ui.column().classes("w-full gap-0 overflow-auto").style("max-height: calc(100vh - 400px)")
+                    ui.column().classes("w-full gap-0 overflow-auto").style("max-height: calc(100vh - 330px)")
                 )
                 self.details = ui.column().classes("w-full gap-1")
                 self._saving()

@@ -10,6 +10,7 @@ from cytorule.app.pages import layout
 from cytorule.app.sheet import FIRST_LINE, EditedSheet
 from cytorule.app.workbench import Workbench
 from cytorule.errors import CytoruleError
+from cytorule.wording import counted
 
 # The grid's free edition has no clipboard. A paste outside a cell's editor is sent to Python with the cell's place.
 PASTE = """
@@ -71,9 +72,7 @@ class Editor:
                 ui.button("Add a row", icon="add", on_click=self._add_row).props("flat dense")
                 ui.button("Delete this row", icon="delete", on_click=self._delete_row).props("flat dense")
                 self.heading = (
-                    ui.input("Add a column, such as batch")
-                    .props(layout.FIELD)
-                    .on("keydown.enter", self._add_column)
+                    ui.input("Add a column").props(layout.FIELD).on("keydown.enter", self._add_column)
                 )
                 self.labelled = ui.checkbox("Every sample needs a label", value=True, on_change=self._check)
                 ui.space()
@@ -116,7 +115,7 @@ class Editor:
     def _columns(self) -> list[dict[str, Any]]:
         line = {"field": "line", "headerName": "Line", "width": 70, "editable": False, "pinned": "left"}
         own = [
-            {"field": f"c{place}", "headerName": heading, "width": 230 if place == 0 else 120}
+            {"field": f"c{place}", "headerName": heading, "width": self._width(place)}
             for place, heading in enumerate(self.sheet.headings)
         ]
         problem = {
@@ -128,6 +127,11 @@ class Editor:
             "tooltipField": "problem",
         }
         return [line, *own, problem]
+
+    def _width(self, place: int) -> int:
+        """Return a column's width in pixels, at about seven for a character."""
+        longest = max(len(row[place]) for row in [self.sheet.headings, *self.sheet.rows])
+        return min(max(40 + 7 * longest, 110), 300)
 
     def _rows(self, problems: dict[int | None, list[str]]) -> list[dict[str, Any]]:
         return [
@@ -146,13 +150,12 @@ class Editor:
         return self.problems
 
     def _show_status(self) -> None:
+        """Spell out the problem of the row that has the focus, or else the first, since cells cut them short."""
         rows = [row for row in self.problems if row is not None]
         sentences = self.problems.get(None, [])
         if rows:
-            sentences = [
-                *sentences,
-                f"Rows with a problem: {len(rows):,}. The first is line {min(rows) + FIRST_LINE}.",
-            ]
+            shown = self.last_row if self.last_row in rows else min(rows)
+            sentences = [*sentences, f"{counted(len(rows), 'row')} with a problem:", *self.problems[shown]]
         self.status.set_text(" ".join(sentences) or "The sheet has no problems.")
         self.status.classes(replace="problem" if sentences else "muted")
 
@@ -171,6 +174,7 @@ class Editor:
     def _focused(self, event: Any) -> None:
         if event.args.get("rowIndex") is not None:
             self.last_row = event.args["rowIndex"]
+            self._show_status()
 
     async def _paste(self, event: Any) -> None:
         self.grid.run_grid_method("stopEditing", True)
