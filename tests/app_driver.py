@@ -1,7 +1,6 @@
 """Start the app as a user would, and work its pages."""
 
 import json
-import re
 import shlex
 import subprocess
 import sys
@@ -75,9 +74,7 @@ class User:
             self.field(label).locator(".q-field__native").click()
             if box.is_editable():
                 box.fill(name)
-            self.page.get_by_role(
-                "option", name=re.compile(f"^{re.escape(name)}( \\(all .*)?$")
-            ).first.click()
+            self.page.get_by_role("option", name=name).first.click()
             self.page.keyboard.press("Escape")
 
     def start(self):
