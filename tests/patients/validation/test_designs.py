@@ -72,7 +72,7 @@ def test_classes_that_share_no_batch_have_no_signal(heading):
 def test_the_days_that_the_files_declare_are_batches_unless_the_user_says_otherwise(tmp_path):
     sheet = write_study(tmp_path, tubes=("A",), dates=["02-JAN-2020", "09-JUN-2020"] * 6)
     result = quick_fit(sheet, "aml", features="mean")
-    assert not result.permutations.signal and "told apart by files' date" in str(result)
+    assert not result.permutations.signal and "(from the files' date)" in str(result)
     pooled = quick_fit(sheet, "aml", features="mean", columns={"batch": "none"})
     assert pooled.permutations.signal and "may reflect the date" in pooled.headline()
 

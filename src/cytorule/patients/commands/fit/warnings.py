@@ -63,8 +63,8 @@ def design_findings(labels: Labels) -> list[Finding]:
     notes = []
     if design.batch_columns:
         message = (
-            f"Samples were compared only within {design.batch_of.max() + 1} batches, told apart by "
-            f"{joined(design.batch_columns)}. If that cannot affect the cells, give "
+            f"Samples were compared only within {design.batch_of.max() + 1} batches (from the "
+            f"{joined(design.batch_columns)}). If that cannot affect the cells, give "
             f"{option('columns', {'batch': 'none'})}."
         )
         notes.append(Finding("compared_within_batches", "note", message, parameter="columns"))
