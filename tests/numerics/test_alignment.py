@@ -67,8 +67,7 @@ def test_gains_of_up_to_twofold_are_undone(description, shares, seed):
 @pytest.mark.parametrize("share", [0.25, 3])
 def test_a_change_of_stain_is_undone_even_if_only_a_rare_class_carries_it(description, channel, share):
     stains = np.where(np.arange(5) == channel, share, 1)
-    # The stained cells move by three or four spreads. Dimmed ones gain noise too, which no correction removes.
-    assert misplacement(description, 2, stains=stains) < 0.8
+    assert misplacement(description, 2, stains=stains) < 0.5
 
 
 def test_a_class_is_not_taken_for_another_that_differs_only_as_a_gain_would_make_it():

@@ -27,7 +27,7 @@ KINDS = {  # the share of each, and its levels
 }
 LIVE = np.array([[4.5e4, 1e4], [1.15e5, 1e4], [1.15e5, 6e4], [4.5e4, 6e4]])
 PARENT = Population((Gate("live", Polygon((Axis(Signal("FSC-A")), Axis(Signal("SSC-A"))), LIVE)),))
-TODAY = {"scatter": 1.4, "stain": 0.15}
+TODAY = {"scatter": 1.4, "stain": 0.25}
 
 
 def cells(events, seed, kinds=tuple(KINDS), scatter=1.0, stain=1.0, gain=1.0):
@@ -73,7 +73,7 @@ def refusal(*arguments, **options):
     return raised.value
 
 
-@pytest.mark.parametrize("drift", [{"scatter": 1.4}, {"stain": 0.15}, TODAY])
+@pytest.mark.parametrize("drift", [{"scatter": 1.4}, {"stain": 0.25}, TODAY])
 def test_a_sample_restores_the_yield_of_the_rule_and_its_parent_gate_and_ends_the_guarantee(rule, drift):
     model, wanted = rule(min_yield=0.95), tube(2000, 2, ["NK"], **drift)
     result = calibrate(model, sample=tube(8000, 1, **drift))

@@ -145,7 +145,12 @@ def _negatives(means: Floats, whiteners: Floats, shares: Floats) -> Floats:
     order, channels = means.argsort(axis=0), np.arange(means.shape[1])
     dim = order[(shares[order].cumsum(axis=0) >= NEGATIVE_QUANTILE).argmax(axis=0), channels]
     spreads = np.linalg.norm(np.linalg.inv(whiteners), axis=1)
-    return means[dim, channels] + np.outer([0, NEGATIVE_SPREADS], spreads[dim, channels])
+    # Several components may tile the negative cells, so those within reach of the dim one are pooled.
+    reach = means[dim, channels] + NEGATIVE_SPREADS * spreads[dim, channels]
+    weights = shares[:, None] * (means <= reach)
+    centre = np.average(means, axis=0, weights=weights)
+    spread = np.sqrt(np.average(spreads**2 + (means - centre) ** 2, axis=0, weights=weights))
+    return np.array([centre, centre + NEGATIVE_SPREADS * spread])
 
 
 def _measured_on(draft: Description, events: Floats, counts: Floats) -> Description:

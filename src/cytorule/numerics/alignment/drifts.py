@@ -19,7 +19,7 @@ from cytorule.numerics.broken_lines import check_knots
 # The shapes, and what an amount of 1 means.
 GAIN = 0  # every raw value is multiplied by e
 STAIN = 1  # the raw signal above the centre of the negative cells is multiplied by e
-BRIGHT_STAIN = 2  # likewise above the top of the negative cells, which do not move at all
+BRIGHT_STAIN = 2  # likewise for cells well clear of the negative ones, which do not move at all
 OFFSET = 3  # scaled values rise by the spread of a population
 STRETCH = 4  # scaled distances from the negative cells are multiplied by e
 SHAPES = 5
@@ -100,7 +100,7 @@ def possible_drifts(
             slope = 2 * step / (scales[j].inverse(knots + step) - scales[j].inverse(knots - step))
         shapes[j, GAIN] = slope * raw
         shapes[j, STAIN] = slope * np.maximum(raw - centre, 0)
-        shapes[j, BRIGHT_STAIN] = slope * np.maximum(raw - top, 0)
+        shapes[j, BRIGHT_STAIN] = slope * (raw - centre) * np.clip((raw - top) / (top - centre), 0, 1)
         shapes[j, OFFSET] = spreads[j]
         shapes[j, STRETCH] = knots - negatives[0, j]
     return Drifts(low, high, shapes)
