@@ -7,7 +7,7 @@ import numpy as np
 from cytorule.arrays import Floats, Ints
 from cytorule.numerics.alignment.correction import Correction
 from cytorule.numerics.alignment.description import CHUNK, Description, log_densities
-from cytorule.numerics.alignment.drifts import GAIN, SHAPES
+from cytorule.numerics.alignment.drifts import BRIGHT_STAIN, GAIN, SHAPES
 from cytorule.numerics.alignment.mixture import quick_distances, shuffled
 from cytorule.numerics.alignment.search import Fit, Search
 
@@ -19,6 +19,10 @@ EVENTS_PER_COMPONENT, LAST_ROUNDS = 80, 10  # so many place a component twice as
 # the best of these logs of the gain in each channel, which reach from a fifth to five times.
 TRIED_GAINS = np.linspace(-1.6, 1.6, 21)
 LEAST_GAIN_FOR_SECOND_START = 0.2
+# A change of the bright cells' stain by more than this must raise the sample's log likelihood by a fixed amount,
+# beyond chance, and by a little for each cell whose class it changes, beyond the misfit of the description.
+CHECKED_STAIN = 0.3
+PROOF, PROOF_PER_CELL = 15.0, 0.25
 
 
 @dataclass(frozen=True)
@@ -68,15 +72,31 @@ def align(description: Description, values: Floats) -> Alignment:
     fit = search.climb(
         values[rows], counts, fit.amounts, (fit.sharing.shares + description.shares) / 2, LAST_ROUNDS
     )
+    fit = _without_unproven_stains(search, values[rows], counts, fit)
     uncorrected = search.fit(values[rows], counts, still, fit.sharing.shares, rounds=10)
-    shares = np.bincount(description.labels, fit.sharing.shares, description.classes)
     unlike = fit.sharing.distances.min(axis=1) > description.edge**2
     return Alignment(
         description.drifts.correction(fit.amounts),
-        shares / shares.sum(),
+        search.class_shares(fit),
         fit.log_likelihood - uncorrected.log_likelihood,
         float(np.average(unlike, weights=counts)),
     )
+
+
+def _without_unproven_stains(search: Search, values: Floats, counts: Floats, fit: Fit) -> Fit:
+    """Return the fit without any large change of stain that the events do not bear out.
+
+    If a class is absent, the brightest of the other cells can be stretched to fill its place. That hardly makes
+    the sample likelier, whereas a class that is there but dim fits badly without the stretch.
+    """
+    for channel in np.flatnonzero(np.abs(fit.amounts[:, BRIGHT_STAIN]) > CHECKED_STAIN):
+        amounts = fit.amounts.copy()
+        amounts[channel, BRIGHT_STAIN] = 0
+        plainer = search.fit(values, counts, amounts, fit.sharing.shares, rounds=15)
+        renamed = np.maximum(search.class_shares(fit) - search.class_shares(plainer), 0).sum()
+        if fit.log_likelihood - plainer.log_likelihood < PROOF / counts.sum() + PROOF_PER_CELL * renamed:
+            fit = plainer
+    return fit
 
 
 def _matching_gains(description: Description, values: Floats) -> Floats:

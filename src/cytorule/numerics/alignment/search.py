@@ -89,6 +89,11 @@ class Search:
                 break
         return fit
 
+    def class_shares(self, fit: Fit) -> Floats:
+        """Return the share of each class under a fit."""
+        shares = np.bincount(self._description.labels, fit.sharing.shares, self._description.classes)
+        return np.asarray(shares / shares.sum(), dtype=np.float64)
+
     def _step(self, fit: Fit, counts: Floats, *, open_minded: bool) -> tuple[Floats, float]:
         """Return the next change of the amounts, and how many spreads it moves a typical cell in a channel."""
         description, members = self._description, fit.sharing.members

@@ -131,7 +131,8 @@ def with_todays_cutoff(model: CellModel, controls: Sequence[Tube], target: Targe
         # The classes that had no tube still need the cutoff that was set for them.
         stricter = max if target.max_leak is not None else min
         decision = replace(decision, cutoff=stricter(decision.cutoff, model.cutoff))
-    return replace(model, decision=decision)
+    reference = model.reference.with_controls(values, labels, model.rule.score)
+    return replace(model, decision=decision, reference=reference)
 
 
 def without_control(target: Target, controls: Sequence[Tube]) -> Mask:

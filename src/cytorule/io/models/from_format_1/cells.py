@@ -6,4 +6,6 @@ from typing import Any
 def migrate(saved: dict[str, Any]) -> dict[str, Any]:
     """Gather the cutoff and its guarantee into a decision."""
     saved["decision"] = {"cutoff": saved.pop("cutoff"), "guarantee": saved.pop("guarantee", None)}
+    for name in ("cuts", "rates"):  # which are no longer read
+        saved["reference"].pop(name, None)
     return saved
