@@ -10,6 +10,7 @@ PACKAGE = Path(cytorule.__file__).parent
 TESTS = Path(__file__).parent
 LAYERS = [
     {"cli"},
+    {"app"},
     {""},  # the package's own __init__.py, which gathers the public names
     {"estimators", "report"},
     {"model_file"},

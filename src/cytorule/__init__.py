@@ -14,7 +14,7 @@ from cytorule.result import Result, set_reporter
 from cytorule.version import __version__
 
 if TYPE_CHECKING:
-    from cytorule import cells, estimators, gating, patients, report
+    from cytorule import cells, estimators, gating, patients, populations, report
     from cytorule.inspection import inspect
     from cytorule.io.events import read
     from cytorule.model_file import load, save
@@ -34,6 +34,7 @@ __all__ = [
     "lasso_path",
     "load",
     "patients",
+    "populations",
     "read",
     "report",
     "save",
@@ -49,6 +50,7 @@ _HOMES = {
     "lasso_path": "numerics.lasso.path",
     "load": "model_file",
     "patients": "",
+    "populations": "",
     "read": "io.events",
     "report": "",
     "save": "model_file",

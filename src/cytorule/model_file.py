@@ -10,8 +10,9 @@ from cytorule.io.outputs import Outputs
 if TYPE_CHECKING:
     from cytorule.cells.model import CellModel
     from cytorule.patients.model import PatientModel
+    from cytorule.populations.model import PopulationModel
 
-    Model = CellModel | PatientModel
+    Model = CellModel | PatientModel | PopulationModel
 
 
 def save(model: "Model", path: str | os.PathLike[str]) -> None:
@@ -56,4 +57,8 @@ def _model_type(kind: str, name: str) -> Any:
         from cytorule.patients.model import PatientModel
 
         return PatientModel
+    if kind == "populations":
+        from cytorule.populations.model import PopulationModel
+
+        return PopulationModel
     raise invalid(name, f"'{kind}' is no kind of model")

@@ -13,6 +13,10 @@ from cytorule.data.sample import Channel
 from cytorule.data.spillover import Spillover
 from cytorule.errors import CytoruleError
 from cytorule.face import option
+from cytorule.gating.gatingml.writer import gatingml
+from cytorule.gating.geometry.axes import Axis, Signal
+from cytorule.gating.geometry.regions import Box
+from cytorule.gating.population import Gate, Population
 from cytorule.io.fcs.writer import write_fcs
 from cytorule.io.outputs import Outputs, csv_bytes, marked
 
@@ -42,6 +46,18 @@ CELL_TYPES = {
 MARROW = dict(zip(CELL_TYPES, (9, 6, 2, 1.4, 2, 7, 58, 1.5, 13), strict=False))
 TUMOUR = {"carcinoma": 70.0, "small carcinoma": 30.0}
 SORTING_PANEL = ("CK", "EpCAM", "CD45", "CD34", "CD33")
+BLOOD = {"T4": 22, "T8": 12, "B kappa": 4, "B lambda": 3, "NK": 6, "monocyte": 9, "granulocyte": 44}
+BLOOD_PANEL = ("CD3", "CD19", "CD45", "CD8", "CD4")
+# Each gate's name, the number of its parent, and its limits on two channels, as a person would draw a rectangle.
+BLOOD_GATES = (
+    ("Lymphocytes", None, {"CD45": (2500, None), "SSC-A": (None, 36_000)}),
+    ("T cells", 0, {"CD3": (1200, None), "CD19": (None, 900)}),
+    ("CD4 T cells", 1, {"CD4": (1000, None), "CD8": (None, 1500)}),
+    ("CD8 T cells", 1, {"CD4": (None, 1000), "CD8": (1500, None)}),
+    ("B cells", 0, {"CD3": (None, 1200), "CD19": (900, None)}),
+    ("Monocytes", None, {"CD45": (2500, None), "SSC-A": (36_000, 84_000)}),
+    ("Granulocytes", None, {"CD45": (400, None), "SSC-A": (84_000, None)}),
+)
 LEUKAEMIA_PANELS = (
     ("IgG1-FITC", "IgG1-PE", "CD45", "IgG1-PC5", "IgG1-PC7"),
     ("Kappa", "Lambda", "CD45", "CD19", "CD20"),
@@ -101,7 +117,7 @@ def _simulated(folder: Path) -> Iterator[Callable[[str], Path]]:
 
 
 def _is_simulated(path: Path) -> bool:
-    """A tube says so in its keywords, and a sheet starts with the first simulated tubes."""
+    """A tube says so in its keywords and a gate file in a comment. A sheet starts with the first simulated tubes."""
     return marked(f"{SIGNATURE}|^file,sample,tube,label\nP0(01|41)_tube1.fcs,")(path)
 
 
@@ -111,6 +127,27 @@ def write_cells(folder: Path, rng: Generator) -> None:
     with _simulated(folder) as draft:
         for name, mix in (("marrow", MARROW), ("tumour", TUMOUR), ("mixed", mixed)):
             write_tube(draft(f"{name}.fcs"), SORTING_PANEL, mix, 30_000, rng)
+
+
+def write_populations(folder: Path, rng: Generator) -> None:
+    """Write blood from three donors with gates.xml, which suits them, and from four whose staining has drifted."""
+    signals = {
+        marker: Signal(detector, "file") for marker, detector in zip(BLOOD_PANEL, DETECTORS, strict=True)
+    }
+    gates = []
+    for name, parent, limits in BLOOD_GATES:
+        axes = tuple(Axis(signals.get(channel, Signal(channel))) for channel in limits)
+        gates.append(Gate(name, Box(axes, *zip(*limits.values(), strict=True)), parent))
+    names = [*(f"gated{number}" for number in (1, 2, 3)), *(f"new{number}" for number in (1, 2, 3, 4))]
+    with _simulated(folder) as draft:
+        draft("gates.xml").write_bytes(
+            gatingml(Population(tuple(gates))) + f"<!-- {SIGNATURE} -->\n".encode()
+        )
+        for name in names:
+            mix = {cell_type: share * rng.lognormal(0, 0.25) for cell_type, share in BLOOD.items()}
+            write_tube(
+                draft(f"{name}.fcs"), BLOOD_PANEL, mix, 8_000, rng, drift=0.2 if "new" in name else 0.02
+            )
 
 
 def write_patients(folder: Path, rng: Generator) -> None:

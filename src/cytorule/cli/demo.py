@@ -1,4 +1,4 @@
-"""cytorule demo: both jobs on simulated files, through the ordinary commands."""
+"""cytorule demo: every job on simulated files, through the ordinary commands."""
 
 import logging
 import os
@@ -41,7 +41,7 @@ class Demo(Result):
 
 
 def register(commands: Commands) -> None:
-    parser = command(commands, "demo", _demo, "run both jobs on simulated FCS files", "demo --out demo")
+    parser = command(commands, "demo", _demo, "run every job on simulated FCS files", "demo --out demo")
     parser.add_argument(
         "--out", type=Path, default="demo", metavar="DIR", help="folder to fill (default demo)"
     )
@@ -56,16 +56,21 @@ def _demo(arguments: Namespace) -> Demo:
 
     log = logging.getLogger("cytorule")
     out, cells, patients = arguments.out, arguments.out / "cells", arguments.out / "patients"
-    log.info("Simulating marrow, tumour cells and a seven-tube leukaemia cohort in %s", out)
+    log.info("Simulating marrow, tumour cells, blood and a seven-tube leukaemia cohort in %s", out)
     rng = np.random.default_rng(arguments.seed)
     simulate.write_cells(cells, rng)
     simulate.write_patients(patients, rng)
+    blood = out / "populations"
+    simulate.write_populations(blood, rng)
+    gated, new = sorted(blood.glob("gated?.fcs")), sorted(blood.glob("new?.fcs"))
     classes = [word for name in ("marrow", "tumour") for word in ("--class", f"{name}={cells / name}.fcs")]
     steps = {
         "rule": ["cells", "fit", *classes, "--keep", "marrow", "--max-leak", "0.001"],
         "sorted": ["cells", "apply", out / "rule" / "model.json", cells / "mixed.fcs"],
         "classifier": ["patients", "fit", patients / "train.csv", "--positive", "aml"],
         "calls": ["patients", "predict", out / "classifier" / "model.json", patients / "new.csv"],
+        "gating": ["populations", "fit", "--data", *gated, "--gates", blood / "gates.xml"],
+        "gated": ["populations", "apply", out / "gating" / "model.json", *new],
     }
     results = {}
     for folder, step in steps.items():

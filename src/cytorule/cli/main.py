@@ -10,7 +10,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 
 from cytorule import __version__, face, watching
-from cytorule.cli import cells, demo, gates, inspect, patients
+from cytorule.cli import app, cells, demo, gates, inspect, patients, populations
 from cytorule.cli.face import CommandLine, ProgressBars
 from cytorule.cli.memory_limit import address_space_limit, run_watched
 from cytorule.errors import CytoruleError
@@ -29,7 +29,7 @@ def parser() -> ArgumentParser:
     top.add_argument("--version", action="version", version=f"cytorule {__version__}")
     top.set_defaults(parser=top)  # for the demo, which parses and runs other commands
     commands = top.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (demo, inspect, gates, cells, patients):
+    for module in (demo, inspect, gates, cells, populations, patients, app):
         module.register(commands)
     return top
 

@@ -2,5 +2,6 @@
 
 from cytorule.estimators.cells import CellClassifier
 from cytorule.estimators.patients import PatientClassifier
+from cytorule.estimators.populations import PopulationClassifier
 
-__all__ = ["CellClassifier", "PatientClassifier"]
+__all__ = ["CellClassifier", "PatientClassifier", "PopulationClassifier"]

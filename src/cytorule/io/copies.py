@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from cytorule import parallel
-from cytorule.arrays import Floats, Values
+from cytorule.arrays import Floats, Ints, Values
 from cytorule.data.sample import Channel, Sample
 from cytorule.io.fcs.writer import write_fcs
 
@@ -46,7 +46,7 @@ def write_with(
 
 
 def write_with_words(
-    sample: Sample, path: Path, names: Sequence[str], numbers: Iterable[Floats], words: Sequence[str]
+    sample: Sample, path: Path, names: Sequence[str], numbers: Iterable[Ints], words: Sequence[str]
 ) -> None:
     """Write a file of the sample's own kind, with added columns that each give an event one of `words`.
 
@@ -56,7 +56,7 @@ def write_with_words(
     if sample.kind != "fcs":
         from cytorule.io.tables.writer import write_table
 
-        write_table(sample, path, names, numbers, words=words)
+        write_table(sample, path, names, (block.astype(float) for block in numbers), words=words)
         return
     copy = _FcsCopy(sample, dict.fromkeys(names, len(words)))
     copy.write(path, map(copy.widened, sample.blocks(), numbers))
@@ -73,7 +73,7 @@ class _FcsCopy:
         all_names = [channel.name for channel in self._channels]
         self._places = [all_names.index(name) for name in ranges]
 
-    def widened(self, block: Values, added: Floats) -> Values:
+    def widened(self, block: Values, added: Floats | Ints) -> Values:
         """Return a block of events with the values of the further channels."""
         widened = np.empty((len(block), len(self._channels)), block.dtype)
         # Viewed as one item of raw bytes, each event is copied at once, which is faster than value by value.

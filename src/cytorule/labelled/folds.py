@@ -28,12 +28,12 @@ class Folds:
     by_sample: Mask
 
 
-def assign_folds(events: Events, rng: np.random.Generator) -> Folds:
+def assign_folds(events: Events, rng: np.random.Generator, most: int = MOST_SAMPLE_FOLDS) -> Folds:
     """Return folds of whole samples for the classes that allow it, and folds of events for the others."""
     counts = events.counts_by_sample()
     present = counts > 0
     most_samples = int(present.sum(axis=0).max())  # that hold any one class
-    count = min(MOST_SAMPLE_FOLDS, most_samples) if most_samples > 1 else EVENT_FOLDS
+    count = min(most, most_samples) if most_samples > 1 else EVENT_FOLDS
     of_sample = folds.assign_folds(present, count, rng)
 
     left_to_fit = np.array([counts[of_sample != fold].sum(axis=0) for fold in range(count)])

@@ -130,12 +130,13 @@ def load_events(
     findings += label_findings
     donors, assumptions = name_donors(samples, labels, source.group)
     findings += [*assumptions, *unused_donor_column(samples[0], source.label, source.group)]
-    parent = None
+    parent, own_parents = None, None
     if gate_file is not None and source.parent is not None:
         findings += [warning for sample in samples for warning in gate_file.warnings([source.parent], sample)]
-        parent = gate_file.shared(source.parent, samples)
+        own_parents, parent, adjustments = gate_file.adjusted(source.parent, samples)
+        findings += adjustments
 
-    reader = TubeReader(list(map(Tube, samples, labels, donors)), parent)
+    reader = TubeReader(list(map(Tube, samples, labels, donors)), own_parents)
     _check_class_count(reader.classes, "classes" if source.classes else "label", most_classes)
     label_columns = sorted({naming.column for naming in (*labels, *donors) if naming.column})
     checked = _learn_preprocessing(source, samples, reader, label_columns)

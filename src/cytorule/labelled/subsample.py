@@ -65,16 +65,18 @@ class Subsample:
 
 
 class TubeReader:
-    """Tubes whose classes and samples are numbered alike, read block by block."""
+    """Tubes whose classes and samples are numbered alike, read block by block, each within its own parent gate."""
 
-    def __init__(self, tubes: Sequence[Tube], parent: Population | None):
+    def __init__(self, tubes: Sequence[Tube], parents: Sequence[Population] | None):
         self.classes = distinct_labels(tube.labels for tube in tubes)
         self.samples = distinct_labels(tube.groups for tube in tubes)
         self._tubes = [
             Tube(tube.sample, tube.labels.recoded(self.classes), tube.groups.recoded(self.samples))
             for tube in tubes
         ]
-        self._parent_tests = [parent.bind(tube.sample) if parent else None for tube in tubes]
+        self._parent_tests = [
+            parents[index].bind(tube.sample) if parents else None for index, tube in enumerate(tubes)
+        ]
         self._blocks = [
             _Block(index, start, stop)
             for index, tube in enumerate(tubes)

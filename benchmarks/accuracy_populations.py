@@ -1,0 +1,263 @@
+"""The figures in docs/methods/populations.md. Arguments choose among the functions that print them."""
+
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from harness import CYTORULE, DATA, process
+from scipy.stats import spearmanr
+
+import cytorule
+from cytorule.data.sample import Channel
+from cytorule.io.fcs.writer import write_fcs
+
+SETS = ("hipc_tcell", "multicentre_cytof", "gvhd", "mouse_spleen")
+SPECIES = ("bacteroides_thetaiotaomicron", "bacteroides_uniformis", "escherichia_coli")
+
+
+@cache
+def split(name: str) -> tuple[pd.DataFrame, list[pd.DataFrame]]:
+    """Return a set's first three samples together, and each of the others."""
+    cells = pd.read_parquet(DATA / "cells" / "populations" / f"{name}.parquet")
+    samples = [sample for _, sample in cells.groupby("sample", sort=False)]
+    return pd.concat(samples[:3]), samples[3:]
+
+
+@cache
+def model_of(name: str) -> cytorule.populations.PopulationModel:
+    return cytorule.populations.fit(data=split(name)[0], label="label", group="sample").model
+
+
+def named(model: object, sample: pd.DataFrame, **options: object) -> np.ndarray:
+    return cytorule.populations.apply(model, sample.select_dtypes("number"), **options).files[0].population
+
+
+def macro_f1(labels: pd.Series, found: np.ndarray) -> float:
+    """Return the mean F1 over the populations that the sample has, without `ungated`."""
+    pairs = [(labels.to_numpy() == name, found == name) for name in set(labels) - {"ungated"}]
+    return float(np.mean([2 * np.sum(true & ours) / (true.sum() + ours.sum()) for true, ours in pairs]))
+
+
+def share_error(labels: pd.Series, found: np.ndarray) -> float:
+    return float(
+        np.mean([100 * abs(np.mean(labels == name) - np.mean(found == name)) for name in set(labels)])
+    )
+
+
+@cache
+def plain(name: str) -> list[np.ndarray]:
+    return [named(model_of(name), sample) for sample in split(name)[1]]
+
+
+def peers(name: str) -> Iterator[tuple[str, list[np.ndarray]]]:
+    """Yield each peer's answers. They get the values on our scales, which suits LDA better than raw ones."""
+    from lightgbm import LGBMClassifier
+    from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+
+    train, tests = split(name)
+    scaled = [model_of(name).preprocessing.apply(cytorule.read(cells)) for cells in (train, *tests)]
+    # With its default of no penalty, LightGBM diverges on classes of a few cells.
+    for title, peer in (
+        ("LDA", LinearDiscriminantAnalysis()),
+        ("LightGBM", LGBMClassifier(reg_lambda=1, verbose=-1)),
+    ):
+        peer.fit(scaled[0], train.label)
+        yield title, [peer.predict(values) for values in scaled[1:]]
+
+
+def sets() -> None:
+    """Macro F1 on the test samples beside LDA and LightGBM, and at HIPC's new sites."""
+    means: dict[str, list[float]] = {}
+    for name in SETS:
+        train, tests = split(name)
+        for title, answers in (("cytorule", plain(name)), *peers(name)):
+            scores = np.array(
+                [macro_f1(test.label, found) for test, found in zip(tests, answers, strict=True)]
+            )
+            means.setdefault(title, []).append(scores.mean())
+            print(f"{name} {title}: {scores.mean():.3f}", scores.round(2), flush=True)
+            if name == "hipc_tcell":
+                new = np.array([test.site.iloc[0] not in set(train.site) for test in tests])
+                errors = np.array(
+                    [share_error(test.label, each) for test, each in zip(tests, answers, strict=True)]
+                )
+                print(
+                    f"  new sites: F1 {scores[new].mean():.3f}, shares off by {errors[new].mean():.2f} points"
+                )
+    print("mean", {title: round(float(np.mean(scores)), 3) for title, scores in means.items()})
+
+
+def changed(sample: pd.DataFrame, rng: np.random.Generator) -> Iterator[tuple[str, pd.DataFrame]]:
+    channels = sample.select_dtypes("number").columns
+    gains = 2.0 ** rng.uniform(-1, 1, len(channels))
+    yield (
+        "gains",
+        sample.assign(**{name: sample[name] * gain for name, gain in zip(channels, gains, strict=True)}),
+    )
+    sizes = sample.label[sample.label != "ungated"].value_counts()
+    yield "largest removed", sample[sample.label != sizes.index[0]]
+    small = sample[sample.label == sizes[sizes >= 20].index[-1]]
+    yield "small one tenfold", pd.concat([sample, *[small] * 9])
+
+
+def robustness() -> None:
+    """The macro F1 lost to random gains of up to twofold, and to changes of composition."""
+    for name in SETS:
+        rng, losses = np.random.default_rng(0), {}
+        for test, before in zip(split(name)[1], plain(name), strict=True):
+            answers = pd.Series(before, test.index)
+            for change, cells in changed(test, rng):
+                # Composition changes F1 by itself, so the comparison is with the earlier answers for the same cells.
+                loss = macro_f1(cells.label, answers[cells.index].to_numpy())
+                losses.setdefault(change, []).append(
+                    loss - macro_f1(cells.label, named(model_of(name), cells))
+                )
+        print(name, {change: round(float(np.mean(each)), 3) for change, each in losses.items()}, flush=True)
+
+
+def donor(rng: np.random.Generator, spread: float, *, follow: bool, gain: float = 0.0) -> pd.DataFrame:
+    """Return a donor whose three markers are brighter or dimmer by `spread`, gated by thresholds on each.
+
+    The thresholds `follow` the donor's brightness, or stay put. They always follow the instrument's `gain`.
+    """
+    positive = rng.random((4000, 3)) < rng.uniform(0.3, 0.7, 3)
+    typical = 2 + 2.2 * positive + 0.6 * rng.standard_normal(positive.shape)
+    own = typical + spread * rng.standard_normal(3)
+    above = (typical if follow else own) > [3.1, 3.1, 4.0]
+    labels = np.where(
+        above[:, 0], np.where(above[:, 2], "A bright", "A dim"), np.where(above[:, 1], "B", "C")
+    )
+    values = 100 * np.sinh(own) * 2.0 ** rng.uniform(-gain, gain, 3)
+    return pd.DataFrame(values, columns=["CD3", "CD19", "CD38"]).assign(label=labels)
+
+
+def donors(studies: int = 4) -> None:
+    """Simulated donors who differ in brightness: macro F1 with and without adapting."""
+    for spread, follow in ((0.1, False), (0.3, False), (0.3, True)):
+        scores = []
+        for seed in range(studies):
+            rng = np.random.default_rng(seed)
+            model = cytorule.populations.fit(
+                data=[donor(rng, spread, follow=follow) for _ in range(3)], label="label"
+            ).model
+            for _ in range(6):
+                tests = donor(rng, spread, follow=follow), donor(rng, spread, follow=follow, gain=1)
+                scores.append(
+                    [
+                        macro_f1(t.label, named(model, t, adapt=adapt))
+                        for t in tests
+                        for adapt in (True, False)
+                    ]
+                )
+        print(
+            f"brightness SD {spread}, gates {'follow' if follow else 'stay'}: adapted, not, and both with gains",
+            np.mean(scores, axis=0).round(3),
+            flush=True,
+        )
+
+
+def withheld() -> None:
+    """The share of a population that is left unassigned when training has none of it."""
+    cases = {
+        "multicentre_cytof": ("B cells", "Monocytes", "CD8 T cells"),
+        "mouse_spleen": ("Neutrophils", "T cells", "NK cells"),
+        "gvhd": ("pop1",),
+    }
+    for name, populations in cases.items():
+        train, tests = split(name)
+        for population in populations:
+            # Ungated cells include each population's fringe, so the case without them is the distinct one.
+            for left_out in ([population], [population, "ungated"]):
+                model = cytorule.populations.fit(
+                    data=train[~train.label.isin(left_out)], label="label", method="lda"
+                ).model
+                cells = pd.concat(tests[:3])
+                cells = cells[~cells.label.isin(left_out[1:])]
+                unassigned = cytorule.populations.apply(model, cells).files[0].population == "unassigned"
+                own = (cells.label == population).to_numpy()
+                print(
+                    f"{name} without {left_out}: {unassigned[own].mean():.2f}, others {unassigned[~own].mean():.4f}"
+                )
+
+
+def review() -> None:
+    """Spearman's correlation between a sample's place in the list for review and its true macro F1."""
+    for name in SETS:
+        tests = split(name)[1]
+        result = cytorule.populations.apply(model_of(name), pd.concat(tests))
+        places = {sample.name: place for place, sample in enumerate(result.review)}
+        truth = [macro_f1(test.label, found) for test, found in zip(tests, plain(name), strict=True)]
+        correlation = spearmanr([places[test["sample"].iloc[0]] for test in tests], truth).statistic
+        print(f"{name}: {correlation:.2f} over {len(tests)} samples", flush=True)
+
+
+def tissues() -> None:
+    """From a workspace whose samples differ in trees and panels to a table."""
+    folder = DATA / "cells" / "flowjo_tissues"
+    files = sorted(folder.glob("*.fcs"))
+    fit = cytorule.populations.fit(data=files, gates=folder / "gating.wsp")
+    table = cytorule.populations.apply(fit.model, files).frequencies
+    print(fit.headline(), f"The table has {len(table.rows)} rows and {len(table.headings)} columns.")
+
+
+def mixtures(count: int = 30, events: int = 3000) -> None:
+    """Three species: trained on the _1 tubes, with mixtures of the _2 tubes."""
+    folder, rng = DATA / "cells" / "pure_tubes", np.random.default_rng(0)
+    model = cytorule.populations.fit(classes={name: folder / f"{name}_1.fcs" for name in SPECIES}).model
+    tubes = [cytorule.read(folder / f"{name}_2.fcs") for name in SPECIES]
+    counted, corrected, covered = [], [], []
+    for _ in range(count):
+        sizes = rng.multinomial(events, rng.dirichlet([1, 1, 1]))
+        parts = [rng.permutation(tube.values)[:size] for tube, size in zip(tubes, sizes, strict=True)]
+        (sample,) = cytorule.populations.apply(model, tubes[0].holding(np.concatenate(parts))).samples
+        for share, plain_count, estimate in zip(
+            sizes / events, sample.frequencies.populations, sample.corrected, strict=True
+        ):
+            counted.append(100 * abs(plain_count.of_all - share))
+            corrected.append(100 * abs(estimate.share - share))
+            covered.append(estimate.lower <= share <= estimate.upper)
+    for title, errors in (("counted", counted), ("corrected", corrected)):
+        print(f"{title}: off by {np.mean(errors):.1f} points on average, {np.max(errors):.1f} at most")
+    print(f"intervals cover {np.mean(covered):.0%}")
+
+
+def cost(events: int = 5_000_000) -> None:
+    """CPU time to fit 30 populations in 40 channels, and the memory of applying that model to a large file."""
+    rng = np.random.default_rng(0)
+    centres, shares = 1 + 2 * (rng.random((30, 40)) < 0.15), rng.dirichlet(np.full(30, 2))
+    names = [f"CD{number}" for number in range(1, 41)]
+
+    def draw(count: int) -> tuple[np.ndarray, np.ndarray]:
+        labels = rng.choice(30, count, p=shares)
+        return (100 * np.sinh(centres[labels] + 0.9 * rng.standard_normal((count, 40)))).astype(
+            np.float32
+        ), labels
+
+    samples = [
+        pd.DataFrame(values, columns=names).assign(label=labels) for values, labels in map(draw, [50_000] * 3)
+    ]
+    cytorule.populations.fit(data=samples[0][:1000], label="label")  # loads the compiled kernels
+    start = time.process_time()
+    fit = cytorule.populations.fit(data=samples, label="label")
+    print(f"fit: {time.process_time() - start:.1f} s of CPU, F1 {fit.macro_f1:.3f}", flush=True)
+    with tempfile.TemporaryDirectory() as folder:
+        fit.write(folder, report=False)
+        blocks = (draw(50_000)[0] for _ in range(events // 50_000))
+        write_fcs(Path(folder, "large.fcs"), list(map(Channel, names)), blocks, double=False)
+        run = process(
+            CYTORULE, "populations", "apply", folder, Path(folder, "large.fcs"), "--out", Path(folder, "out")
+        )
+        print(f"apply to {events:,} events: {run.megabytes:.0f} MB, {run.seconds:.0f} s")
+
+
+if __name__ == "__main__":
+    everything = (sets, robustness, donors, withheld, review, tissues, mixtures, cost)
+    for function in everything:
+        if function.__name__ in sys.argv[1:] or len(sys.argv) == 1:
+            print(f"\n{function.__doc__}")
+            function()

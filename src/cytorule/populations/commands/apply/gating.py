@@ -1,0 +1,157 @@
+"""One sample on its way through a model: adapted to, named block by block, counted and checked."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from cytorule import parallel
+from cytorule.arrays import Floats, Ints, Mask, Values
+from cytorule.data.sample import Sample
+from cytorule.findings import Finding
+from cytorule.gating.frequencies import Intensities, SampleFrequencies, Tally
+from cytorule.numerics.alignment.mixture import shuffled
+from cytorule.numerics.prevalence import Estimate
+from cytorule.populations.commands.apply import checks
+from cytorule.populations.gated.panels import renamed
+from cytorule.populations.methods.adaptation import Adapted
+from cytorule.populations.methods.gater import Named
+from cytorule.populations.model import PopulationModel
+from cytorule.populations.numbering import Numbering
+from cytorule.populations.review import Clarity, clarity
+from cytorule.qc.channel_health import CHECKED_EVENTS, FEWEST_EVENTS, Health
+
+DRAWN_EVENTS = (
+    20_000  # of a sample, to adapt to, judge and plot. A population of 0.1% has 20 cells among them.
+)
+
+
+@dataclass(frozen=True)
+class GatedCounts:
+    """What a model found in one sample.
+
+    Attributes
+    ----------
+    frequencies
+        Its name, and each population's size and median intensities.
+    unassigned, not_finite
+        The numbers of events that are unlike anything in training, and that hold NaN or infinity.
+    corrected
+        For plain classes, each one's share of the named cells, corrected for confusion.
+    shifts, fractions
+        By channel: how far the populations had moved, in their standard deviations, and the share that was undone.
+    clarity
+        It is low in a sample that a person should check.
+    findings
+        Each message is a clause about the sample, without its name.
+    """
+
+    frequencies: SampleFrequencies
+    unassigned: int
+    not_finite: int
+    corrected: list[Estimate] | None
+    shifts: Floats
+    fractions: Floats
+    clarity: Clarity
+    findings: tuple[Finding, ...]
+
+    @property
+    def name(self) -> str:
+        return self.frequencies.sample
+
+    @property
+    def events(self) -> int:
+        return self.frequencies.events
+
+    @property
+    def is_flagged(self) -> bool:
+        return any(finding.severity == "flag" for finding in self.findings)
+
+
+class Gating:
+    """A model bound to one sample. Run through `numbers`, and then call `account`."""
+
+    def __init__(self, model: PopulationModel, sample: Sample, *, adapt: bool):
+        self._model, self._adapt = model, adapt
+        self._in_parent = None if model.parent is None else model.parent.bind(sample)
+        self._sample = renamed(sample, model.panels)
+        self._binding = model.preprocessing.bind(self._sample)
+        channels = dict(zip(model.preprocessing.names, self._binding.columns, strict=True))
+        intensities = Intensities.of(self._sample, self._binding.spillover, channels)
+        self._tally = Tally(model.tree, self._sample, intensities)
+        self._unassigned = self._not_finite = 0
+
+    def _usable(self, raw: Values, scaled: Floats) -> Mask:
+        finite = np.isfinite(scaled).all(axis=1)
+        return np.asarray(finite if self._in_parent is None else finite & self._in_parent(raw))
+
+    @cached_property
+    def _draw(self) -> tuple[Values, Floats]:
+        """Some usable events, raw and scaled. They are picked by their values, so their order plays no part."""
+        raws = [self._sample.rows(0, 0)[:, self._binding.columns]]
+        scaleds = [np.empty((0, len(self._binding.columns)))]
+
+        def thin() -> None:
+            raw, scaled = np.concatenate(raws), np.concatenate(scaleds)
+            first = shuffled(scaled)[:DRAWN_EVENTS]
+            raws[:], scaleds[:] = [raw[first]], [scaled[first]]
+
+        for block in self._sample.blocks():
+            scaled = self._binding.scaled(block)
+            usable = self._usable(block, scaled)
+            raws.append(block[usable][:, self._binding.columns])
+            scaleds.append(scaled[usable])
+            if sum(map(len, raws)) > 4 * DRAWN_EVENTS:
+                thin()
+        thin()
+        return raws[0], scaleds[0]
+
+    @cached_property
+    def _adapted(self) -> Adapted:
+        adaptation = self._model.gater.adaptation
+        return adaptation.adapt(self._draw[1]) if self._adapt else adaptation.unadapted()
+
+    def dots(self) -> tuple[Floats, Named]:
+        """Return some events as they were measured, compensated and scaled, with their populations."""
+        _, values = self._draw
+        return values, self._model.gater.name(values, self._adapted)
+
+    def numbers(self) -> Iterator[Ints]:
+        """Yield, for each block in turn, the events' numbers in the columns that a copy gains."""
+        adapted, numbering = self._adapted, Numbering.of(self._model.gater.hierarchy)
+
+        def name(span: tuple[int, int]) -> tuple[Named, int]:
+            raw = self._sample.rows(*span)
+            scaled = self._binding.scaled(raw)
+            not_finite = len(raw) - np.count_nonzero(np.isfinite(scaled).all(axis=1))
+            return self._model.gater.name(scaled, adapted, self._usable(raw, scaled)), int(not_finite)
+
+        for named, not_finite in parallel.stream(name, self._sample.spans(), label="Naming cells"):
+            self._tally.add(list(named.members))
+            self._unassigned += int(np.count_nonzero(named.unassigned))
+            self._not_finite += not_finite
+            yield numbering.numbers(named.members, named.unassigned)
+
+    def account(self, name: str) -> GatedCounts:
+        """Return the sample's counts and findings, under this name."""
+        model, (raw, values) = self._model, self._draw
+        frequencies = self._tally.finish(name)
+        counts = np.array([population.events for population in frequencies.populations])
+        findings = [
+            *checks.settings(model, self._sample),
+            *checks.sizes(len(values), self._unassigned, self._not_finite, self._sample.events),
+        ]
+        if model.limits is not None and len(values) >= FEWEST_EVENTS:
+            health = Health.of(raw[:CHECKED_EVENTS], values[:CHECKED_EVENTS])
+            findings += checks.channels(model.limits, model.preprocessing, health)
+        return GatedCounts(
+            frequencies=frequencies,
+            unassigned=self._unassigned,
+            not_finite=self._not_finite,
+            corrected=None if model.confusion is None else model.confusion.corrected(counts),
+            shifts=self._adapted.shifts,
+            fractions=self._adapted.fractions,
+            clarity=clarity(model.gater, values, self._adapted),
+            findings=tuple(findings),
+        )

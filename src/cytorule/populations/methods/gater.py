@@ -1,0 +1,97 @@
+"""What names the cells of a sample: a classifier for each choice of the hierarchy, and the adaptation."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from msgspec import Struct
+
+from cytorule.arrays import Floats, Ints, Mask, check_shape, require
+from cytorule.classifiers.scores import ClassScores
+from cytorule.populations.hierarchy import NONE, Hierarchy
+from cytorule.populations.methods.adaptation import Adaptation, Adapted
+
+
+class Chooser(Struct, frozen=True):
+    """The classifier of one choice.
+
+    Attributes
+    ----------
+    outcomes
+        The population, or NONE, that each of its classes stands for.
+    scores
+        Their log likelihoods. None if training showed only one outcome.
+    """
+
+    outcomes: Ints
+    log_priors: Floats
+    scores: ClassScores | None
+
+    def __post_init__(self) -> None:
+        classes = 1 if self.scores is None else self.scores.shape[1]
+        check_shape("outcomes", self.outcomes, classes)
+        check_shape("log_priors", self.log_priors, classes)
+
+    def log_odds(self, values: Floats) -> Floats:
+        """Return the log probability of each outcome, up to a constant for each event."""
+        if self.scores is None or not len(values):
+            return np.zeros((len(values), len(self.outcomes)))
+        return self.scores(np.ascontiguousarray(values)) + self.log_priors
+
+    def probabilities(self, values: Floats) -> Floats:
+        """Return the probability of each outcome, as events by outcomes."""
+        log_odds = self.log_odds(values)
+        odds = np.exp(log_odds - log_odds.max(axis=1, keepdims=True))
+        return np.asarray(odds / odds.sum(axis=1, keepdims=True))
+
+    def choose(self, values: Floats) -> Ints:
+        """Return the most probable outcome for each event."""
+        return self.outcomes[self.log_odds(values).argmax(axis=1)]
+
+
+@dataclass(frozen=True)
+class Named:
+    """Populations by events, and which events are in none because they are unlike anything in training."""
+
+    members: Mask
+    unassigned: Mask
+
+
+class Gater(Struct, frozen=True):
+    """A hierarchy with a `Chooser` for each of its choices. It reads compensated, scaled values."""
+
+    hierarchy: Hierarchy
+    choosers: tuple[Chooser, ...]
+    adaptation: Adaptation
+
+    def __post_init__(self) -> None:
+        channels = set(range(self.adaptation.description.channels))
+        require(len(self.choosers) == len(self.hierarchy.choices), "each choice needs a classifier")
+        require(all(set(plot) <= channels for plot in self.hierarchy.plots), "a plot shows no channel")
+        for choice, chooser in zip(self.hierarchy.choices, self.choosers, strict=True):
+            require(set(choice.channels) <= channels, "a choice reads no channel")
+            require(set(chooser.outcomes) <= {NONE, *choice.populations}, "an outcome is not of its choice")
+            require(
+                chooser.scores is None or chooser.scores.shape[0] == len(choice.channels),
+                "a classifier and its choice differ in their channels",
+            )
+
+    def name(self, values: Floats, adapted: Adapted, usable: Mask | None = None) -> Named:
+        """Return the populations of some of a sample's events. Each event's depend on no other's.
+
+        Events that are not `usable` are in no population. The others must be finite.
+        """
+        if usable is None:
+            usable = np.ones(len(values), np.bool_)
+        elif not usable.all():
+            values = np.where(usable[:, None], values, 0)
+        unassigned = usable & self.adaptation.is_unlike(values, adapted)
+        return Named(self.members(adapted.used.apply(values), usable & ~unassigned), unassigned)
+
+    def members(self, corrected: Floats, usable: Mask) -> Mask:
+        """Return populations by events, for values that are already on the training scale."""
+
+        def choose(index: int, rows: Ints) -> Ints:
+            channels = self.hierarchy.choices[index].channels
+            return self.choosers[index].choose(corrected[rows].take(channels, axis=1))
+
+        return self.hierarchy.members(usable, choose)

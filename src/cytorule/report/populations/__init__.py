@@ -1,0 +1,1 @@
+"""The figures and methods of the `populations` commands."""
