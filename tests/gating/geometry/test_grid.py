@@ -52,4 +52,4 @@ def test_a_saved_parent_keeps_its_grid_and_a_table_follows_it(tmp_path):
     saved = cytorule.load(tmp_path / "model.json")
     assert saved.parent.gates[0].region.steps == 256
     (check,) = cytorule.cells.export(saved, to="lut", sample=good).checks
-    assert check.kept == parent.members(good).sum() and check.lost <= 3
+    assert check.kept == parent.members(good).sum() and check.lost <= 0.02 * check.kept

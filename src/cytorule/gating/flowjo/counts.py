@@ -6,8 +6,9 @@ from typing import NamedTuple
 from cytorule.findings import Finding
 from cytorule.wording import listing
 
-# FlowJo evaluates polygons and ellipses on a grid, which moves a few events near their edges. A difference is
-# reported only if it exceeds both of these, when the likelier cause is a stale count or a gate that we misread.
+# FlowJo's rule for the events at the edge of an ellipse, or of a quadrant made of polygons, is not known exactly.
+# A difference is reported only if it exceeds both of these, when the likelier cause is a stale count or a gate
+# that we misread.
 EXPLAINED_SHARE = 0.03
 EXPLAINED_EVENTS = 10
 

@@ -232,8 +232,9 @@ def _add_populations(sample_node: Element, entry: Entry, gate_ids: Iterator[str]
     for number, gate in enumerate(gates):
         children[gate.parent].append(number)
 
-    # A slash parts the names of a path, and siblings must differ. Of two that do not, the last keeps its name.
-    names = [_flowjo_spelling(gate.name) for gate in gates]
+    # Readers take a path as they would a file's, in which slashes and names of full stops alone have a meaning.
+    names = [_flowjo_spelling(gate.name if gate.name.strip(".") else f"({gate.name})") for gate in gates]
+    # Siblings must differ. Of two that do not, the last keeps its name.
     for siblings in children.values():
         for number, name in zip(
             siblings[::-1], distinct_names([names[each] for each in siblings[::-1]]), strict=True

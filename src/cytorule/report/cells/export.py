@@ -10,6 +10,7 @@ from matplotlib.ticker import EngFormatter
 from cytorule.arrays import Floats
 from cytorule.cells.commands.export.sheet import Sheet, Step
 from cytorule.cells.commands.export.wording import number, shape_of
+from cytorule.gating.geometry.axes import Axis
 from cytorule.gating.geometry.regions import Box, Polygon
 from cytorule.gating.geometry.scales import Biex
 from cytorule.preprocessing.scales import Linear
@@ -20,8 +21,8 @@ from cytorule.wording import percent
 TITLE = "Gates to draw by hand"
 
 SIDE = 3.1  # of a plot, in inches
-LINE = 0.165  # the height of a row of coordinates, in inches
-ROWS = 18  # of coordinates, before a second column is begun
+LINE = 0.2  # the height of a row of coordinates, in inches
+ROWS = 15  # of coordinates, before a second column is begun
 OUTSIDE = "#a9b2bc"  # the colour of events that a gate rejects, which is pale in grey print too
 
 
@@ -30,7 +31,7 @@ def charts(result: Sheet) -> Iterator[Chart]:
         if not step.axes:  # a Boolean gate, which the table describes
             continue
         size = step.frequency
-        caption = f"Show '{step.parent}' on {_scales(step)}, and draw the {shape_of(step.gate)}. "
+        caption = f"Show only {step.parent} on these axes, and draw the {shape_of(step.gate)}. "
         if size.of_parent is None:
             caption += f"Its parent holds no event of {result.sample}."
         else:
@@ -40,7 +41,7 @@ def charts(result: Sheet) -> Iterator[Chart]:
             )
         share = "" if size.of_parent is None else f": {percent(size.of_parent)} of parent"
         yield Chart(
-            f"gate-{place}", f"'{step.gate.name}' within '{step.parent}'{share}", caption, _figure(step)
+            f"gate-{place}", f"'{step.gate.name}' within {step.parent}{share}", caption, _figure(step)
         )
 
 
@@ -54,14 +55,8 @@ def methods(result: Sheet) -> str:
     )
 
 
-def _scales(step: Step) -> str:
-    kinds = []
-    for axis in step.axes:
-        name = "biexponential" if isinstance(axis.scale, Biex) else type(axis.scale).__name__.lower()
-        kinds.append(name)
-    return " against ".join(
-        f"{title} ({kind})" for title, kind in zip(step.titles[::-1], kinds[::-1], strict=True)
-    )
+def _scale_name(axis: Axis) -> str:
+    return "biexponential" if isinstance(axis.scale, Biex) else type(axis.scale).__name__.lower()
 
 
 def _figure(step: Step) -> Figure:
@@ -73,15 +68,15 @@ def _figure(step: Step) -> Figure:
     _draw_plot(panel, step)
 
     def write(x: float, row: float, text: str, align: str = "right", **style: str) -> None:
-        figure.text(x / WIDTH, 1 - (0.25 + LINE * row) / height, text, ha=align, **style)  # type: ignore[arg-type]
+        figure.text(x / WIDTH, 1 - (0.25 + LINE * row) / height, text, ha=align, size=10.5, **style)  # type: ignore[arg-type]
 
-    for row, (letter, title) in enumerate(zip("xy", step.titles, strict=False)):
-        write(4.5, row, f"{letter} is {short(title, 50)}", "left")
+    for row, (letter, title, axis) in enumerate(zip("xy", step.titles, step.axes, strict=False)):
+        write(4.3, row, f"{letter}: {short(title)}, {_scale_name(axis)}", "left")
     headings = ("Vertex", "x", "y") if isinstance(step.gate.region, Polygon) else ("Axis", "From", "Up to")
     for column, first in enumerate(range(0, len(rows), per_column)):
         for row, cells in enumerate([headings, *rows[first : first + per_column]]):
-            for x, cell in zip((4.95, 5.7, 6.45), cells, strict=True):
-                write(x + 2.3 * column, row + 2.4, cell, weight="normal" if row else "bold")
+            for x, cell in zip((4.8, 5.65, 6.5), cells, strict=True):
+                write(x + 2.4 * column, row + 2.4, cell, weight="normal" if row else "bold")
     return figure
 
 

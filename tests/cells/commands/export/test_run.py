@@ -1,5 +1,6 @@
 """Exports are judged by FlowKit, which shares no code with them, against the `keep` of `cells apply`."""
 
+import re
 import warnings
 from pathlib import Path
 
@@ -16,8 +17,11 @@ from cytorule.cells.rules import RiskRule
 from cytorule.classifiers.scores import Gaussians
 from cytorule.data.sample import Channel
 from cytorule.data.spillover import Spillover
-from cytorule.gating import GateFile
-from cytorule.gating.geometry.regions import Polygon
+from cytorule.gating import GateFile, Population
+from cytorule.gating.geometry.axes import Axis, Signal
+from cytorule.gating.geometry.regions import Box, Polygon
+from cytorule.gating.markup import elements
+from cytorule.gating.population import Gate
 from cytorule.io.fcs.writer import write_fcs
 
 with warnings.catch_warnings(action="ignore"):
@@ -404,6 +408,105 @@ def test_a_rule_that_keeps_almost_nothing_is_still_checked_on_both_sides_of_its_
     on_sample, on_probes = cells.export(strict, to="gatingml", sample=sample).checks
     assert on_sample.kept == 1
     assert 0.25 < on_probes.kept / on_probes.events < 0.6
+
+
+@pytest.mark.parametrize("to", ["gatingml", "flowjo"])
+@pytest.mark.parametrize("markers", [("NK1/1", "..", "root", "a\\b"), ("keep", "γδ TCR", "CD4/CD8 ", "1")])
+def test_flowkit_loads_an_export_whatever_the_markers_and_the_parent_are_called(study, tmp_path, to, markers):
+    channels = [Channel(name, marker, 262144) for name, marker in zip(NAMES, markers, strict=True)]
+    for name in ("good", "bad", "mixed"):
+        write_fcs(tmp_path / f"{name}.fcs", channels, cytorule.read(study[False] / f"{name}.fcs").values)
+    parent = None
+    for name in (markers[0], markers[1], markers[2], markers[2]):
+        gate = Gate(name, Box((Axis(Signal("FSC-A")),), (1.0,), (None,)), parent and len(parent.gates) - 1)
+        parent = Population((*(parent.gates if parent else ()), gate))
+    assert_same_events(replace(fitted(tmp_path, "gates"), parent=parent), to, tmp_path, tmp_path)
+
+
+def test_a_workspace_has_the_axes_graphs_and_grid_of_a_real_one_and_its_vertices_lie_on_the_plots(study):
+    export = cells.export(fitted(study[True], "gates"), to="flowjo", sample=study[True] / "mixed.fcs")
+    root = etree.fromstring(export.document)
+    assert {etree.QName(scale).localname for scale in root.iterfind(".//Transformations/*")} <= {
+        "linear",
+        "biex",
+    }
+    assert all(node.find("Graph/Axis") is not None for node in root.iter("SampleNode", "Population"))
+    polygons = list(root.iter("{*}PolygonGate"))
+    assert polygons and all(polygon.get("gateResolution") == "256" for polygon in polygons)
+    for polygon, gate in zip(
+        polygons, (gate for gate in export.gates.gates if isinstance(gate.region, Polygon)), strict=True
+    ):
+        for axis, values in zip(gate.axes, elements.vertices(polygon).T, strict=True):
+            assert values.clip(axis.low, axis.high) == pytest.approx(values) and axis.high <= 2 * 262144
+    assert len(export.on_other_axes) == 3
+    assert all(check.lost + check.gained <= 0.005 * check.kept for check in export.on_other_axes)
+
+
+@pytest.mark.parametrize(("width", "steps", "codes"), [(4e-3, 1024, []), (2e-4, None, ["export_differs"])])
+def test_a_narrow_population_gets_the_finer_grid_or_is_refused(width, steps, codes):
+    rng = np.random.default_rng(0)
+    along = rng.uniform(1e3, 1e5, (2, 3000))
+    good, bad = (
+        np.c_[x, x + 1e5 * width * rng.normal(shift, 1, 3000)] for x, shift in zip(along, (0, 1), strict=True)
+    )
+    good, bad = (doc.tube(values, ["FSC-A", "SSC-A"], kind="fcs") for values in (good, bad))
+    model = cells.fit(
+        classes={"good": [good], "bad": [bad]}, keep="good", method="lda", transform="none"
+    ).model
+    if codes:
+        with pytest.raises(CytoruleError, match="differs from the model"):
+            cells.export(model, to="flowjo", sample=good)
+    else:
+        export = cells.export(model, to="flowjo", sample=good)
+        assert export.gates.gates[-1].region.steps == steps
+        assert export.checks[0].lost + export.checks[0].gained < 0.1 * export.checks[0].kept
+
+
+def test_the_sheet_prints_coordinates_that_give_its_per_cent_of_parent(study, tmp_path, cli):
+    from matplotlib.path import Path as Outline
+
+    file = study[True] / "mixed.fcs"
+    model = fitted(study[True], "lda", channels=PAIR)
+    cytorule.save(model, tmp_path / "model.json")
+    command = ("cells", "export", tmp_path, "--to", "sheet", "--out", tmp_path / "gates.html")
+    assert "--sample" in cli(*command, status=2).err
+    cli(*command, "--sample", file)
+    cli(*command, "--sample", file)  # which replaces the first
+    page = (tmp_path / "gates.html").read_text()
+    assert "<live>" not in page and "CD8+ T &lt;live&gt;" in page
+    cells_of_table = re.findall(r">(-?[\d,.]+)</text>", page[page.index(">Vertex<") :])
+    vertices = np.array([float(cell.replace(",", "")) for cell in cells_of_table]).reshape(-1, 3)[:, 1:]
+    assert len(vertices) < 30
+    values = cytorule.read(file).values[:, 1:] @ np.linalg.inv(SPILL.matrix)
+    drawn = Outline(np.arcsinh(vertices / 100)).contains_points(np.arcsinh(values[:, :2] / 100))
+    assert np.count_nonzero(drawn != cells.apply(model, file).files[0].keep) < 0.03 * drawn.sum()
+    assert 100 * drawn.mean() == pytest.approx(float(re.search(r"Expect (\d+)% of parent", page)[1]), abs=1)
+
+
+def test_the_sheet_shows_ranges_rectangles_and_booleans(study):
+    model = with_parent(study[True], fitted(study[True], "lda", channels=["APC-A"]))
+    page = cells.export(model, to="sheet", sample=study[True] / "mixed.fcs").document.decode()
+    assert page.count("<figure") == 3 and "NOT &#39;keep-2&#39;" in page and "no limit" in page
+
+
+def test_a_gate_rule_needs_only_its_own_channels_and_their_compensation(study, tmp_path):
+    rng = np.random.default_rng(1)
+    for name in ("good", "bad", "mixed"):
+        values = cytorule.read(study[True] / f"{name}.fcs").values
+        extra = rng.normal(500, 100, len(values))
+        write_fcs(
+            tmp_path / f"{name}.fcs",
+            [*CHANNELS, Channel("V1-A", "IL-6", 262144)],
+            np.c_[values, extra],
+            spillover=SPILL,
+        )
+    model = fitted(tmp_path, "gates", max_gates=1)
+    smaller = study[True] / "mixed.fcs"
+    assert (
+        cells.apply(model, smaller).files[0].keep == cells.apply(model, tmp_path / "mixed.fcs").files[0].keep
+    ).all()
+    for to in ("gatingml", "flowjo", "lut"):
+        assert cells.export(model, to=to, sample=smaller).checks[0].kept > 1000
 
 
 def test_a_format_1_rule_on_untouched_transformed_values_is_not_exported_for_a_raw_sample(study):

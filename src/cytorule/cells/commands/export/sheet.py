@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from cytorule.arrays import Floats, Mask
 from cytorule.cells.commands.export.result import Export
-from cytorule.cells.commands.export.wording import axis_title, number, shape_of, units, where
+from cytorule.cells.commands.export.wording import axis_title, number, shape_of, units
 from cytorule.data.sample import Sample
 from cytorule.findings import Finding
 from cytorule.gating import Population
@@ -36,7 +36,7 @@ class Step:
     titles: tuple[str, ...]
     events: Floats
     inside: Mask
-    description: str
+    shape: str
 
 
 @dataclass(frozen=True)
@@ -63,13 +63,12 @@ class Sheet(FolderResult):
         return list(self.warnings)
 
     def tables(self) -> list[Table]:
-        columns = ["Gate", "Within", "Shape", "Where", "Events", "Of parent", "Of all"]
+        columns = ["Gate", "Within", "Shape", "Events", "Of parent", "Of all"]
         rows = [
             [
                 step.gate.name,
                 step.parent,
-                shape_of(step.gate),
-                step.description,
+                step.shape,
                 size.events,
                 size.of_parent,
                 size.of_all,
@@ -132,15 +131,13 @@ def sheet(export: Export, printed: Population, plots: Plots, sample: Sample) -> 
         on_plot = np.isfinite(events).all(axis=1)
         step = Step(
             gate,
-            parent="all events" if gate.parent is None else gates[gate.parent].name,
+            parent="all events" if gate.parent is None else f"'{gates[gate.parent].name}'",
             frequency=frequency,
             axes=tuple(plots[axis.source] for axis in gate.axes),
             titles=tuple(axis_title(axis, markers) for axis in gate.axes),
             events=events[on_plot],
             inside=inside[on_plot],
-            description=_combination(gate.region, gates)
-            if isinstance(gate.region, Boolean)
-            else where(gate, markers),
+            shape=_combination(gate.region, gates) if isinstance(gate.region, Boolean) else shape_of(gate),
         )
         steps.append(step)
     return Sheet(steps, sample.name, units(drawn, export.transformed), export.findings(), export.provenance)
