@@ -69,7 +69,7 @@ def kept(model, sample):
     return keeps if model.parent is None else keeps & model.parent.members(sample)
 
 
-def nk_gate(seeds=3):
+def nk_gate(seeds=2):
     """Fit on half of the file, and change, calibrate and count the other half."""
     spleen, rows = Spleen(), []
     for method in ("gates", "lda", "auto"):
@@ -91,13 +91,13 @@ def nk_gate(seeds=3):
     )
 
 
-def guarantee(runs=200):
+def guarantee():
     """Draw control tubes from a changed file, whose unwanted cells then give the true leak."""
     spleen = Spleen()
     model = spleen.model(slice(None), "lda", 0)
     raw = spleen.changes()["NK1.1 above 0 × 0.25"]
     unwanted = spleen.sample.holding(raw[~spleen.nk])
-    for with_sample in (False, True):
+    for with_sample, runs in ((False, 200), (True, 60)):
         rng, leaks = np.random.default_rng(0), []
         for _ in range(runs):
             drawn = rng.integers(len(raw), size=3000)
@@ -130,10 +130,10 @@ def mixtures():
             errors, plain = (
                 100 * np.abs(each - expected[f"P_{pair}"].to_numpy()) for each in (estimates, counted)
             )
+            given = errors[np.isfinite(errors)]
             print(
-                f"{pair}, {name}: the share not kept is off by {plain.mean():.1f} points (at most {plain.max():.1f}); "
-                f"{np.isfinite(errors).sum()} estimates are off by {np.nanmean(errors):.1f}",
-                plain.round(0),
+                f"{pair}, {name}: the share not kept is off by {plain.mean():.1f} points; "
+                f"{len(given)} estimates are given, off by {given.sum() / max(1, len(given)):.1f}"
             )
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from cytorule.data.spillover import Spillover
 from cytorule.preprocessing.pipeline import Preprocessing
+from cytorule.preprocessing.scales import plain
 from cytorule.version import __version__
 from cytorule.wording import counted, joined
 
@@ -44,7 +45,7 @@ def preparation(tubes: Sequence[Preprocessing]) -> str:
     markers: dict[str, list[str]] = {}
     for tube in tubes:
         for name, scale in zip(tube.names, tube.scales, strict=True):
-            markers.setdefault(type(scale).__name__.lower(), []).append(name)
+            markers.setdefault(type(plain(scale)).__name__.lower(), []).append(name)
     scales = []
     for kind, names in markers.items():
         few = len(tubes) == 1 and len(names) <= MOST_NAMED

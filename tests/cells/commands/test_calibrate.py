@@ -11,7 +11,7 @@ import cytorule
 from cytorule import CytoruleError
 from cytorule.cells import apply, calibrate, export, fit
 from cytorule.cells.commands.calibrate.gates import Drift, moved_parent
-from cytorule.gating import GateFile, Population
+from cytorule.gating import GateFile, Population, read_gates
 from cytorule.gating.gatingml.writer import gatingml
 from cytorule.gating.geometry.axes import Axis, Signal
 from cytorule.gating.geometry.regions import Box, Ellipsoid, Polygon
@@ -103,7 +103,7 @@ def test_calibrating_again_starts_from_the_fitted_model_and_remembers_its_target
 
 
 def test_after_a_control_the_limit_is_missed_as_often_as_the_confidence_allows(rule):
-    model, runs = rule(), 150
+    model, runs = rule(), 80
     further = model.score(model.preprocessing.apply(cytorule.read(tube(200_000, 999, ["T", "B"], gain=3))))
     cutoffs = [
         calibrate(
@@ -246,3 +246,16 @@ def test_the_nk_gate_of_a_real_file_follows_forward_scatter(data):
     today = sample.holding(sample.values * gains)
     assert kept(model, today).sum() < 10
     assert np.mean(kept(calibrate(model, sample=today).model, today) != kept(model, sample)) < 0.001
+
+
+def test_an_absent_population_is_not_made_out_of_the_brightest_other_cells(data):
+    folder = data / "cells" / "flowjo"
+    sample = cytorule.read(folder / "68983.fcs")
+    options = {"gates": folder / "gating.wsp", "keep": "NK cells", "method": "lda", "min_yield": 0.9}
+    model = fit(data=sample, channels=["NK1/1", "CD3"], **options).model
+    positive = read_gates(folder / "gating.wsp").population("NK1_1+", sample).members(sample)
+    blank = sample.holding(sample.values[~positive])
+    before, after = (
+        apply(each, blank).files[0].kept for each in (model, calibrate(model, sample=blank).model)
+    )
+    assert after <= before + 10

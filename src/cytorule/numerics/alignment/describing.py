@@ -22,7 +22,9 @@ EM_ROUNDS = 12
 # the ends of a detector's range, where a component would otherwise shrink to a point.
 NARROWEST = 0.2
 # The negative cells of a channel are the component at this quantile of brightness, and reach this many spreads up.
-NEGATIVE_QUANTILE, NEGATIVE_SPREADS = 0.15, 2.0
+# With a shorter reach a weak stain would drag the negative cells along, and with a longer one it would leave behind
+# the positive cells that have sunk close to them.
+NEGATIVE_QUANTILE, NEGATIVE_SPREADS = 0.15, 1.75
 EDGE_QUANTILE = 0.999
 SAVED_DIGITS = 5
 
