@@ -1,11 +1,15 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
+FOLDER ?= .
 
-.PHONY: demo test lint bench fuzz
+.PHONY: app demo test lint bench fuzz
 
 demo: $(VENV)/.base
 	$(BIN)/cytorule demo --out demo
+
+app: $(VENV)/.base
+	$(BIN)/cytorule app "$(FOLDER)"
 
 test: $(VENV)/.test
 	$(BIN)/pytest -n 2
