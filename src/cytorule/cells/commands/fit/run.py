@@ -210,7 +210,7 @@ def _narrowed(preprocessing: Preprocessing, columns: list[int]) -> Preprocessing
 
 
 def _reference(learnt: Learnt, target: Target, cross_validated: HeldOut, limits: Limits | None) -> Reference:
-    """Describe each class by the saved rule's scores of its reserved cells, or else by the folds' scores."""
+    """Describe a class by the saved rule's scores of its reserved cells and, unless it is bounded, the folds' too."""
     training, reserved = learnt.training, learnt.reserved
     rule, columns = _saved_rule(learnt.fitted.rule)
     if limits is not None:
@@ -219,7 +219,7 @@ def _reference(learnt: Learnt, target: Target, cross_validated: HeldOut, limits:
         )
     # Log likelihood ratios mean the same in every fold. Distances from gates compare only about the cutoff.
     fold_scores = cross_validated.scores if learnt.method == "gates" else learnt.trials[learnt.method].scores
-    class_has_reserved = reserved.counts()[training.labels] > 0
+    class_has_reserved = (target.bounded & (reserved.counts() > 0))[training.labels]
     fold_scores = np.where(class_has_reserved, np.nan, fold_scores)  # `reference` ignores a score of NaN
     return reference(
         np.concatenate([training.values, reserved.values]).take(columns, axis=1),
