@@ -24,12 +24,12 @@ LEAKS = (0.01, 0.001)
 TOO_FEW_CELLS = ("leukaemia", 0.001)  # the fit is refused
 
 # The settings from which the tuned peer takes the best in cross-validation. The first are scikit-learn's own.
+REGULARISED = {"l2_regularization": 1, "max_features": 0.3, "early_stopping": False}
 BOOSTING_GRID = [
     {},
     *(
-        {"max_leaf_nodes": leaves, "l2_regularization": ridge, "max_iter": 200, "max_features": 0.3}
-        | {"class_weight": weights, "early_stopping": False}
-        for leaves, ridge, weights in product((8, 31), (0.1, 3), (None, "balanced"))
+        {**REGULARISED, "max_leaf_nodes": leaves, "class_weight": weights}
+        for leaves, weights in product((8, 31), (None, "balanced"))
     ),
 ]
 
@@ -73,10 +73,10 @@ def tuned(fit: CellFit) -> dict[str, object]:
     return max(BOOSTING_GRID, key=merit)
 
 
-def kept_by_boosting(task: str, fit: CellFit, settings: dict[str, object], seed: int) -> np.ndarray:
+def kept_by_boosting(task: str, fit: CellFit, settings: dict[str, object]) -> np.ndarray:
     """Return the verdicts on the test cells of a peer with our training cells, calibration set and guarantee."""
     cells, calibration = fit.learnt.training, fit.learnt.reserved
-    peer = HistGradientBoostingClassifier(random_state=seed, **settings)
+    peer = HistGradientBoostingClassifier(random_state=0, **settings)
     peer.fit(cells.values, fit.target.wanted[cells.labels])
     cutoff = decide(fit.target, peer.decision_function(calibration.values), calibration).cutoff
     return peer.decision_function(scaled_test_cells(task, fit)) > cutoff
@@ -93,13 +93,9 @@ def tasks(seeds: int = 5, *, shuffled: bool = False, peers: bool = True) -> None
             on_curve = roc_curve(test.score, test.wanted).true_positive_at(leak)
             others = {"stated yield": fit.yield_, "ROC yield": on_curve}
             rows[leak, task, "cytorule", seed] = delivered(test.kept, test) | others
-            if peers:
-                if seed == 0:
-                    rivals = {"stock boosting": {}, "tuned boosting": tuned(fit)}
-                for name, settings in rivals.items():
-                    rows[leak, task, name, seed] = delivered(
-                        kept_by_boosting(task, fit, settings, seed), test
-                    )
+            if peers and seed == 0:  # every seed divides the cells alike, so the peers are fitted once
+                for name, settings in {"stock boosting": {}, "tuned boosting": tuned(fit)}.items():
+                    rows[leak, task, name, seed] = delivered(kept_by_boosting(task, fit, settings), test)
     table = pd.DataFrame(rows).T.rename_axis(["limit", "task", "rule", "seed"])
     for levels in (["limit", "task", "rule"], ["limit", "rule"]):
         print(table.groupby(levels).mean().round(3).to_string(na_rep=""), flush=True)
