@@ -21,6 +21,7 @@ EVENTS = [(0, 0, 0, 0), (5, 50, 500, 1), (-300, 2e5, 7, 2), (1e30, -1e30, 1e-30,
 TUBE = doc.tube(EVENTS, ["A", "B", "C", Channel("Time", gain=100)], spillover=doc.SPILL)
 NUMBERS = "0 -0 1 -1 2 0.5 19 30 400 1e9 -1e9 1e29 1e-29 1e-320 1e308 -1e308 nan INF -INF ² ٣"
 WORDS = ["", " ", *NUMBERS.split(), "9" * 400, "x" * 2000, "true", "FCS", "a/b", "Time", "Comp-B"]
+DERIVED = '<DerivedParameters><DerivedParameter name="R" formula="Comp-B/Comp-C"/></DerivedParameters>'
 TRIANGLE = [(0.1, 0.1), (0.9, 0.2), (0.5, 0.9)]
 
 
@@ -68,7 +69,11 @@ def gatingml_seeds() -> list[bytes]:
 
 def flowjo_seeds() -> list[bytes]:
     ellipse = node("e", doc.ellipse("A", "Comp-B", [(9, 9), (20, 20)], [(0, 0), (29, 29)]))
-    shapes = node("p", doc.polygon("A", "Comp-B", TRIANGLE), count=3, children=[ellipse])
+    on_grid = doc.polygon("A", "Comp-B", TRIANGLE).replace(
+        "eventsInside", 'gateResolution="256" eventsInside'
+    )
+    curly = node("q", doc.drawn("CurlyQuad", dimension("A", 5), dimension("Comp-B", high=50)))
+    shapes = node("p", on_grid, count=3, children=[ellipse, curly, node("ratio", doc.rectangle("R", 1))])
     matrix = doc.spillover_matrix("BC", "BC", doc.SPILL.matrix, more='spectral="0"')
     logic = [node(tag, doc.dependents("t"), tag=tag) for tag in ("AndNode", "OrNode", "NotNode")]
     timed = partial(
@@ -83,7 +88,7 @@ def flowjo_seeds() -> list[bytes]:
                     shapes,
                     node("r", doc.rectangle("A", 1, 9)),
                     scales={"A": s, "B": s},
-                    matrix=matrix,
+                    matrix=matrix + DERIVED,
                     keywords=gain,
                 )
             )

@@ -62,12 +62,11 @@ def traced(
     points = tracer.points_along(corners)
     if steps:
         points = tracer.fitted_to_grid(points)
+    cofactors: list[Sequence[float]] = [COFACTORS, COFACTORS]
     if by_hand:
         cofactors = [
             COFACTORS[-1:] if isinstance(plot.scale, Linear) else COFACTORS_BY_HAND for plot in plots
         ]
-    else:
-        cofactors = [COFACTORS, COFACTORS]
     units = np.array(list(product(*cofactors))) * np.abs(box).max(axis=1)
     chooser = _Chooser(tracer, points, units, TOLERANCE_BY_HAND if by_hand else TOLERANCE)
     return _extended(points.values[chooser.vertices()], box, reach)
@@ -96,7 +95,7 @@ def _box(shape: Shape, plots: Sequence[Axis]) -> Floats:
         ):  # which piles them on the middle of its outermost steps
             grid = shape.grids[number]
             edges = own.scale.inverse(grid.middles(grid.event_steps(own.place(edges))))
-        box.append(edges.clip(plot.low, plot.high))
+        box.append(np.clip(edges, plot.low, plot.high))
     return np.array(box)
 
 

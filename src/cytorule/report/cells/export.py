@@ -31,7 +31,7 @@ def charts(result: Sheet) -> Iterator[Chart]:
         if not step.axes:  # a Boolean gate, which the table describes
             continue
         size = step.frequency
-        caption = f"Show only {step.parent} on these axes, and draw the {shape_of(step.gate)}. "
+        caption = f"Show {step.parent} on these axes, and draw the {shape_of(step.gate)}. "
         if size.of_parent is None:
             caption += f"Its parent holds no event of {result.sample}."
         else:
@@ -88,7 +88,7 @@ def _coordinates(step: Step) -> list[tuple[str, str, str]]:
             for side in (region.low, region.high)
         ]
         return list(zip("xy", *limits, strict=False))
-    vertices = region.vertices if isinstance(region, Polygon) else []
+    vertices = region.vertices if isinstance(region, Polygon) else np.empty((0, 2))
     return [(str(place), number(x, 3), number(y, 3)) for place, (x, y) in enumerate(vertices, 1)]
 
 
