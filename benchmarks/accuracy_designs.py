@@ -74,7 +74,7 @@ def signal(runs: int = 100) -> None:
             )
 
 
-def batches(runs: int = 100) -> None:
+def batches(runs: int = 60) -> None:
     """How often the interval of the AUC on an unseen batch holds the saved model's AUC within a third batch."""
     found = []
     for seed in range(runs):

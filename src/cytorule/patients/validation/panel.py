@@ -23,7 +23,7 @@ class Step:
     markers: int
     dropped: tuple[str, ...]  # since the step before
     auc: float
-    most_auc_lost: float  # on new subjects, as an upper 90% bound
+    most_auc_lost: float  # on new subjects, as an upper 95% bound
     error: float
     rates: dict[str, float]  # each class's share of right calls, by its title
 

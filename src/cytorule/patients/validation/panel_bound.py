@@ -9,7 +9,7 @@ from cytorule.arrays import Floats, Mask
 from cytorule.patients.validation.comparisons import pair_weights, wins
 from cytorule.patients.validation.held_out import HeldOut
 
-Z_ONE_SIDED = 1.282  # for 90%: the claim is to hold for nine panels in ten
+Z_ONE_SIDED = 1.645  # for 95%, since the named markers are chosen once more and are to hold nine times in ten
 # A disease has subtypes, and a marker that no subject so far needed may be what shows the next. With twenty
 # subjects of a class, a subtype of one in nine has a 90% chance of being among them. With fewer, no panel is
 # supported: of those named from 10 or 15 cases of leukaemia, over a third lost more than their bound.

@@ -107,6 +107,6 @@ def _validation_sentences(result: PatientFit) -> list[str]:
     )
     sentences.append(
         "Tubes and then markers were dropped in order of their weight, within each fold, for as long as a "
-        f"one-sided 90% bound kept the panel {result.panel.tolerance}."
+        f"one-sided 95% bound kept the panel {result.panel.tolerance}."
     )
     return sentences

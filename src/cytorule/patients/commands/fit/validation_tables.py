@@ -55,6 +55,8 @@ def accuracy(
     rows += [[title, *map(percent, astuple(estimate))] for title, estimate in shares.items()]
     columns = ["Figure", "Value", "Lower 95%", "Upper 95%"]
     note = _accuracy_note(model, held_out)
+    if across_batches:
+        note += " The figures for an unseen batch come from models with fewer samples, and a new batch may differ more."
     return Table("held_out", "On held-out subjects", columns, rows, note=note, brief=True)
 
 
@@ -101,7 +103,7 @@ def smaller_panels(panel: Panel) -> Table:
             f"model uses the whole panel; for this one, fit again with {settings}. That run's figures will flatter it, "
             "since these subjects chose it: quote the row above, and confirm it on new subjects."
         )
-    note += " 'Could lose' is the upper 90% bound on the AUC lost."
+    note += " 'Could lose' is the upper 95% bound on the AUC lost."
     if not panel.counted.all():
         note += " Scatter stays with its tube, isotype controls are dropped, and neither is counted."
     return Table("panel", "Smaller panels, on held-out subjects", columns, rows, formats, note, brief=True)
