@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec.structs import replace
 
-from cytorule.arrays import Floats, Ints
+from cytorule.arrays import Floats, Ints, Values
 from cytorule.numerics.alignment.description import CHUNK, Description, log_densities, nearness
 from cytorule.numerics.alignment.drifts import SHAPES, Drifts, Scale, possible_drifts
 from cytorule.numerics.alignment.mixture import pulls, quick_distances, share_out, shuffled
@@ -103,7 +103,7 @@ def _fit_class(
     centre = values.mean(axis=0)
     standard = (values - centre) / spreads
     members = _clusters(standard, int(np.clip(events // fewest, 1, most)), rng)
-    weights = np.ones_like(members)
+    weights: Values = np.ones_like(members)
     for _ in range(EM_ROUNDS):
         sizes = members.sum(axis=0)
         kept = sizes >= min(channels + 1, sizes.max())

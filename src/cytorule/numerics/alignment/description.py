@@ -145,6 +145,6 @@ class Description(Struct, frozen=True):
         return np.nan_to_num((correction.undo(centres) - centres) / spreads)
 
 
-def _log_of_sum(logs: Floats) -> Floats:
+def _log_of_sum(logs: Values) -> Floats:
     largest = logs.max(axis=1)
     return np.asarray(largest + np.log(np.exp(logs - largest[:, None]).sum(axis=1)))

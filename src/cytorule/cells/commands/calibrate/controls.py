@@ -137,7 +137,8 @@ def with_todays_cutoff(model: CellModel, controls: Sequence[Tube], target: Targe
 
 def without_control(target: Target, controls: Sequence[Tube]) -> Mask:
     """Return the classes that the target concerns, and of which there is no tube."""
-    return target.bounded & ~np.isin(range(len(target.wanted)), [tube.label for tube in controls])
+    given = {tube.label for tube in controls}
+    return target.bounded & ~np.array([label in given for label in range(len(target.wanted))])
 
 
 def _refuse_small(model: CellModel, tube: Tube, cells: int, target: Target) -> None:
@@ -163,7 +164,9 @@ def as_aim(target: Target, classes: Sequence[str]) -> Guarantee:
     """Return the target in the form that a model saves, with no bound achieved."""
     max_leak = None
     if target.max_leak is not None:
-        max_leak = {classes[label]: target.allowed_error(label) for label in np.flatnonzero(target.bounded)}
+        max_leak = {
+            classes[label]: target.allowed_error(label) for label in np.flatnonzero(target.bounded).tolist()
+        }
     return Guarantee(
         target.confidence, 0, {}, max_leak, target.min_yield, target.min_purity, target.prevalence
     )
