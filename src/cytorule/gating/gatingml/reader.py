@@ -73,7 +73,9 @@ class _GateReader:
     def _tree(self) -> PopulationTree:
         tree = PopulationTree.of(
             names=[_name(key, element) for key, element in self.elements.items()],
-            parents=[self.numbers.get(_parent_id(element)) for element in self.elements.values()],
+            parents=[
+                self.numbers.get(key) if key else None for key in map(_parent_id, self.elements.values())
+            ],
         )
         # Cytobank's shapes are listed under "shapes/", which leaves their plain names to its populations.
         paths = [
