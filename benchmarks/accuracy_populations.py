@@ -165,24 +165,23 @@ def withheld() -> None:
     """The share of a population that is left unassigned when training has none of it."""
     cases = {
         "multicentre_cytof": ("B cells", "Monocytes", "CD8 T cells"),
-        "mouse_spleen": ("Neutrophils", "T cells", "NK cells"),
+        "mouse_spleen": ("Neutrophils", "T cells"),
         "gvhd": ("pop1",),
     }
     for name, populations in cases.items():
         train, tests = split(name)
         for population in populations:
-            # Ungated cells include each population's fringe, so the case without them is the distinct one.
-            for left_out in ([population], [population, "ungated"]):
-                model = cytorule.populations.fit(
-                    data=train[~train.label.isin(left_out)], label="label", method="lda"
-                ).model
-                cells = pd.concat(tests[:3])
-                cells = cells[~cells.label.isin(left_out[1:])]
-                unassigned = cytorule.populations.apply(model, cells).files[0].population == "unassigned"
-                own = (cells.label == population).to_numpy()
-                print(
-                    f"{name} without {left_out}: {unassigned[own].mean():.2f}, others {unassigned[~own].mean():.4f}"
-                )
+            model = cytorule.populations.fit(
+                data=train[train.label != population], label="label", method="lda"
+            ).model
+            cells = pd.concat(tests[:3])
+            found = cytorule.populations.apply(model, cells).files[0].population
+            own, unassigned = (cells.label == population).to_numpy(), found == "unassigned"
+            print(
+                f"{name} without {population}: {unassigned[own].mean():.2f} unassigned and",
+                f"{np.mean(found[own] == 'ungated'):.2f} ungated; {unassigned[~own].mean():.4f} of the others",
+                flush=True,
+            )
 
 
 def review() -> None:
@@ -205,7 +204,7 @@ def tissues() -> None:
     print(fit.headline(), f"The table has {len(table.rows)} rows and {len(table.headings)} columns.")
 
 
-def mixtures(count: int = 30, events: int = 3000) -> None:
+def mixtures(count: int = 20, events: int = 3000) -> None:
     """Three species: trained on the _1 tubes, with mixtures of the _2 tubes."""
     folder, rng = DATA / "cells" / "pure_tubes", np.random.default_rng(0)
     model = cytorule.populations.fit(classes={name: folder / f"{name}_1.fcs" for name in SPECIES}).model
@@ -226,8 +225,8 @@ def mixtures(count: int = 30, events: int = 3000) -> None:
     print(f"intervals cover {np.mean(covered):.0%}")
 
 
-def cost(events: int = 5_000_000) -> None:
-    """CPU time to fit 30 populations in 40 channels, and the memory of applying that model to a large file."""
+def cost(events: int = 2_000_000) -> None:
+    """CPU time to fit 30 populations in 40 channels with drift, and the memory to apply that to a large file."""
     rng = np.random.default_rng(0)
     centres, shares = 1 + 2 * (rng.random((30, 40)) < 0.15), rng.dirichlet(np.full(30, 2))
     names = [f"CD{number}" for number in range(1, 41)]
@@ -239,7 +238,8 @@ def cost(events: int = 5_000_000) -> None:
         ), labels
 
     samples = [
-        pd.DataFrame(values, columns=names).assign(label=labels) for values, labels in map(draw, [50_000] * 3)
+        pd.DataFrame(values * rng.uniform(0.8, 1.25, 40), columns=names).assign(label=labels)
+        for values, labels in map(draw, [50_000] * 3)
     ]
     cytorule.populations.fit(data=samples[0][:1000], label="label")  # loads the compiled kernels
     start = time.process_time()

@@ -43,7 +43,7 @@ def cluster(tmp_path_factory):
 
 
 def results(cli, words, out, *extra):
-    """Return every file that a command writes."""
+    """Return every file that a command writes, except workbooks, which record when they were made."""
     out.mkdir()
     target = (
         ["--out", out / "features.csv"]
@@ -51,7 +51,7 @@ def results(cli, words, out, *extra):
         else ["--out", out, "--no-report"]
     )
     cli(*words.split(), *target, *extra)
-    return {path.name: path.read_bytes() for path in out.iterdir()}
+    return {path.name: path.read_bytes() for path in out.iterdir() if path.suffix != ".xlsx"}
 
 
 @pytest.mark.parametrize(
@@ -60,6 +60,7 @@ def results(cli, words, out, *extra):
         "patients features patients/new.csv",
         "patients study patients/train.csv --positive aml --features mean --draws 3 --shares 0.5",
         "cells stability --class m=cells/marrow.fcs --class t=cells/tumour.fcs --keep m --replicates 4",
+        "populations apply gating/model.json populations/new1.fcs populations/new2.fcs",
     ],
 )
 def test_cluster_gives_the_local_result(cluster, demo, cli, tmp_path, monkeypatch, words):

@@ -108,9 +108,7 @@ def _from_gates(files: Files, gates: GateFile, seed: int) -> Loaded:
     read_as = dict(zip(map(id, drawings.files), samples, strict=True))
     plots = [_plot(drawings, each, labelled.preprocessing, read_as) for each in range(size)]
     examples = Examples(
-        hierarchy=Hierarchy(
-            drawings.tree, (), drawings.booleans(), tuple(plot.channels[:2] for plot in plots)
-        ),
+        hierarchy=Hierarchy(drawings.tree, (), drawings.booleans(), ((),) * size),
         events=labelled.events,
         members=np.concatenate(members, axis=1),  # the events are held in the order of their files
         sample_of=sample_of,
@@ -145,6 +143,7 @@ class _Plot:
 
     channels: tuple[int, ...]
     suffices: bool
+    lacks_an_axis: bool
 
 
 def _plot(
@@ -165,9 +164,21 @@ def _plot(
             else matrix is None or signal.name not in matrix.channels
             for signal in signals
         )
-        return _Plot(channels, bool(signals) and alike and all(column in used for column in on))
+        lacking = any(column not in used for column in on)
+        return _Plot(channels, bool(signals) and alike and not lacking, lacking)
 
     return Counter(map(plot_of, drawings.having(population))).most_common(1)[0][0]
+
+
+def _shown(examples: Examples, population: int, plot: _Plot) -> tuple[int, ...]:
+    """Return the channels to show a population on. An axis that the model lacks gives way to the most telling one."""
+    inside = examples.members[population]
+    outside = examples.within(examples.hierarchy.tree.parents[population]) & ~inside
+    if not (plot.lacks_an_axis and inside.any() and outside.any()):
+        return plot.channels[:2]
+    values = examples.events.values
+    gaps = abs(values[inside].mean(axis=0) - values[outside].mean(axis=0)) / (values.std(axis=0) + 1e-12)
+    return tuple(dict.fromkeys([*plot.channels, *np.argsort(-gaps).tolist()]))[:2]
 
 
 def _with_choices(
@@ -178,6 +189,9 @@ def _with_choices(
     drawn = [each for each in range(hierarchy.size) if each not in hierarchy.booleans]
     on_time = [each for each in drawn if any(file.is_on_time(each) for file in drawings.having(each))]
     learnt = [each for each in drawn if each not in on_time]
+    shown = tuple(_shown(examples, each, plot) for each, plot in enumerate(plots))
+    hierarchy = msgspec.structs.replace(hierarchy, plots=tuple(plot.channels[:2] for plot in plots))
+    examples = replace(examples, hierarchy=hierarchy)
     choices = []
     for group in group_siblings(examples, learnt):
         channels = sorted({channel for each in group for channel in plots[each].channels})
@@ -197,4 +211,6 @@ def _with_choices(
             "learnt from all the channels that it has."
         )
         findings.append(Finding("gate_learnt_indirectly", "note", message))
-    return replace(examples, hierarchy=msgspec.structs.replace(hierarchy, choices=tuple(choices))), findings
+    return replace(
+        examples, hierarchy=msgspec.structs.replace(hierarchy, choices=tuple(choices), plots=shown)
+    ), findings

@@ -6,23 +6,35 @@ The training samples show which this person does, and how far samples can differ
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from msgspec import Struct
 
 from cytorule.arrays import Floats, Mask, check_shape
 from cytorule.numerics.alignment import Correction, Description, align, describe
+from cytorule.numerics.alignment.mixture import shuffled
 from cytorule.populations.gated.examples import Examples
+from cytorule.populations.methods.strangers import Strangers, find_strangers
 from cytorule.preprocessing.scales import Scale
 
+DRAWN_EVENTS = (
+    20_000  # of a sample, to adapt to, judge and plot. A population of 0.1% has 20 cells among them.
+)
+LANDMARKS = 5_000  # training events that a model keeps. They show a new population of 0.7% to be new.
 ENOUGH_EVENTS = 200  # fewer cannot show how a sample has drifted
 # The description of unaligned samples is blurred, and takes some of their differences for kinds of cell. A second
 # round starts from a sharper one.
 ROUNDS = 2
-# Where gates stay put, a shift within this many times the training samples' own is left alone. Three covers nearly
+TRAINING_DRAW = (
+    8_000  # events of a training sample to align it by. More would move it by under NEGLIGIBLE_SHIFT.
+)
+NEGLIGIBLE_SHIFT = 0.05  # in standard deviations. Training samples that differ by less are used as they are.
+# Where classes overlap, a change in their shares looks like a small shift, and pure tubes cannot show which it is.
+PURE_TOLERANCE = 0.2
+# Where gates stay put, a shift within this many times the training samples' own is left alone. Four covers nearly
 # every donor, although so few samples show the spread only roughly.
-TOLERATED_SPREADS = 3.0
+TOLERATED_SPREADS = 4.0
 # A cell is unassigned if it is this many times further from every kind of training cell than the furthest 0.1%
 # of those were. The margin spares the wider tails of another instrument.
 UNLIKE = 1.25
@@ -39,28 +51,44 @@ class Adapted:
     shifts, fractions
         By channel: how far the populations have moved, in their own standard deviations, and the share of that
         which is undone.
+    strangers
+        Its populations that training did not have.
     """
 
     whole: Correction
     used: Correction
     shifts: Floats
     fractions: Floats
+    strangers: Strangers | None = None
 
 
 class Adaptation(Struct, frozen=True):
-    """The training cells, and for each channel the shift that is put down to the donor and left alone."""
+    """What the training cells looked like, and how far a sample may differ from them and be left alone.
+
+    Attributes
+    ----------
+    description, landmarks
+        The aligned training cells: as a mixture, and as a draw of events.
+    tolerances
+        For each channel, the shift that is put down to the donor.
+    """
 
     description: Description
+    landmarks: Floats
     tolerances: Floats
 
     def __post_init__(self) -> None:
+        check_shape("landmarks", self.landmarks, -1, self.description.channels)
         check_shape("tolerances", self.tolerances, self.description.channels)
 
     def adapt(self, values: Floats) -> Adapted:
-        """Return the correction for a sample, given some of its scaled events."""
+        """Return the correction for a sample and its strange populations, given its finite, scaled events."""
         if len(values) < ENOUGH_EVENTS:
             return self.unadapted()
-        return self.tolerating(align(self.description, values).correction)
+        values = draw_of(values, DRAWN_EVENTS)
+        whole = align(self.description, values).correction
+        strangers = find_strangers(self.description, self.landmarks, whole.apply(values))
+        return replace(self.tolerating(whole), strangers=strangers)
 
     def tolerating(self, whole: Correction) -> Adapted:
         """Return the part of a correction that lies beyond the tolerances."""
@@ -76,8 +104,10 @@ class Adaptation(Struct, frozen=True):
         return Adapted(none, none, zeros, zeros)
 
     def is_unlike(self, values: Floats, adapted: Adapted) -> Mask:
-        """Return which of a sample's finite events are unlike every kind of training cell."""
-        return self.description.unlikeness(adapted.whole.apply(values)) > UNLIKE
+        """Return which of a sample's finite events are unlike training, alone or as a population."""
+        corrected = adapted.whole.apply(values)
+        unlike = self.description.unlikeness(corrected) > UNLIKE
+        return unlike if adapted.strangers is None else unlike | adapted.strangers.among(corrected)
 
 
 def shifts_of(description: Description, correction: Correction) -> Floats:
@@ -93,23 +123,32 @@ class Registered:
     description: Description
     values: Floats
     shifts: Floats
+    pure: bool
 
     def take(self, chosen: Mask) -> "Registered":
         """Return the registration of some of the events."""
-        return Registered(self.description, self.values[chosen], self.shifts)
+        return Registered(self.description, self.values[chosen], self.shifts, self.pure)
 
     def adaptation(self, *, gates_follow: bool) -> Adaptation:
         """Return the adaptation for gates that follow the cells, or for gates that stay put."""
-        if gates_follow:
-            return Adaptation(self.description, np.zeros(self.description.channels))
-        # Shifts are from the samples' own centre. A new sample lies further from it, by the usual factor.
-        count = len(self.shifts)
-        variances = (self.shifts**2).mean(axis=0) * (count + 1) / max(1, count - 1)
-        # A few samples can agree in one channel by chance, so each channel borrows half from the others.
-        return Adaptation(self.description, TOLERATED_SPREADS * np.sqrt((variances + variances.mean()) / 2))
+        tolerances = np.full(self.description.channels, PURE_TOLERANCE if self.pure else 0.0)
+        if not gates_follow:
+            # Shifts are from the samples' own centre. A new sample lies further from it, by the usual factor.
+            count = len(self.shifts)
+            variances = (self.shifts**2).mean(axis=0) * (count + 1) / max(1, count - 1)
+            # A few samples can agree in one channel by chance, so each channel borrows half from the others.
+            tolerances = TOLERATED_SPREADS * np.sqrt((variances + variances.mean()) / 2)
+        landmarks = draw_of(self.values, LANDMARKS)
+        # Four digits of each channel's spread are plenty, and keep the model's file short.
+        factors = 10.0 ** np.ceil(
+            3 - np.log10(np.where(np.ptp(landmarks, axis=0) > 0, landmarks.std(axis=0), 1))
+        )
+        return Adaptation(self.description, np.round(landmarks * factors) / factors, tolerances)
 
 
-def register(examples: Examples, scales: Sequence[Scale] | None, seed: int) -> Registered:
+def register(
+    examples: Examples, scales: Sequence[Scale] | None, seed: int, rounds: int = ROUNDS
+) -> Registered:
     """Align the training samples with each other, and describe their cells."""
     labels, given = examples.events.labels, examples.events.values
     shares = np.bincount(labels, examples.weights).astype(float)
@@ -117,10 +156,25 @@ def register(examples: Examples, scales: Sequence[Scale] | None, seed: int) -> R
         shares = np.sign(shares)
     description = describe(given, labels, scales=scales, shares=shares, seed=seed)
     samples = list(examples.rows_by_sample().values())
-    values, shifts = given.copy(), np.zeros((len(samples), given.shape[1]))
-    for _ in range(ROUNDS if len(samples) > 1 else 0):
-        for index, rows in enumerate(samples):
-            adapted = Adaptation(description, np.zeros(given.shape[1])).adapt(given[rows])
-            values[rows], shifts[index] = adapted.whole.apply(given[rows]), adapted.shifts
+    draws = [draw_of(given[rows], TRAINING_DRAW) for rows in samples]
+    values, shifts = given, np.zeros((len(samples), given.shape[1]))
+    for _ in range(rounds if len(samples) > 1 else 0):
+        found = [
+            align(description, draw).correction
+            if len(draw) >= ENOUGH_EVENTS
+            else Correction.none(draw.shape[1])
+            for draw in draws
+        ]
+        shifts = np.array([shifts_of(description, correction) for correction in found])
+        if shifts.max() < NEGLIGIBLE_SHIFT:
+            break
+        values = given.copy()
+        for rows, correction in zip(samples, found, strict=True):
+            values[rows] = correction.apply(given[rows])
         description = describe(values, labels, scales=scales, shares=shares, seed=seed)
-    return Registered(description, values, shifts)
+    return Registered(description, values, shifts, examples.pure)
+
+
+def draw_of(values: Floats, most: int) -> Floats:
+    """Return at most this many events. They are picked by their values, so their order plays no part."""
+    return values[shuffled(values)[:most]]

@@ -5,14 +5,16 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from msgspec.structs import replace
 
 from cytorule import parallel
 from cytorule.arrays import Floats, Ints, Mask
 from cytorule.errors import unknown
 from cytorule.labelled.folds import assign_folds
 from cytorule.populations.gated.examples import Examples
-from cytorule.populations.methods.adaptation import register
+from cytorule.populations.methods.adaptation import TRAINING_DRAW, draw_of, register
 from cytorule.populations.methods.agreement import Agreement, confusion
+from cytorule.populations.methods.gater import Gater
 from cytorule.populations.methods.training import Recipe, fit_gater
 from cytorule.preprocessing.scales import Scale
 
@@ -128,19 +130,24 @@ def _test_fold(
     left_out: Mask,
 ) -> _Fold:
     fitted, tested = examples.take(~left_out), examples.take(left_out)
-    registered = register(fitted, scales, seed)
+    registered = register(fitted, scales, seed, rounds=1)  # to save time, which errs on the low side
     kept_back = spared[~left_out]
-    gaters = {
-        recipe: fit_gater(fitted.take(~kept_back), registered.take(~kept_back), recipe, seed)
-        for recipe in candidates
-    }
+    gaters: dict[Recipe, Gater] = {}
+    for recipe in candidates:
+        twin = gaters.get(Recipe(recipe.method, gates_follow=True))
+        if (
+            twin is not None and registered.values is fitted.events.values
+        ):  # no sample moved, so the fit is the same
+            gaters[recipe] = replace(twin, adaptation=registered.adaptation(gates_follow=False))
+        else:
+            gaters[recipe] = fit_gater(fitted.take(~kept_back), registered.take(~kept_back), recipe, seed)
 
     named = {recipe: np.zeros_like(tested.members) for recipe in candidates}
     unassigned = np.zeros(len(tested.events), np.bool_)
     following = registered.adaptation(gates_follow=True)
     for rows in tested.rows_by_sample().values():
         values = tested.events.values[rows]
-        adapted = following.adapt(values)
+        adapted = following.adapt(draw_of(values, TRAINING_DRAW))
         unassigned[rows] = following.is_unlike(values, adapted)
         for recipe, gater in gaters.items():
             corrected = gater.adaptation.tolerating(adapted.whole).used.apply(values)

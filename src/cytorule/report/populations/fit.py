@@ -19,6 +19,7 @@ TITLE = "Populations learnt from gated samples"
 MOST_ROWS = 40
 MOST_DOTS = 20_000
 COMPARED_PLOTS = 3
+CELLS_TO_SEE = 20  # a smaller population shows nothing on a dot plot
 
 
 def charts(result: PopulationFit) -> Iterator[Chart]:
@@ -72,7 +73,8 @@ def _worst_sample(result: PopulationFit, layout: list[plots.Plot]) -> Chart:
         1 / examples.weights[rows].max(), MOST_DOTS / examples.weights[rows].sum()
     )
     rows = rows[np.random.default_rng(0).random(len(rows)) < chances]
-    chosen = plots.weakest(layout, validation.held_out.f1[worst], COMPARED_PLOTS)
+    f1 = np.where(validation.held_out.manual[worst] >= CELLS_TO_SEE, validation.held_out.f1[worst], np.nan)
+    chosen = plots.weakest(layout, f1, COMPARED_PLOTS)
     by_hand = Named(examples.members[:, rows], np.zeros(len(rows), np.bool_))
     by_model = Named(validation.named[:, rows], validation.unassigned[rows])
     key = plots.key_of(result.model, chosen)

@@ -14,6 +14,7 @@ from cytorule.report.dots import draw_events, extents, label_channels, telling_p
 
 MOST_PLOTS = 12
 MOST_PLOTS_OF_CLASSES = 6
+MOST_NAMED, LINE = 5, 0.065  # populations above a plot, and the share of its height that each takes
 SIMULATED_EVENTS = 300  # of each class, to choose the channels of plots that nobody drew
 OTHERS, UNASSIGNED = "#b4bcc5", "#000000"
 KEY = [("In none of the plot's populations", kit.dot(OTHERS)), ("Unassigned", kit.dot(UNASSIGNED))]
@@ -84,7 +85,7 @@ def key_of(model: PopulationModel, plots: Sequence[Plot]) -> kit.Key:
 def draw(
     panel: Axes, model: PopulationModel, plot: Plot, values: Floats, named: Named, prefix: str = ""
 ) -> None:
-    """Draw one plot of a sample, with each population's name and share of the parent at its centre."""
+    """Draw one plot of a sample, under each population's name and share of the parent."""
     titles, limits = model.tree.names, extents(values)
     shown: Mask = np.ones(len(values), np.bool_) if plot.parent is None else named.members[plot.parent]
     labels = np.where(named.unassigned, len(plot.populations) + 1, len(plot.populations))
@@ -96,17 +97,18 @@ def draw(
     panel.set_title(kit.short(prefix + ("All events" if plot.parent is None else titles[plot.parent]), 30))
     lines = [
         (f"{kit.short(titles[each], 20)} {100 * named.members[each].sum() / max(shown.sum(), 1):.3g}%", each)
-        for each in plot.labelled[:6]
+        for each in plot.labelled[:MOST_NAMED]
     ]
+    low, high = panel.get_ylim()
+    panel.set_ylim(low, low + (high - low) / (1 - LINE * len(lines)))  # so that the names hide no cells
     for row, (text, each) in enumerate(lines):
         panel.text(
             0.02,
-            0.98 - 0.075 * row,
+            1 - LINE * row,
             text,
             color=colours[plot.populations.index(each)],
             transform=panel.transAxes,
             va="top",
             size=7.5,
             weight="bold",
-            bbox={"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 0.5},
         )

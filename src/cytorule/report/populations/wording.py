@@ -24,5 +24,5 @@ def adaptation(model: PopulationModel) -> str:
     return (
         "Each sample's drift was estimated by itself, channel by channel, against a Student-t mixture of the "
         f"training populations with free proportions, and was corrected {extent}. Cells far from every component of "
-        "that mixture were left unassigned."
+        "that mixture, and clusters of cells where training had next to none, were left unassigned."
     )

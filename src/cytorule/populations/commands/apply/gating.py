@@ -15,16 +15,12 @@ from cytorule.numerics.alignment.mixture import shuffled
 from cytorule.numerics.prevalence import Estimate
 from cytorule.populations.commands.apply import checks
 from cytorule.populations.gated.panels import renamed
-from cytorule.populations.methods.adaptation import Adapted
+from cytorule.populations.methods.adaptation import DRAWN_EVENTS, Adapted
 from cytorule.populations.methods.gater import Named
 from cytorule.populations.model import PopulationModel
 from cytorule.populations.numbering import Numbering
 from cytorule.populations.review import Clarity, clarity
 from cytorule.qc.channel_health import CHECKED_EVENTS, FEWEST_EVENTS, Health
-
-DRAWN_EVENTS = (
-    20_000  # of a sample, to adapt to, judge and plot. A population of 0.1% has 20 cells among them.
-)
 
 
 @dataclass(frozen=True)

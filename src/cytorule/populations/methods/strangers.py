@@ -1,0 +1,74 @@
+"""Populations in a new sample that training did not have.
+
+Cell by cell, such a population often lies no further out than the stray events that every file has. What gives
+it away is that many cells lie together where training had next to none.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cytorule.arrays import Floats, Ints, Mask
+from cytorule.numerics.alignment import Description, describe
+from cytorule.numerics.alignment.description import log_densities
+
+# A cluster is strange if it differs from every kind of training cell by this many standard deviations in some
+# channel, and is this many times as crowded as that place was in training. Known populations at a new site can
+# pass either test, but seldom both.
+LEAST_GAP = 3.5
+LEAST_CROWDING = 50
+FEWEST_CELLS = 20
+CORE = 0.75  # crowding is measured where this share of a cluster's cells lie
+WORST_FITTING = (
+    0.05  # this share of the events gets clusters of its own, so that a small population is not missed
+)
+SCREENED_EVENTS = 4_000
+
+
+@dataclass(frozen=True)
+class Strangers:
+    """A sample's own clusters, and which of them are strange."""
+
+    clusters: Description
+    strange: Mask
+
+    def among(self, values: Floats) -> Mask:
+        """Return which corrected events belong to a strange cluster."""
+        return self.strange[_nearest(self.clusters, values)[0]]
+
+
+def find_strangers(training: Description, landmarks: Floats, values: Floats) -> Strangers | None:
+    """Return the strange clusters among a sample's corrected events, if any. `landmarks` are training events."""
+    # About half of a strange cluster's cells would be beyond the gap themselves, and most samples have too few.
+    least_share = LEAST_CROWDING * 0.5 / len(landmarks) / CORE
+    if np.mean(_gaps(training, values[:SCREENED_EVENTS]) > LEAST_GAP) < least_share / 3:
+        return None
+    components, distances = _nearest(training, values)
+    labels = training.labels[components]
+    labels[distances > np.quantile(distances, 1 - WORST_FITTING)] = training.classes
+    clusters = describe(values, labels)
+
+    (own, own_distances), (old, old_distances) = _nearest(clusters, values), _nearest(clusters, landmarks)
+    strange = np.zeros(len(clusters.means), np.bool_)
+    for cluster in np.flatnonzero(_gaps(training, clusters.means) > LEAST_GAP):
+        inside = own_distances[own == cluster]
+        if len(inside) >= FEWEST_CELLS:
+            in_training = np.count_nonzero(old_distances[old == cluster] <= np.quantile(inside, CORE))
+            # Half an event stands for none, which a draw of training events cannot prove.
+            share_in_training = (in_training + 0.5) / len(landmarks)
+            strange[cluster] = CORE * len(inside) / len(values) > LEAST_CROWDING * share_in_training
+    return Strangers(clusters, strange) if strange.any() else None
+
+
+def _gaps(training: Description, points: Floats) -> Floats:
+    """Return each point's largest difference in a channel from the nearest training component, in typical SDs."""
+    variances = (np.linalg.inv(training.whiteners) ** 2).sum(axis=1)
+    spreads = np.sqrt(np.average(variances, axis=0, weights=training.shares))
+    return np.asarray(np.min([(abs(points - mean) / spreads).max(axis=1) for mean in training.means], axis=0))
+
+
+def _nearest(mixture: Description, values: Floats) -> tuple[Ints, Floats]:
+    """Return each event's most probable component, and its squared distance from that."""
+    distances = mixture.distances(values)
+    components = (log_densities(distances, mixture.whiteners) + np.log(mixture.shares)).argmax(axis=1)
+    return components, distances[np.arange(len(values)), components]
