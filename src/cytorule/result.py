@@ -177,8 +177,11 @@ class FolderResult(Result):
 
     def add_to(self, outputs: Outputs, *, report: bool) -> None:
         """Write the files as drafts among `outputs`."""
-        for name, content in self.contents().items():
+        contents = self.contents()
+        for name, content in contents.items():
             outputs.draft(name, self.outputs[name]).write_bytes(content)
+        for name in self.outputs.keys() - contents.keys():
+            outputs.withdraw(name, self.outputs[name])
         log, report_path = logging.getLogger("cytorule"), outputs.folder / REPORT
         if report:
             self._add_report(outputs, REPORT)

@@ -52,6 +52,7 @@ class Outputs:
         self._writer = writer
         self._inputs = {_identity(Path(path)) for path in inputs if Path(path).exists()}
         self._drafts: dict[Path, Path] = {}  # by the path that each will take
+        self._withdrawn: list[Path] = []
         self._new_folders: list[Path] = []
 
     def __enter__(self) -> Self:
@@ -74,11 +75,18 @@ class Outputs:
             self._drafts[final] = self._new_draft()
         return self._drafts[final]
 
+    def withdraw(self, name: str, is_ours: Recogniser) -> None:
+        """Remove an earlier result that this one has no successor for, so that it does not pass for current."""
+        final = self.folder / name
+        if final.is_file() and is_ours(final) and _identity(final) not in self._inputs:
+            self._withdrawn.append(final)
+
     def discard(self) -> None:
         """Delete the drafts so far, so that they replace nothing."""
         for draft in self._drafts.values():
             draft.unlink(missing_ok=True)
         self._drafts.clear()
+        self._withdrawn.clear()
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
         try:
@@ -121,7 +129,8 @@ class Outputs:
 
     def _publish(self) -> None:
         """Give every draft its name. Earlier results are moved aside first, and back if any rename fails."""
-        earlier = {final: self._hidden_path("old") for final in self._drafts if final.exists()}
+        replaced = [*self._drafts, *self._withdrawn]
+        earlier = {final: self._hidden_path("old") for final in replaced if final.exists()}
         renamed: list[tuple[Path, Path]] = []
         try:
             for final, aside in earlier.items():

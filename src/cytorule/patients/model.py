@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
 
-from cytorule.arrays import Floats, check_shape
+from cytorule.arrays import Floats, Ints, check_shape, require
 from cytorule.findings import Finding
 from cytorule.gating import Population
 from cytorule.patients.decision import Decision
@@ -26,6 +27,14 @@ from cytorule.preprocessing.pipeline import Preprocessing
 from cytorule.qc.channel_health import LEVELS, RAW_QUANTILES, Limits
 from cytorule.qc.drift import Brightness, Envelope
 from cytorule.result import Table
+
+
+class Limit(NamedTuple):
+    """A gate's range on one channel, in scaled values. An open end is infinite."""
+
+    channel: int
+    low: float
+    high: float
 
 
 class Tube(Struct, frozen=True):
@@ -65,6 +74,38 @@ class Tube(Struct, frozen=True):
     def markers(self) -> tuple[str, ...]:
         return tuple(self.preprocessing.names)
 
+    def limits_of(self, gate: int) -> list[Limit]:
+        """Return the ranges of one of the atlas's gates. Markers that it requires come before those it excludes."""
+        assert self.atlas is not None
+        ranges: dict[int, Limit] = {}
+        for side in self.atlas.outlines[gate]:
+            _, low, high = ranges.get(side.channel, (side.channel, -np.inf, np.inf))
+            value = self.atlas.grid.value(side)
+            ends = (max(low, value), high) if side.above else (low, min(high, value))
+            ranges[side.channel] = Limit(side.channel, *ends)
+        return sorted(ranges.values(), key=lambda limit: (limit.low == -np.inf, self.markers[limit.channel]))
+
+    def steps_of(self, gate: int) -> list[list[Limit]]:
+        """Return a gate's ranges two at a time, as they are drawn on one dot plot after another."""
+        limits = self.limits_of(gate)
+        return [limits[start : start + 2] for start in range(0, len(limits), 2)]
+
+    def unscaled(self, limit: Limit) -> tuple[float, float]:
+        """Return a range's ends in compensated instrument units."""
+        scale = self.preprocessing.scales[limit.channel]
+        low, high = (float(scale.inverse([end])[0]) if np.isfinite(end) else end for end in limit[1:])
+        return low, high
+
+
+class NamedPopulation(Struct, frozen=True):
+    """A gate that tells the classes apart, under its name in the field's words."""
+
+    name: str
+    tube: int  # among the model's
+    gate: int  # in the tube's atlas
+    feature: int  # the index of its share
+    alike: Ints  # the indices of the shares of all gates and clusters that hold much the same cells
+
 
 class SavedWarning(Struct, frozen=True):
     """A `Finding` about the training, as a model file holds it. It has no field that could name a sample."""
@@ -96,6 +137,8 @@ class PatientModel(Struct, frozen=True, tag="patients"):
         every tube's channels. For a feature table, the envelope describes the features in use.
     warnings
         What training found that bears on every later call.
+    populations
+        Those that the fit named, the most important first.
     gaps
         How a table's missing values are filled in, if training met any.
     has_positive
@@ -114,6 +157,7 @@ class PatientModel(Struct, frozen=True, tag="patients"):
     envelope: Envelope
     brightness: Brightness | None = None
     warnings: tuple[SavedWarning, ...] = ()
+    populations: tuple[NamedPopulation, ...] = ()
     gaps: Gaps | None = None
     has_positive: bool = True
 
@@ -126,6 +170,22 @@ class PatientModel(Struct, frozen=True, tag="patients"):
         needs_controls = "rare" in self.kinds
         if any(tube.limits is None or bool(tube.controls) != needs_controls for tube in self.tubes):
             raise ValueError("a tube lacks its limits or its controls")
+        for population in self.populations:
+            self._check_population(population)
+
+    def _check_population(self, population: NamedPopulation) -> None:
+        check_shape("alike", population.alike, -1)
+        features = np.append(population.alike, population.feature)
+        exists = (
+            0 <= population.tube < len(self.tubes)
+            and ((features >= 0) & (features < len(self.features))).all()
+        )
+        require(exists, f"population '{population.name}' refers to a tube or feature that is not there")
+        own = self.features[population.feature]
+        is_its_gate = own.kind == "gates" and own.name.rpartition("_")[2] == str(population.gate + 1)
+        require(
+            is_its_gate and own.tube == self.tubes[population.tube].name, f"'{population.name}' is no gate"
+        )
 
     def _check_shapes(self) -> None:
         classes, features = len(self.classes), len(self.features)

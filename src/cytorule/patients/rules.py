@@ -119,11 +119,12 @@ def terms(z_scores: Floats, residuals: Floats, features_used: int) -> Floats:
        square. It is divided among the features in proportion to their squared residuals, so that a call can
        be traced to markers.
     """
-    found = np.empty((len(z_scores), TERMS, z_scores.shape[1]))
+    found = np.zeros((len(z_scores), TERMS, z_scores.shape[1]))
     for first_term, values in ((0, z_scores), (2, residuals)):
         size = np.abs(values)
-        found[:, first_term] = np.copysign(np.log1p(size), values)
-        found[:, first_term + 1] = np.log1p(np.maximum(size - NORMAL_RANGE, 0))
+        np.copysign(np.log(1 + size), values, out=found[:, first_term])
+        is_outside = size > NORMAL_RANGE  # few are, so the others are spared the logarithm
+        found[:, first_term + 1][is_outside] = np.log(size[is_outside] + (1 - NORMAL_RANGE))
     # The two small constants keep the quotient and the logarithm finite when every residual is 0.
     squares = residuals * residuals + 1e-12
     total = squares.sum(axis=1, keepdims=True)

@@ -30,6 +30,7 @@ class Reading:
 
     summary: Summary
     refusal: Finding | None = None
+    file: Path | None = None
     date: str = ""
     instrument: str = ""
     flags: Sequence[Finding] = ()
@@ -78,6 +79,7 @@ def _read_file(
     changes = compare_settings(tube.preprocessing, sample)
     return Reading(
         summary,
+        file=source.path if isinstance(source, Sample) else source,
         date=sample.keywords.get("$DATE", ""),
         instrument=sample.instrument,
         flags=[change for change in changes if change.severity == "flag"],

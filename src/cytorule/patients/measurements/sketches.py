@@ -21,6 +21,7 @@ CLUSTERS = 64  # enough for a population of 0.3% to get its own; each control's 
 EVENTS_PER_CLUSTER = (
     10  # small files get fewer clusters, so that a centre is an average and not one noisy cell
 )
+LEAST_DISTANCE = 0.01  # added to every distance, so that its logarithm is finite
 
 
 class Landmarks(Struct, frozen=True):
@@ -112,4 +113,4 @@ class TubeSketches:
         ranks = (cumulative_shares[:, :, None] < np.array(RARE_SHARES)).sum(axis=1)
         clusters = np.take_along_axis(farthest_first, ranks, axis=1)
         reached = np.take_along_axis(distances, clusters, axis=1).astype(np.float64)
-        return np.log(reached + 0.01)  # the constant keeps a distance of 0 finite
+        return np.log(reached + LEAST_DISTANCE)

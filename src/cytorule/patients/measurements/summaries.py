@@ -181,13 +181,25 @@ def _feature_values(kinds: tuple[str, ...], mean: Floats, sd: Floats, events: Fl
 
 
 def _quantiles(events: Floats) -> Floats:
-    """Return QUANTILES by channels. These are the values of `np.quantile`, but a full sort is quicker."""
-    ordered = events.T.copy()
-    ordered.sort(axis=1)
+    """Return QUANTILES by channels. These are the values of `np.quantile`, found several times as fast."""
     whole, fraction = np.divmod(np.array(QUANTILES) * (len(events) - 1), 1)
-    below = ordered[:, whole.astype(int)]
-    above = ordered[:, whole.astype(int) + 1]
-    return (below + fraction * (above - below)).T
+    ordered = events.T.copy()
+    ranks = sorted({int(rank) for rank in whole})
+    _put_in_place(ordered, ranks)
+    # A partition leaves the value after each rank somewhere before the next rank.
+    ends = dict(zip(ranks, [*ranks[1:], len(events)], strict=True))
+    below = ordered[:, whole.astype(int)].T
+    above = np.array([ordered[:, int(rank) + 1 : ends[int(rank)] + 1].min(axis=1) for rank in whole])
+    return np.asarray(below + fraction[:, None] * (above - below))
+
+
+def _put_in_place(rows: Floats, ranks: list[int]) -> None:
+    """Partition each row at every rank. NumPy's quick way takes only one rank at a time."""
+    if ranks:
+        half = len(ranks) // 2
+        rows.partition(ranks[half], axis=1)
+        _put_in_place(rows[:, : ranks[half]], ranks[:half])
+        _put_in_place(rows[:, ranks[half] + 1 :], [rank - ranks[half] - 1 for rank in ranks[half + 1 :]])
 
 
 def _correlations(events: Floats) -> Floats:

@@ -12,7 +12,7 @@ from typing import Self
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 
-from cytorule.arrays import Floats, Mask
+from cytorule.arrays import Floats, Mask, Values
 from cytorule.patients.labels import Labels
 from cytorule.patients.methods.ridge import balanced_ridge
 from cytorule.patients.rules import TERMS, ReferencedRule, terms
@@ -180,10 +180,10 @@ def fit_residuals(z_scores: Floats, is_control: Mask) -> Residuals:
     return Residuals(basis, gain, residuals * gain)
 
 
-def strengths(centred: Floats, target: Mask) -> Floats:
+def strengths(centred: Values, target: Mask) -> Floats:
     """Return a number for each centred column that grows with its squared t statistic."""
-    contrast = target - target.mean()
-    sums_of_squares = np.einsum("sf,sf->f", centred, centred)
+    contrast = (target - target.mean()).astype(centred.dtype)
+    sums_of_squares = np.einsum("sf,sf->f", centred, centred).astype(np.float64)
     r_squared = (contrast @ centred) ** 2 / ((contrast @ contrast) * sums_of_squares + _TINY)
     # t² is proportional to R² / (1 − R²). With 1.05 for 1, a perfect separation does not outweigh all else.
-    return r_squared / (1.05 - r_squared)
+    return np.asarray(r_squared / (1.05 - r_squared))

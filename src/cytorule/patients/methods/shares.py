@@ -15,7 +15,9 @@ import numpy as np
 from scipy.special import expit
 
 from cytorule.arrays import Floats, Mask
+from cytorule.jit import summing_kernel
 from cytorule.patients.labels import Labels
+from cytorule.patients.measurements.clusters import Singles
 from cytorule.patients.methods.referenced import Referenced, strengths
 from cytorule.patients.methods.ridge import KernelRidge, gram_of
 from cytorule.patients.rules import SharesRule
@@ -45,13 +47,14 @@ def fit_with_shares(values: Floats, labels: Labels, is_share: Mask) -> SharesRul
     """Return a rule that sets each scored class against the rest. `is_share` says which columns are shares."""
     statistics = np.flatnonzero(~is_share)
     referenced = Referenced.of(values[:, statistics], labels)
-    centre = values.mean(axis=0)
-    z_scores = values - centre
-    variances = np.einsum("sf,sf->f", z_scores, z_scores) / len(values)
-    gain = is_share / np.sqrt(variances + LEAST_VARIANCE)  # the statistics' columns become 0
-    z_scores *= gain
+    centre, gain, z_scores = (
+        np.zeros(len(is_share)),
+        np.zeros(len(is_share)),
+        np.empty(values.shape, np.float32),
+    )
+    _standardise(np.ascontiguousarray(values), is_share, centre, gain, z_scores)
     shares = int(is_share.sum())
-    gram_of_all = z_scores @ z_scores.T / shares
+    gram_of_all = (z_scores @ z_scores.T).astype(np.float64) / shares
 
     fits = []
     for target in labels.targets():
@@ -63,8 +66,25 @@ def fit_with_shares(values: Floats, labels: Labels, is_share: Mask) -> SharesRul
     return SharesRule(statistics, referenced.rule(of_terms, intercepts), centre, of_shares * gain)
 
 
+@summing_kernel
+def _standardise(values: Floats, is_share: Mask, centre: Floats, gain: Floats, z_scores: Singles) -> None:
+    """Fill in the last three. Single precision halves the cost of their products, and a statistic's are 0."""
+    samples, features = values.shape
+    squares = np.zeros(features)
+    for sample in range(samples):
+        for feature in range(features):
+            centre[feature] += values[sample, feature]
+            squares[feature] += values[sample, feature] ** 2
+    centre /= samples
+    for feature in np.flatnonzero(is_share):
+        gain[feature] = 1 / np.sqrt(squares[feature] / samples - centre[feature] ** 2 + LEAST_VARIANCE)
+    for sample in range(samples):
+        for feature in range(features):
+            z_scores[sample, feature] = (values[sample, feature] - centre[feature]) * gain[feature]
+
+
 def _average(
-    referenced: Referenced, z_scores: Floats, gram_of_all: Floats, target: Mask, shares: int
+    referenced: Referenced, z_scores: Singles, gram_of_all: Floats, target: Mask, shares: int
 ) -> _Fitted:
     """Return the average of the three regressions, each weighted by the evidence for it."""
     term_variances = referenced.prior_variances(target)
@@ -77,13 +97,17 @@ def _average(
     fitted = _Fitted(term_weights(plain), np.zeros(z_scores.shape[1]), plain.intercept)
 
     alike = KernelRidge(gram_of_all, target)
-    of_all = _Fitted(np.zeros(len(term_variances)), alike.dual @ z_scores / shares, alike.intercept)
+    of_all = _Fitted(
+        np.zeros(len(term_variances)),
+        (alike.dual.astype(np.float32) @ z_scores).astype(np.float64) / shares,
+        alike.intercept,
+    )
     # At most half, since only the statistics can recognise a case that is unlike every earlier one.
     fitted = fitted.towards(of_all, expit(alike.log_evidence()) / 2)
 
     strength = strengths(z_scores, target)
     strongest = np.argsort(-strength, kind="stable")[: min(STRONGEST, shares)]
-    columns, variances = z_scores[:, strongest], strength[strongest] ** SHARPNESS
+    columns, variances = z_scores[:, strongest].astype(np.float64), strength[strongest] ** SHARPNESS
     variances /= variances.sum() + 1e-300
     sharp = KernelRidge(gram_of_terms + gram_of(columns, variances), target)
     of_strongest = np.zeros(z_scores.shape[1])

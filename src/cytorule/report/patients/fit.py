@@ -6,10 +6,13 @@ import numpy as np
 
 from cytorule.patients.commands.fit.result import PatientFit
 from cytorule.patients.commands.fit.wording import auc_title, lower_first, percent_limits
+from cytorule.patients.rules import SharesRule
 from cytorule.report.charts import Chart, class_colours
-from cytorule.report.patients import marker_charts, validation_charts
+from cytorule.report.patients import marker_charts, population_charts, validation_charts
 from cytorule.report.patients.wording import (
     DEFAULT_METHOD,
+    POPULATIONS_METHOD,
+    SHARES_METHOD,
     criterion_name,
     features_sentence,
     lasso_sentence,
@@ -25,6 +28,7 @@ def charts(result: PatientFit) -> Iterator[Chart]:
     """Yield the figures, the most useful first."""
     colours = class_colours(name != result.model.positive for name in result.model.classes)
     yield validation_charts.performance(result.held_out, result.tested, result.permutations, colours)
+    yield from population_charts.study_charts(result.explanation, colours)
     yield validation_charts.samples(result.held_out, colours)
     yield marker_charts.markers(result.panel, sparse=result.method.name == "lasso")
     if len(result.panel.steps) > 1:
@@ -45,6 +49,8 @@ def methods(result: PatientFit) -> str:
         *_classifier_sentences(result),
         *_validation_sentences(result),
     ]
+    if result.explanation.searched:
+        sentences.append(POPULATIONS_METHOD)
     return " ".join(sentences)
 
 
@@ -56,6 +62,8 @@ def _classifier_sentences(result: PatientFit) -> list[str]:
         sentences = [lasso_sentence(lasso), f"The penalty was chosen by {criterion}{chosen}."]
     else:
         sentences = [f"The classifier was {DEFAULT_METHOD}."]
+        if isinstance(model.rule, SharesRule):
+            sentences.append(SHARES_METHOD)
     if len(model.classes) > 2:
         sentences.append("Each class was fitted against the rest.")
     if not result.lasso:

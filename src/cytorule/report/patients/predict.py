@@ -5,11 +5,12 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from matplotlib.axes import Axes
 
-from cytorule.patients.commands.predict.reasons import DISTANCE, Reason
+from cytorule.patients.commands.predict.reasons import Reason
 from cytorule.patients.commands.predict.result import Call, Prediction
 from cytorule.patients.model import PatientModel
 from cytorule.report import charts as kit
 from cytorule.report.charts import DASHED, GREY, INK, Chart
+from cytorule.report.patients.population_charts import sample_charts
 from cytorule.report.patients.wording import reading_sentences
 from cytorule.report.wording import PROGRAM, excerpt
 from cytorule.wording import counted, joined
@@ -26,9 +27,10 @@ def charts(result: Prediction) -> Iterator[Chart]:
     colours = kit.class_colours(name != classes[-1] for name in classes)
     if made := [call for call in result.calls if call.call]:
         yield _probabilities(result.model, made, colours)
-    explained = [call for call in made if call.reasons]
     # Calls of the positive class come first, then flagged ones, and then the more probable.
-    explained.sort(key=lambda call: (call.call != classes[-1], not call.flags, -(call.probability or 0)))
+    made.sort(key=lambda call: (call.call != classes[-1], not call.flags, -(call.probability or 0)))
+    yield from sample_charts(result.model, made, colours)
+    explained = [call for call in made if call.reasons]
     for start in range(0, min(len(explained), MOST_EXPLAINED), PER_FIGURE):
         yield _reasons(classes, explained, start, colours)
 
@@ -74,10 +76,6 @@ def _reasons(classes: Sequence[str], explained: Sequence[Call], start: int, colo
         "The features that did most for each call. Bars run from the lowest to the highest training sample of "
         "each class, with a gap at the median; every feature has its own scale."
     )
-    if any(DISTANCE in reason.meaning for call in calls for reason in call.reasons):
-        caption += (
-            " For the oddest cells, the value is the logarithm of their distance from the controls' cells."
-        )
     caption += excerpt(len(calls), len(explained), f"calls, those of {classes[-1]} first")
     if start:
         return Chart(
@@ -93,6 +91,12 @@ def _title(call: Call) -> str:
 
 def _draw_reasons(panel: Axes, reasons: dict[int, Reason], colours: Sequence[str]) -> None:
     """Draw each row's value over the classes' ranges, on a scale from 0 to 1 that just holds them all."""
+    for row, reason in reasons.items():
+        name = kit.short(reason.meaning if reason.ranges else reason.marker, 32)
+        panel.text(0, row - 0.16, f"{name} = {reason.shown(reason.value)}", size=7.5, color=GREY)
+    reasons = {row: reason for row, reason in reasons.items() if reason.ranges}  # unusual cells have none
+    if not reasons:
+        return
     rows = np.array(list(reasons))
     # Rows by classes by (lowest, median, highest).
     ranges = np.array([list(reason.ranges.values()) for reason in reasons.values()])
@@ -106,9 +110,6 @@ def _draw_reasons(panel: Axes, reasons: dict[int, Reason], colours: Sequence[str
         panel.hlines(y, least - 0.008, most + 0.008, color=shade, linewidth=9 / len(colours))
         panel.plot(median, y, "|", color="white", markersize=9 / len(colours))
     panel.plot((values - low) / span, rows + 0.12, **kit.dot(INK, "D"), markeredgecolor="white", markersize=7)
-    for row, reason in reasons.items():
-        name = kit.short(reason.meaning.replace(DISTANCE, ""), 32)
-        panel.text(0, row - 0.16, f"{name} = {reason.value:.3g}", size=7.5, color=GREY)
 
 
 def methods(result: Prediction) -> str:
@@ -131,6 +132,6 @@ def methods(result: Prediction) -> str:
         f"{100 * model.decision.priors[-1]:.3g}% of samples are {model.positive}. {rule} Calls were withheld for "
         f"{causes} or values far outside the training samples' "
         f"({counted(withheld, 'sample')}), and other samples unlike every "
-        "training class were flagged. The reasons for a call are the markers that moved its score furthest "
-        "towards that call from a sample half-way between the classes."
+        "training class were flagged. The reasons for a call are the populations and markers that moved its "
+        "score furthest towards that call from a sample half-way between the classes."
     )

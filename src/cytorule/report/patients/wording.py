@@ -26,6 +26,10 @@ SHARES_METHOD = (
     "It was averaged with a ridge regression on all shares of cells, and with one that added the shares most "
     "associated with the label, each weighted by its posterior probability in the training samples."
 )
+POPULATIONS_METHOD = (
+    "A gate was named as a population if its share differed by more than a shift of all cells explained (t statistic, "
+    "corrected for the number of gates by shuffling the labels) and at least half of the folds chose the same cells."
+)
 KINDS = {
     "mean": "each channel's mean",
     "sd": "each channel's standard deviation",

@@ -16,6 +16,7 @@ from cytorule.patients.commands.fit.wording import (
     figures_in_words,
     strata_in_words,
 )
+from cytorule.patients.explanation.account import OUTPUTS, Explanation
 from cytorule.patients.methods.lasso_comparison import LassoComparison
 from cytorule.patients.methods.method import Method
 from cytorule.patients.model import PatientModel, channel_tables
@@ -62,6 +63,8 @@ class PatientFit(FolderResult):
         The label of each sample that was left out because one like it would get no call.
     panel
         The figures of smaller panels.
+    explanation
+        The populations and shifts that tell the classes apart.
     lasso
         What each criterion would have chosen, for a lasso of two classes.
     notes
@@ -83,6 +86,7 @@ class PatientFit(FolderResult):
     unexplained: tuple[str, ...]
     left_out: tuple[str, ...]
     panel: Panel
+    explanation: Explanation
     lasso: LassoComparison | None
     notes: tuple[Finding, ...]
     provenance: Provenance
@@ -91,10 +95,12 @@ class PatientFit(FolderResult):
     outputs: ClassVar[Mapping[str, Recogniser]] = {
         HELD_OUT_FILE: marked("^sample,subject,label,held-out call,"),
         MODEL_FILE: model_of_kind("patients"),
+        **OUTPUTS,
     }
 
     def headline(self) -> str:
-        return " ".join(filter(None, [self._verdict(), self._without_a_call(), self._last_word()]))
+        sentences = [self._verdict(), self._without_a_call(), self.explanation.sentence(), self._last_word()]
+        return " ".join(filter(None, sentences))
 
     def _verdict(self) -> str:
         """Return whether there is signal, and the figures. Each is said to hold only where it was measured."""
@@ -168,6 +174,7 @@ class PatientFit(FolderResult):
             *warnings.sensitivity_findings(held_out, self.permutations, aim),
             *warnings.subject_notes(self.roster),
             *(note for note in self.notes if note.code != "subject_column"),
+            *self.explanation.notes,
         ]
         if self.lasso:
             findings += self.lasso.findings()
@@ -180,6 +187,7 @@ class PatientFit(FolderResult):
             validation_tables.accuracy(
                 model, self.method.aim, held_out, self.tested, self.across_batches, self.covariates
             ),
+            *self.explanation.tables(),
             marker_tables.markers(self.panel, sparse=self.method.name == "lasso"),
             validation_tables.smaller_panels(self.panel),
             validation_tables.calibration(held_out),
@@ -188,6 +196,7 @@ class PatientFit(FolderResult):
             validation_tables.confusion(held_out),
             *marker_tables.coefficients(model),
             validation_tables.samples(self.roster, held_out),
+            *([self.explanation.shares_table()] if self.explanation.populations else []),
             *channel_tables(model.tubes),
         ]
 
@@ -202,6 +211,7 @@ class PatientFit(FolderResult):
         return {
             HELD_OUT_FILE: csv_bytes(validation_tables.held_out_rows(self.roster, self.held_out)),
             MODEL_FILE: encode(self.model),
+            **self.explanation.contents(),
         }
 
     def fields(self) -> dict[str, Any]:
@@ -242,6 +252,7 @@ class PatientFit(FolderResult):
                 "steps": [asdict(step) for step in panel.steps],
                 "selected": dict(zip(panel.names, panel.selected.tolist(), strict=True)),
             },
+            **self.explanation.fields(),
             "attention": messages(self.findings()),
         }
         if self.lasso:

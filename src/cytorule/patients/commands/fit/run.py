@@ -16,6 +16,7 @@ from cytorule.patients.commands.checks import explained_by
 from cytorule.patients.commands.fit.result import PatientFit
 from cytorule.patients.commands.fit.saved_model import build_model
 from cytorule.patients.commands.fit.warnings import model_warnings, pair_warnings
+from cytorule.patients.explanation.explain import explain
 from cytorule.patients.gaps import Gaps
 from cytorule.patients.labels import Labels
 from cytorule.patients.measurements.choices import chosen_kinds
@@ -242,6 +243,9 @@ def _fit_and_validate(trainer: Trainer, shuffles: int | None, provenance: Proven
         *data.model_warnings,
     ]
     model = replace(build_model(trainer, features, final, warnings), has_positive=labels.has_positive)
+    splits = [fold.split for fold in folds]
+    explanation = explain(data, labels, splits, signal=test.signal, seed=trainer.seed)
+    model = replace(model, populations=tuple(each.saved for each in explanation.populations))
     if np.isnan(data.values).any():
         model = replace(model, gaps=Gaps.of(data.values))
     return PatientFit(
@@ -260,6 +264,7 @@ def _fit_and_validate(trainer: Trainer, shuffles: int | None, provenance: Proven
         unexplained=tuple(unexplained),
         left_out=data.left_out,
         panel=reduce_panel(trainer, folds, final, signal=test.signal and not paired),
+        explanation=explanation,
         lasso=lasso,
         notes=data.notes,
         provenance=provenance,

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from cytorule.arrays import Floats
 from cytorule.findings import Finding, messages
+from cytorule.patients.measurements.files import Reading
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,6 +16,7 @@ class CheckedSamples:
     rows: Sequence[int]  # the samples that could be measured
     values: Floats  # those samples by the model's features
     notes: tuple[Finding, ...] = ()  # about the sheet as a whole
+    readings: Sequence[Sequence[Reading]] = ()  # `rows` by tubes; a table has none
 
 
 def rows_without_errors(findings: Sequence[Sequence[Finding]]) -> list[int]:

@@ -36,7 +36,7 @@ def check_files(model: PatientModel, cohort: Cohort, client: Any) -> CheckedSamp
     data = join_tubes(cohort, model.tubes, model.kinds, readings, rows)
     for row, drift in zip(rows, _check_drift(model, data), strict=True):
         findings[row] += drift
-    return CheckedSamples(findings, rows, data.with_rare_features(model.tubes), notes)
+    return CheckedSamples(findings, rows, data.with_rare_features(model.tubes), notes, data.readings)
 
 
 def _with_model_tubes(cohort: Cohort, tubes: Sequence[Tube]) -> tuple[Cohort, tuple[Finding, ...]]:

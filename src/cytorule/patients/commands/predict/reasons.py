@@ -1,16 +1,19 @@
-"""Why a call was made: the markers that did most for it, in a scientist's words."""
+"""Why a call was made: the populations and markers that did most for it, in a scientist's words."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from cytorule.arrays import Floats, Ints
-from cytorule.patients.measurements.features import SHARE_KINDS, Feature, in_tube
+from cytorule.arrays import Floats
+from cytorule.patients.explanation.new_samples import population_shares, unusual_cells
+from cytorule.patients.explanation.wording import amount
+from cytorule.patients.measurements.features import RARE_SHARES, SHARE_KINDS, Feature, in_tube
+from cytorule.patients.measurements.files import Reading
 from cytorule.patients.model import PatientModel
+from cytorule.wording import percent
 
 MOST_REASONS = 3  # that are given for one call
-DISTANCE = ", distance from controls"  # ends the meaning of a feature that measures unusual cells
 
 # The words for the ending of a feature's name. Any other ending is a quantile, such as q05.
 STATISTICS = {
@@ -25,7 +28,7 @@ STATISTICS = {
 
 @dataclass(frozen=True)
 class Reason:
-    """A marker that spoke for a call, by `contribution` in log odds, and its strongest feature."""
+    """A population or marker that spoke for a call, by `contribution` in log odds, and its strongest feature."""
 
     marker: str
     feature: str
@@ -33,14 +36,20 @@ class Reason:
     contribution: float
     value: float
     ranges: Mapping[str, tuple[float, ...]]  # by class: the lowest, median and highest in training
+    is_share: bool = False  # whether the value and the ranges are shares of the cells
+
+    def shown(self, value: float) -> str:
+        return percent(value) if self.is_share else amount(value)
 
     def shown_ranges(self) -> dict[str, str]:
         """Return each class's range in training as text."""
-        return {name: f"{low:.3g} to {high:.3g}" for name, (low, _, high) in self.ranges.items()}
+        return {
+            name: f"{self.shown(low)} to {self.shown(high)}" for name, (low, _, high) in self.ranges.items()
+        }
 
     def __str__(self) -> str:
         ranges = ", ".join(f"{name} {shown}" for name, shown in self.shown_ranges().items())
-        return f"{self.meaning} = {self.value:.3g} ({ranges})"
+        return f"{self.meaning} = {self.shown(self.value)}" + (f" ({ranges})" if ranges else "")
 
 
 def meaning(feature: Feature) -> str:
@@ -48,46 +57,104 @@ def meaning(feature: Feature) -> str:
     if not feature.kind:
         return feature.name
     ending = feature.name.split("_")[-1].lower()
-    if feature.kind == "rare":
-        return in_tube(f"oddest {ending} of cells{DISTANCE}", feature.tube)
     statistic = STATISTICS.get(ending, f"{ending.lstrip('q0')}th percentile")
     return in_tube(f"{' and '.join(feature.markers)} {statistic}", feature.tube)
 
 
-def reasons(model: PatientModel, values: Floats, calls: Ints) -> Iterator[tuple[Reason, ...]]:
-    """Yield the reasons for each call, given the samples by the model's features and the class called."""
-    columns_of: dict[str, list[int]] = {}
-    for column, feature in enumerate(model.features):
-        for marker in feature.topics if feature.kind not in SHARE_KINDS else ():
-            columns_of.setdefault(marker, []).append(column)
-    # An effect raises one class's score and lowers the other's, so the log odds move by twice the slope times
-    # the effect. A correlation's effect is shared between its two markers.
-    to_log_odds = 2 * model.decision.slope / np.array([len(feature.topics) for feature in model.features])
-    # For a feature that measures unusual cells, the lowest median is that of the class with fewest of them.
-    _, lowest_median, _ = model.ranges.min(axis=0)
-    (effects_of_fewest,) = model.effects(lowest_median[None])
+class Reasons:
+    """Gives the reasons for one model's calls."""
 
-    for row, effects, call in zip(values, model.effects(values), calls, strict=True):
-        found = []
-        for marker, column, total in _strongest(to_log_odds * effects[call], columns_of):
-            feature, value = model.features[column], float(row[column])
-            # It is the lack of unusual cells that speaks for the call if this sample has very few, or if
-            # having as few as that class would speak for it too.
-            by_their_lack = effects_of_fewest[call, column] > 0 or value <= lowest_median[column]
-            shown = f"few {marker}" if feature.kind == "rare" and by_their_lack else marker
-            by_class = zip(model.classes, model.ranges[:, :, column].tolist(), strict=True)
-            ranges = {name: tuple(own) for name, own in by_class}
-            found.append(Reason(shown, feature.name, meaning(feature), total, value, ranges))
-        yield tuple(found)
+    def __init__(self, model: PatientModel) -> None:
+        self._model = model
+        self._tubes = {tube.name: index for index, tube in enumerate(model.tubes)}
+        self._columns_of: dict[str, list[int]] = {}
+        # An effect raises one class's score and lowers the other's, so the log odds move by twice the slope times
+        # the effect. A correlation's effect is shared between its two markers.
+        self._to_log_odds = np.full(len(model.features), 2 * model.decision.slope)
+        for column, feature in enumerate(model.features):
+            if feature.kind not in SHARE_KINDS:  # those speak through the populations that have names
+                self._to_log_odds[column] /= len(feature.topics)
+                for topic in feature.topics:
+                    self._columns_of.setdefault(topic, []).append(column)
 
-
-def _strongest(effects: Floats, columns_of: Mapping[str, list[int]]) -> Iterator[tuple[str, int, float]]:
-    """Yield the markers that did most for a call, each with its strongest feature not yet shown and its total."""
-    totals = {marker: float(effects[columns].sum()) for marker, columns in columns_of.items()}
-    shown: set[int] = set()
-    for marker in sorted(totals, key=lambda marker: totals[marker], reverse=True)[:MOST_REASONS]:
-        candidates = [column for column in columns_of[marker] if column not in shown]
-        if totals[marker] > 0 and candidates:
-            column = candidates[int(effects[candidates].argmax())]
+    def of(self, values: Floats, call: int, readings: Sequence[Reading]) -> tuple[Reason, ...]:
+        """Return the reasons for one sample's call, the strongest first. A table's sample has no `readings`."""
+        effects = self._to_log_odds * self._model.effects(values[None])[0, call]
+        found = list(self._populations(values, effects, call, readings))
+        totals = {topic: float(effects[columns].sum()) for topic, columns in self._columns_of.items()}
+        shown: set[int] = set()  # a correlation could otherwise be given for both of its markers
+        for topic in sorted(totals, key=lambda topic: totals[topic], reverse=True)[:MOST_REASONS]:
+            columns = [column for column in self._columns_of[topic] if column not in shown]
+            if totals[topic] <= 0 or not columns:
+                continue
+            if self._model.features[columns[0]].kind == "rare":
+                found += self._unusual(topic, totals[topic], columns, values, effects, call, readings)
+                continue
+            column = columns[int(effects[columns].argmax())]
             shown.add(column)
-            yield marker, column, totals[marker]
+            found.append(self._statistic(topic, totals[topic], column, values[column]))
+        return tuple(sorted(found, key=lambda reason: reason.contribution, reverse=True)[:MOST_REASONS])
+
+    def _populations(
+        self, values: Floats, effects: Floats, call: int, readings: Sequence[Reading]
+    ) -> Iterator[Reason]:
+        """Yield the populations that raised the score, and whose share is itself nearer to the class called."""
+        model = self._model
+        for population, own in zip(
+            model.populations, population_shares(model, values, readings), strict=True
+        ):
+            total = float(effects[population.alike].sum())
+            distances = np.abs(model.ranges[:, 1, population.feature] - values[population.feature])
+            if total > 0 and distances[call] <= distances.min():
+                name = model.features[population.feature].name
+                meant = in_tube(f"{own.name} cells", own.tube)
+                yield Reason(own.title, name, meant, total, own.share, own.ranges, is_share=True)
+
+    def _statistic(self, topic: str, total: float, column: int, value: float) -> Reason:
+        """A marker's mean and percentiles are given in the instrument's units."""
+        model, feature = self._model, self._model.features[column]
+        ranges = model.ranges[:, :, column]
+        if model.tubes and feature.kind in ("mean", "quantiles"):
+            tube = model.tubes[self._tubes[feature.tube]]
+            scale = tube.preprocessing.scales[tube.markers.index(feature.markers[0])]
+            value, ranges = scale.inverse([value])[0], scale.inverse(ranges.ravel()).reshape(ranges.shape)
+        by_class = dict(zip(model.classes, map(tuple, ranges.tolist()), strict=True))
+        return Reason(topic, feature.name, meaning(feature), total, float(value), by_class)
+
+    def _unusual(
+        self,
+        topic: str,
+        total: float,
+        columns: Sequence[int],
+        values: Floats,
+        effects: Floats,
+        call: int,
+        readings: Sequence[Reading],
+    ) -> list[Reason]:
+        """Return the cells that lie farther from the controls' than any control's own did, or the lack of them.
+
+        `columns` are one tube's rare features. There is no reason if the cells say otherwise than the score.
+        """
+        model = self._model
+        controls = int(model.ranges[:, 1, columns].sum(axis=1).argmin())
+        limits = model.ranges[controls, 2, columns]
+        is_beyond = values[columns] > limits
+        if is_beyond.any() == (call == controls):
+            return []
+        rank = int(
+            np.where(is_beyond, effects[columns], -np.inf).argmax()
+        )  # the smallest share, if none is beyond
+        feature = model.features[columns[rank]]
+        index = self._tubes[feature.tube]
+        sketch = readings[index].summary.sketch
+        assert sketch is not None
+        share, markers = unusual_cells(model.tubes[index], sketch, limits[rank])
+        name = model.classes[controls]
+        usual = f"under {percent(RARE_SHARES[rank])} in {name}"
+        if not is_beyond.any():
+            topic, markers = f"few {topic}", ""
+        meant = (
+            in_tube(f"cells unlike {name} cells", feature.tube)
+            + f" ({'; '.join(filter(None, [markers, usual]))})"
+        )
+        return [Reason(topic, feature.name, meant, total, share, {}, is_share=True)]

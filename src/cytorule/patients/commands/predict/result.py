@@ -9,9 +9,10 @@ from cytorule.data.names import label_key
 from cytorule.findings import Finding, messages
 from cytorule.io.outputs import Recogniser, csv_bytes, marked
 from cytorule.patients.commands.predict.reasons import Reason
+from cytorule.patients.explanation.new_samples import PopulationShare
 from cytorule.patients.model import PatientModel
 from cytorule.result import FolderResult, Provenance, Table
-from cytorule.wording import counted, listing
+from cytorule.wording import counted, listing, percent
 
 MOST_LISTED = 20  # samples whose flags are spelt out above the tables
 
@@ -25,6 +26,7 @@ class Call:
     probabilities: Mapping[str, float] = field(default_factory=dict)  # by class, the positive one last
     findings: tuple[Finding, ...] = ()  # each message is a clause about the sample, without its name
     reasons: tuple[Reason, ...] = ()
+    populations: tuple[PopulationShare, ...] = ()  # its share of each that the model names
     has_positive: bool = True  # whether the model was told which class to detect
 
     @property
@@ -72,6 +74,7 @@ class Call:
             "notes": self.notes,
             "findings": [finding.summary() for finding in self.findings],
             "reasons": [asdict(reason) for reason in self.reasons],
+            "populations": [population.summary() for population in self.populations],
         }
 
 
@@ -154,7 +157,11 @@ class Prediction(FolderResult):
         return rows
 
     def tables(self) -> list[Table]:
-        return [table for table in (self._calls(), self._flags(), self._reasons()) if table.rows]
+        return [
+            table
+            for table in (self._calls(), self._populations(), self._flags(), self._reasons())
+            if table.rows
+        ]
 
     def _calls(self) -> Table:
         classes = [self.model.positive] if len(self.model.classes) == 2 else self.model.classes
@@ -170,6 +177,17 @@ class Prediction(FolderResult):
         ]
         return Table("calls", "Calls", ["Sample", "Call", *formats, "Driven by"], rows, formats, brief=True)
 
+    def _populations(self) -> Table:
+        rows = []
+        for call in self.calls:
+            for own in call.populations:
+                ranges = [f"{percent(low)} to {percent(high)}" for low, _, high in own.ranges.values()]
+                rows.append([call.sample, call.call, own.title, own.share, own.events, *ranges])
+        columns = ["Sample", "Call", "Population", "Share", "Cells"]
+        columns += [f"Range in {name}" for name in self.model.classes]
+        note = "Ranges are those of the training samples."
+        return Table("populations", "Populations", columns, rows, {"Share": percent}, note)
+
     def _flags(self) -> Table:
         rows = []
         for call in self.calls:
@@ -181,15 +199,14 @@ class Prediction(FolderResult):
         rows = []
         for call in self.calls:
             for reason in call.reasons:
-                ranges = reason.shown_ranges().values()
-                rows.append(
-                    [call.sample, call.call, reason.meaning, reason.contribution, reason.value, *ranges]
-                )
+                ranges = [reason.shown_ranges().get(name) for name in self.model.classes]
+                value = reason.shown(reason.value)
+                rows.append([call.sample, call.call, reason.meaning, reason.contribution, value, *ranges])
         columns = ["Sample", "Call", "Feature", "Log odds", "Value"]
         columns += [f"Range in {name}" for name in self.model.classes]
-        note = "Values are on the model's scales; ranges are those of the training samples."
-        if "rare" in self.model.kinds:
-            note += " The oddest cells are those least like the controls' cells; the distance is a logarithm."
+        note = "Ranges are those of the training samples."
+        if self.model.tubes:
+            note += " Means and percentiles are in the instrument's units, and SDs on the model's scales."
         return Table("reasons", "Reasons", columns, rows, note=note)
 
     def contents(self) -> dict[str, bytes]:

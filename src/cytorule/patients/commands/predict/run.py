@@ -13,8 +13,9 @@ from cytorule.patients import rules
 from cytorule.patients.commands.predict.checked import CheckedSamples
 from cytorule.patients.commands.predict.from_files import check_files
 from cytorule.patients.commands.predict.from_table import check_table
-from cytorule.patients.commands.predict.reasons import reasons
+from cytorule.patients.commands.predict.reasons import Reasons
 from cytorule.patients.commands.predict.result import Call, Prediction
+from cytorule.patients.explanation.new_samples import population_shares
 from cytorule.patients.measurements.measure import inputs_of
 from cytorule.patients.model import PatientModel
 from cytorule.result import Provenance
@@ -63,15 +64,18 @@ def _calls(model: PatientModel, samples: Sequence[str], checked: CheckedSamples)
         return calls
     scores = rules.scores(model.rule, checked.values)
     probabilities, chosen = model.decision.probabilities(scores), model.decision.calls(scores)
-    explained = reasons(model, checked.values, chosen)
-    for row, label, shares, why in zip(checked.rows, chosen, probabilities, explained, strict=True):
+    reasons, readings = Reasons(model), checked.readings or [()] * len(checked.rows)
+    for row, label, shares, values, own in zip(
+        checked.rows, chosen, probabilities, checked.values, readings, strict=True
+    ):
         if not calls[row].causes:
             by_class = dict(zip(model.classes, shares.tolist(), strict=True))
             calls[row] = replace(
                 calls[row],
                 call=model.classes[label],
                 probabilities=by_class,
-                reasons=why,
+                reasons=reasons.of(values, label, own),
+                populations=tuple(population_shares(model, values, own)),
                 has_positive=model.has_positive,
             )
     return calls

@@ -116,3 +116,8 @@ class Atlas(Struct, frozen=True, dict=True):
     def logits(self, shares: Floats) -> Floats:
         """Return the features' values. On this scale, a rare subset that doubles moves as far as a common one."""
         return np.log((shares + self.least_share) / (1 - shares + self.least_share))
+
+    def shares(self, logits: Floats) -> Floats:
+        """Undo `logits`. Rounding gives an empty gate a share of exactly 0."""
+        shares = (1 + 2 * self.least_share) / (1 + np.exp(-logits)) - self.least_share
+        return np.asarray(np.clip(shares, 0, 1).round(12))
