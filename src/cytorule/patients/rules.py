@@ -127,7 +127,7 @@ def terms(z_scores: Floats, residuals: Floats, features_used: int) -> Floats:
         found[:, first_term + 1][is_outside] = np.log(size[is_outside] + (1 - NORMAL_RANGE))
     # The two small constants keep the quotient and the logarithm finite when every residual is 0.
     squares = residuals * residuals + 1e-12
-    total = squares.sum(axis=1, keepdims=True)
+    total = squares.sum(axis=1, keepdims=True, initial=1e-300)  # which is above 0 even with no feature
     log_distance = np.log(total / max(features_used, 1) + 0.01) / 2
     found[:, 4] = squares * (log_distance / total)
     return found

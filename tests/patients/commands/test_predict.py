@@ -37,7 +37,7 @@ def test_calls_come_with_reasons_against_both_ranges(cli, model, sheet, tmp_path
     ]
     assert [(c["call"], c["flags"]) for c in calls] == [("normal", []), ("aml", [])] * 2
     reason = calls[1]["reasons"][0]
-    assert reason["marker"] == "CD34 (tube B)" and reason["value"] > reason["ranges"]["normal"][2]
+    assert reason["marker"] == "CD34+ (tube B)" and reason["value"] > reason["ranges"]["normal"][2]
     assert [float(row["probability"]) for row in read_rows(tmp_path / "calls.csv")] == [
         call.probability for call in patients.predict(model, sheet).calls
     ]
@@ -45,14 +45,13 @@ def test_calls_come_with_reasons_against_both_ranges(cli, model, sheet, tmp_path
 
 def test_features_are_put_in_plain_words():
     headings = ["CD7_q05", "CD7_q50", "CD7_STD", "CD33~pS6_cor", "Blasts %"]
-    features = [*naming.from_headings(headings), naming.rare_features("B", ["CD7"])[-1]]
+    features = naming.from_headings(headings)
     assert list(map(meaning, features)) == [
         "CD7 5th percentile",
         "CD7 median",
         "CD7 SD",
         "CD33 and pS6 correlation",
         "Blasts %",
-        "oddest 10% of cells, distance from controls (tube B)",
     ]
 
 

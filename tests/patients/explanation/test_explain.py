@@ -23,7 +23,7 @@ def study(folder, *, planted=0.0, shift=0.0, grown=1.0, subjects=20, seed=0):
         case = number % 2
         shares = np.array([0.3 * grown**case, 0.2, 0.5, planted * case]) * rng.lognormal(0, 0.15, 4)
         cells = centres[rng.choice(4, EVENTS, p=shares / shares.sum())] + rng.normal(0, 0.6, (EVENTS, 4))
-        cells += rng.normal(0, 0.08, 4) + [0, 0, shift * case, 0]
+        cells += rng.normal(0, 0.08, 4) + shift * case * np.eye(4)[2]
         write_fcs(folder / f"{number}.fcs", CHANNELS, 150 * np.sinh(cells))
         rows.append((f"{number}.fcs", f"S{number:02}", ("well", "ill")[case]))
     return write_rows(folder / "sheet.csv", rows)

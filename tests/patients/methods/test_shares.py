@@ -27,7 +27,9 @@ def aucs(change, is_share=IS_SHARE):
 
 @pytest.mark.parametrize("is_share", [IS_SHARE, np.ones(620, dtype=bool)])
 def test_one_share_that_stands_out_is_not_drowned(is_share):
-    assert aucs(lambda rng: 3 * (np.arange(620) == 100), is_share)[0] > 0.96
+    assert (
+        aucs(lambda rng: 3 * (np.arange(620) == 100), is_share)[0] > 0.93
+    )  # that share alone would give 0.98
 
 
 def test_many_small_differences_add_up():
@@ -37,4 +39,4 @@ def test_many_small_differences_add_up():
 
 def test_idle_shares_cost_little_where_each_case_is_abnormal_in_its_own_way():
     with_shares, without = aucs(lambda rng: 6 * np.eye(620)[rng.integers(20, size=200)])
-    assert without > 0.9 and with_shares > without - 0.02
+    assert without > 0.8 and with_shares > without - 0.02

@@ -17,6 +17,8 @@ MOST_POPULATIONS = 4
 LEAST_MERIT = 0.1
 # Two gates hold one population if this share of the smaller one's cells are in both.
 SAME_CELLS = 0.3
+# When a population grows, the rest must shrink. A gate that holds this share of the rest says no more than that.
+OTHER_CELLS = 0.3
 # The best gate is often a corner of its population. It gives way to a gate that holds this share of its cells and
 # has this share of its merit, if that takes in more of the cells that differ. Each side counts against a gate.
 HELD_BY_WIDER = 0.7
@@ -91,6 +93,18 @@ class _Differences:
     merit: Floats
     excess: Floats  # the size of the difference between the typical shares
 
+    def restating(self, found: Found) -> Mask:
+        """Return the gates that would say the same again: those on its cells, and those on all other cells.
+
+        A part of its cells that goes the other way in the same class is news, and is not among them.
+        """
+        same_cells = self.cells.overlaps(found.gate)[: len(self.t)] >= SAME_CELLS
+        if self.of_class != found.of_class:
+            return same_cells
+        return np.where(
+            self.t * found.sign > 0, same_cells, self.cells.held_of_rest(found.gate) >= OTHER_CELLS
+        )
+
     def widened(self, gate: int) -> int:
         """Return the gate that best holds the whole population of which one gate may be a part."""
         holds_it = self.cells.held_of(gate) >= HELD_BY_WIDER
@@ -123,7 +137,7 @@ class Search:
         compared = self._compare(rows)
         merits = [each.merit.copy() for each in compared]
         least = LEAST_MERIT * max(merit.max() for merit in merits)
-        found: list[Found] = []
+        found: dict[Found, float] = {}  # with the merit of its gate
         for _ in range(2 * MOST_POPULATIONS):  # some turn out to be parts of an earlier one
             best = int(np.argmax([merit.max() for merit in merits]))
             own, gate = compared[best], int(merits[best].argmax())
@@ -131,13 +145,13 @@ class Search:
                 break
             wide = own.widened(gate)
             candidate = Found(own.cells, wide, own.of_class, int(np.sign(own.t[gate])), own.own_t[gate])
-            if not any(map(candidate.is_like, found)):
-                found.append(candidate)
+            if merits[best][wide] > 0:
+                found[candidate] = own.merit[wide]
             for each, merit in zip(compared, merits, strict=True):
                 if each.cells is own.cells:
-                    merit[own.cells.overlaps(wide)[: len(merit)] >= SAME_CELLS] = 0
+                    merit[each.restating(candidate)] = 0
             merits[best][gate] = 0
-        return found
+        return sorted(found, key=lambda each: -found[each])
 
     def shifted_channels(self) -> list[Shifted]:
         """Return the channels whose best one-sided gate differs mostly because all cells moved, the clearest first."""

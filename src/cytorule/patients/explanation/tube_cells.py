@@ -63,6 +63,12 @@ class TubeCells:
         shared = self._shared_with(gate)
         return np.asarray(shared[: len(self.atlas.outlines)] / max(shared[gate], 1))
 
+    def held_of_rest(self, gate: int) -> Floats:
+        """Return the share of the cells outside one gate that each gate holds."""
+        shared = self._shared_with(gate)
+        outside = (self._sizes - shared)[: len(self.atlas.outlines)]
+        return np.asarray(outside / max(len(self.pool.cells) - shared[gate], 1))
+
     def _shared_with(self, gate: int) -> Floats:
         if gate not in self._counts_within:
             self._counts_within[gate] = self.atlas.count(self.pool.cells[self.members(gate)])
