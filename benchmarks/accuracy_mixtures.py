@@ -1,20 +1,68 @@
-"""Prevalence estimates and flags of `cells apply`: on real mixtures, and in simulations with known truth."""
+"""The figures in docs/methods/cell-estimates.md. Name some of the functions at the end to run only those."""
 
-from itertools import combinations, cycle, islice
+import sys
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
 from harness import DATA
+from new_samples import MAX_LEAK, TRAINING_SAMPLES, tasks
 
 import cytorule
 from cytorule.cells import apply, fit
 
 METHODS = ("auto", "logistic", "lda")
-NOISE = {
-    "Gaussian": lambda rng, shape: rng.normal(size=shape),
-    "heavy-tailed": lambda rng, shape: rng.standard_t(3, shape),
-    "tied": lambda rng, shape: rng.normal(size=shape).round(),
-}
+
+
+def holds(estimate, truth: float) -> float:
+    return np.nan if estimate is None else float(estimate.lower <= truth <= estimate.upper)
+
+
+def width(estimate) -> float:
+    return np.nan if estimate is None else 100 * estimate.width
+
+
+def new_samples(method: str = "auto") -> None:
+    """Train on three samples, and judge the statements and flags on the others, as measured and changed."""
+    rows = []
+    for task in tasks():
+        result = task.fit(task.samples[:TRAINING_SAMPLES], method)
+        promised = result.summary()["held_out"]["yield"]
+        for sample in task.samples[TRAINING_SAMPLES:]:
+            frames, wanted = task.files(sample)
+            for change, file in zip(frames, apply(result.model, list(frames.values())).files, strict=True):
+                rows.append(
+                    {
+                        "set": task.name,
+                        "population": task.population,
+                        "change": change,
+                        "before": holds(file.before, 1 - wanted.mean()),
+                        "after": holds(file.after, np.mean(~wanted[file.keep]) if file.kept else 0),
+                        "width before": width(file.before),
+                        "width after": width(file.after),
+                        "wanted": 100 * wanted.mean(),
+                        "fall": promised - file.keep[wanted].mean() if wanted.any() else 0,
+                        "leak": file.keep[~wanted].mean(),
+                        "flagged": bool(file.flags),
+                    }
+                )
+    table = pd.DataFrame(rows)
+    measured = table[table.change == "as measured"]
+    for name, part in [
+        *measured.groupby("set"),
+        ("as measured", measured),
+        ("changed", table.drop(measured.index)),
+    ]:
+        falls, leaks = part.fall >= 0.1, part.leak > 3 * MAX_LEAK
+        harmed, sound = falls | leaks, (part.fall < 0.05) & (part.leak < 2 * MAX_LEAK)
+        print(f"{name}, {len(part)} files; wanted cells are {part.wanted.median():.1f}% at the median")
+        for when in ("before", "after"):
+            print(
+                f"  {when}: given for {part[when].notna().mean():.0%}, true in {part[when].mean():.1%}, "
+                f"median width {part[f'width {when}'].median():.1f} points"
+            )
+        groups = {"harmed": harmed, "yield fell": falls, "leaked": leaks, "unharmed": ~harmed, "sound": sound}
+        print("  flagged:", ", ".join(f"{part.flagged[g].sum()} of {g.sum()} {k}" for k, g in groups.items()))
 
 
 def real_mixtures() -> None:
@@ -22,27 +70,18 @@ def real_mixtures() -> None:
     pure, mixed = (pd.read_parquet(folder / name) for name in ("pure.parquet", "mixtures.parquet"))
     expected = pd.read_csv(folder / "expected.csv")
     for pair, keep in (("high", "Micrococcus luteus"), ("low", "Pseudomonas putida")):
-        parts, truth = (
-            [part for _, part in mixed[mixed.pair == pair].groupby("nominal_pct")],
-            expected[f"P_{pair}"],
-        )
+        parts = [part for _, part in mixed[mixed.pair == pair].groupby("nominal_pct")]
         for method in METHODS:
-            errors, inside, flagged = [], [], []
-            for seed in range(5):
-                model = fit(
-                    data=pure[pure.pair == pair], label="label", keep=keep, method=method, seed=seed
-                ).model
-                files = apply(model, parts).files
-                share, lower, upper = np.array([list(vars(file.before).values()) for file in files]).T
-                errors.append(100 * np.abs(share - truth).mean())
-                inside.append(((lower <= truth) & (truth <= upper)).sum())
-                flagged.append([bool(file.flags) for file in files])
-            always = expected.nominal_pct[np.all(flagged, axis=0)].tolist()
+            model = fit(data=pure[pure.pair == pair], label="label", keep=keep, method=method).model
+            files = apply(model, parts).files
+            given = [
+                (f.before, truth) for f, truth in zip(files, expected[f"P_{pair}"], strict=True) if f.before
+            ]
+            error = f"{np.mean([100 * abs(e.share - truth) for e, truth in given]):.1f}" if given else "no"
             print(
-                f"{pair}, {method}: mean error {min(errors):.2f} to {max(errors):.2f} points over 5 seeds;",
-                end=" ",
+                f"{pair}, {method}: {len(given)} of 13 given, {sum(holds(*each) for each in given):.0f} true, "
+                f"{error} points of error; {sum(bool(file.flags) for file in files)} flagged"
             )
-            print(f"{np.median(inside):.0f} of 13 inside the interval; always flagged: {always}")
 
 
 def replicate_tubes() -> None:
@@ -60,57 +99,68 @@ def replicate_tubes() -> None:
                 values = np.vstack([bad.values[:cut], good.values[cut:]])
                 (file,) = apply(model, pd.DataFrame(values, columns=[c.name for c in good.channels])).files
                 flags.append(bool(file.flags))
-                errors.append(100 * abs(file.before.share - share))
-                inside.append(file.before.lower <= share <= file.before.upper)
+                if file.before:
+                    errors.append(100 * abs(file.before.share - share))
+                    inside.append(file.before.lower <= share <= file.before.upper)
         print(
-            f"second tubes, {method}: {sum(flags)} of {len(flags)} flagged, {sum(inside)} inside the interval;",
+            f"second tubes, {method}: {sum(flags)} of {len(flags)} flagged, {sum(inside)} of {len(inside)} inside the interval;",
             end=" ",
         )
         print(f"mean error {np.mean(errors):.2f} points")
 
 
-def faults() -> None:
-    folder = DATA / "cells" / "pure_tubes"
-    pair = "escherichia_coli", "bacteroides_uniformis"
-    model = fit(classes={name: folder / f"{name}_1.fcs" for name in pair}, keep=pair[0], method="lda").model
-    tubes = [cytorule.read(folder / f"{name}_2.fcs") for name in pair]
-    frame = pd.DataFrame(
-        np.vstack([tube.values for tube in tubes]), columns=[c.name for c in tubes[0].channels]
+def report_dilution(name: str, count: int, files) -> None:
+    found = (
+        np.array([[f.before.share, f.before.lower, f.before.upper] for f in files if f.before])
+        * files[0].events
     )
-    names = [channel.name for channel in model.preprocessing.channels]
-    for gain in (0, 0.5, 1.2, 1.5, 2, 4):
-        files = apply(model, [frame.assign(**{name: frame[name] * gain}) for name in names]).files
-        print(f"one channel × {gain}: {sum(bool(file.flags) for file in files)} of {len(names)} flagged")
+    share, lower, upper = np.median(found, axis=0)
+    limit = np.median([f.limits.detection * f.events for f in files if f.limits])
+    print(
+        f"{name}, {count} in {files[0].events:,}: detected in {np.sum(found[:, 1] > 0)} of {len(files)}, "
+        f"true in {np.sum((found[:, 1] <= count) & (count <= found[:, 2]))}, flagged {sum(bool(f.flags) for f in files)}; "
+        f"median {share:.0f} ({lower:.0f} to {upper:.0f}); limit of detection {limit:.0f}"
+    )
 
 
-def coverage(runs: int = 100) -> None:
-    shift, prevalences = np.array([2.4, 1.8]), (0.001, 0.02, 0.3)
-    for name, noise in NOISE.items():
-        rng, hits, widths = np.random.default_rng(0), [], []
-        good, bad = noise(rng, (300_000, 2)) + shift, noise(rng, (300_000, 2))
-        for method in islice(cycle((*METHODS, "qda", "gates")), runs):
-            classes = {"good": noise(rng, (5000, 2)) + shift, "bad": noise(rng, (5000, 2))}
-            model = fit(classes=classes, keep="good", method=method, max_leak=0.01, transform="none").model
-            gain, leak = ((model.score(cells) > model.cutoff).mean() for cells in (good, bad))
-            for p in prevalences:
-                (file,) = apply(model, noise(rng, (20_000, 2)) + shift * (rng.random((20_000, 1)) > p)).files
-                after = p * leak / (p * leak + (1 - p) * gain)
-                hits.append(
-                    [
-                        each.lower <= truth <= each.upper
-                        for each, truth in ((file.before, p), (file.after, after))
-                    ]
-                )
-                widths.append(file.before.upper - file.before.lower)
-        least = np.reshape(hits, (runs, -1, 2)).mean(axis=0).min(axis=0)
-        width = 100 * np.reshape(widths, (runs, -1)).mean(axis=0)
-        print(
-            f"{name}: least coverage {least[0]:.1%} before, {least[1]:.1%} after; widths {width.round(1)} points"
-        )
+def distinct_cells(fits: int = 5, files: int = 8) -> None:
+    """Tumour cells seven standard deviations from normal ones, in files of 100,000 events."""
+    rng = np.random.default_rng(0)
+
+    def events(total: int, tumour: int) -> np.ndarray:
+        values = rng.normal(size=(total, 6))
+        values[:, 0] += 3 * (rng.random(total) < 0.3)
+        values[:tumour, 1:3] += 5
+        return values
+
+    for normal in (5_000, 20_000):
+        found = {0: [], 20: [], 50: []}
+        for _ in range(fits):
+            classes = {"normal": events(normal, 0), "tumour": events(5_000, 5_000)}
+            model = fit(classes=classes, keep="normal", max_leak=MAX_LEAK, transform="none").model
+            for count, results in found.items():
+                results += [apply(model, events(100_000, count)).files[0] for _ in range(files)]
+        for count, results in found.items():
+            report_dilution(f"trained on {normal:,} normal cells", count, results)
+
+
+def marrow_dilution(splits: int = 10) -> None:
+    """Train on half of one leukaemic marrow, and dilute the other half's blasts in its other cells."""
+    marrow = pd.read_parquet(DATA / "cells" / "aml_marrow.parquet").drop(columns="sample")
+    marrow["label"] = np.where(marrow.label.isin(["blast34", "blastother"]), "blast", "normal")
+    found = {count: [] for count in (0, 10, 30, 100, 300, 1000)}
+    for seed in range(splits):
+        shuffled = marrow.sample(frac=1, random_state=seed)
+        training, rest = shuffled[::2], shuffled[1::2]
+        model = fit(data=training, label="label", keep="normal", max_leak=MAX_LEAK).model
+        blasts, normal = (rest[rest.label == name].drop(columns="label") for name in ("blast", "normal"))
+        for count, results in found.items():
+            results += apply(model, pd.concat([blasts[:count], normal[: 10_000 - count]])).files
+    for count, results in found.items():
+        report_dilution("marrow", count, results)
 
 
 if __name__ == "__main__":
-    real_mixtures()
-    replicate_tubes()
-    faults()
-    coverage()
+    for part in (new_samples, real_mixtures, replicate_tubes, distinct_cells, marrow_dilution):
+        if part.__name__ in sys.argv or len(sys.argv) == 1:
+            part()

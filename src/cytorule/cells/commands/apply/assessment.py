@@ -38,7 +38,12 @@ class Assessment:
 
 
 def assess(
-    model: CellModel, histogram: Ints, kept: int, drawn: tuple[Floats, Floats], sensitivity: float
+    model: CellModel,
+    histogram: Ints,
+    kept: int,
+    drawn: tuple[Floats, Floats],
+    sensitivity: float,
+    parent: harm.ParentShare | None,
 ) -> Assessment:
     """Return the estimates and findings for a file with some scored events. `drawn` is from `Draw.events`."""
     reference = model.reference
@@ -59,14 +64,16 @@ def assess(
     )
     scores = fitted(expected.class_shares, expected)
     shares = scores.shares()
-    before, after, findings = shares.before, shares.after, harm.findings(model, expected)
+    before, after, findings = shares.before, shares.after, harm.findings(model, expected, parent)
     is_gross = harm.is_gross(model, expected)
+    unmoved = unchanged.unwanted_share()
     if any(finding.severity == "flag" for finding in findings):
         # Either one class has moved, or the other has gained cells that training did not have. The estimate is
         # that of the file as it stands, and the interval holds both readings.
-        unmoved = unchanged.unwanted_share()
         before = Estimate(unmoved.share, min(before.lower, unmoved.lower), max(before.upper, unmoved.upper))
     else:
+        # The forecast can be misled, so the estimate goes only half of the way with it.
+        before = Estimate.within((before.share + unmoved.share) / 2, before.lower, before.upper)
         findings = _unexplained(model, expected, shares, scores.events) or findings
 
     if before.width > WIDEST:

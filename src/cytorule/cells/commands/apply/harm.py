@@ -17,6 +17,7 @@ from cytorule.wording import joined, listing, percent
 # of the true change, so the flags are raised earlier.
 YIELD_FALL = 0.05  # a leak that rises by as much is flagged too, whatever its limit
 LEAK_FACTOR = 1.5
+PARENT_FALL = 0.1  # of the share of events in the parent gate
 USUAL_LIMIT = 0.01  # stands in for the limit of a rule that has none, unless its own leak is higher
 
 # Once this share of a side is forecast to change sides, an estimate would rest on the forecast alone.
@@ -24,6 +25,7 @@ GROSS_CHANGE = 0.3
 
 # Moves of a channel's mean, in standard deviations within a class.
 SLIGHT_MOVE = 0.1  # smaller ones are found between draws from one tube
+PARENT_MOVE = 0.25  # takes a few more of each hundred cells out of a gate that is drawn closely around them
 NOTED_MOVE = 0.5  # smaller ones are hard to see on a dot plot
 SUSPECTS = 4  # the channels that moved most, which are tried one at a time as the cause of a flag
 
@@ -36,6 +38,15 @@ class Outlook:
     then: float
     now: float
     chance: float  # how far `now` may be off because few events were followed
+
+
+@dataclass(frozen=True)
+class ParentShare:
+    """The share of events in the parent gate, in training and in a file."""
+
+    then: float
+    now: float
+    channels: list[int] | None  # the rule's channels on which the gate is drawn; None if it has any other
 
 
 def calibrate_advice() -> str:
@@ -68,9 +79,9 @@ def outlook(model: CellModel, forecast: Forecast, classes: Mask) -> Outlook:
     return Outlook(classes, then, now, 1.7 * middle * (1 - middle) * Z / (forecast.events / 2) ** 0.5)
 
 
-def findings(model: CellModel, forecast: Forecast) -> list[Finding]:
+def findings(model: CellModel, forecast: Forecast, parent: ParentShare | None) -> list[Finding]:
     """Return a flag if the yield is forecast to fall and one if the leak is to rise, or else a note on moves."""
-    found = []
+    found = [] if parent is None else _leaving_parent(model, forecast, parent)
     yield_ = outlook(model, forecast, model.wanted)
     if yield_.then - yield_.now > YIELD_FALL + yield_.chance:
         found.append(_flag("yield_falls", "the yield may fall", model, forecast, yield_))
@@ -84,6 +95,25 @@ def findings(model: CellModel, forecast: Forecast) -> list[Finding]:
         which = cells_of(np.array(model.classes)[worst.classes].tolist(), "unwanted cells")
         found.append(_flag("leak_rises", f"the leak of {which} may rise", model, forecast, worst))
     return found or _harmless_moves(model, forecast)
+
+
+def _leaving_parent(model: CellModel, forecast: Forecast, parent: ParentShare) -> list[Finding]:
+    """Flag a parent gate that holds fewer events, unless its channels show that the cells have stayed in place.
+
+    More debris also lowers the share, and does no harm.
+    """
+    if parent.now > parent.then * (1 - PARENT_FALL - Z / forecast.events**0.5):
+        return []
+    moved, names = _moved(model, forecast, PARENT_MOVE), model.preprocessing.names
+    own = {name: words for name, words in moved.items() if names.index(name) in (parent.channels or [])}
+    if parent.channels is not None and not own:
+        return []
+    cause = f"{listing(own.values(), 4)} than in training, and " if own else ""
+    message = (
+        f"{cause}the parent gate holds {percent(parent.now)} of the events, against {percent(parent.then)} in "
+        f"training, so wanted cells may have left it; {calibrate_advice()}"
+    )
+    return [Finding("leaving_parent_gate", "flag", message, channel=next(iter(own), None))]
 
 
 def _flag(code: str, what: str, model: CellModel, forecast: Forecast, change: Outlook) -> Finding:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cytorule.arrays import Floats, Ints, Values
+from cytorule.cells.baseline import columns_of
 from cytorule.cells.commands.apply import harm
 from cytorule.cells.commands.apply.assessment import SENSITIVITY, Assessment, assess, withheld
 from cytorule.cells.commands.apply.drawing import Draw
@@ -89,7 +90,10 @@ class Sorting:
         if scored:
             faults = self._faults()
             findings += faults
-            assessment = withheld() if faults else assess(self._model, score_counts, kept, drawn, sensitivity)
+            parent = self._parent_share(scored / (scored + outside))
+            assessment = (
+                withheld() if faults else assess(self._model, score_counts, kept, drawn, sensitivity, parent)
+            )
         elif outside:
             message = (
                 f"no event lies in the parent gate; if the gains have changed, {harm.calibrate_advice()}"
@@ -114,6 +118,14 @@ class Sorting:
             ),
             dots=drawn[0] if with_dots else None,
         )
+
+    def _parent_share(self, share: float) -> harm.ParentShare | None:
+        parent, baseline = self._model.parent, self._model.baseline
+        if parent is None or baseline is None:
+            return None
+        own, columns = self._binding.columns, set(columns_of(parent, self._sample).values())
+        channels = [own.index(column) for column in columns] if columns <= set(own) else None
+        return harm.ParentShare(1 - float(baseline.shares[-1]), share, channels)
 
     def _faults(self) -> list[Finding]:
         """Flag each dead or saturated channel."""
