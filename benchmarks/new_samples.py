@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -24,9 +25,16 @@ class Task:
     population: str
     events: pd.DataFrame
 
-    @property
+    @cached_property
     def samples(self) -> list[str]:
         return list(self.events["sample"].unique())
+
+    @cached_property
+    def main_channel(self) -> str:
+        """The channel in which the population is brightest, by rank, in the training samples."""
+        training = self.events[self.events["sample"].isin(self.samples[:TRAINING_SAMPLES])]
+        ranks = training.drop(columns=["label", "sample"]).rank(pct=True)
+        return ranks[training.label == "wanted"].mean().idxmax()
 
     def fit(self, samples: list[str], method: str):
         training = self.events[self.events["sample"].isin(samples)]
@@ -38,8 +46,7 @@ class Task:
         """Return a sample as it is and after each change, and which of its events are wanted."""
         rows = self.events[self.events["sample"] == sample]
         frame, wanted = rows.drop(columns=["label", "sample"]), (rows.label == "wanted").to_numpy()
-        ranks = frame.rank(pct=True)
-        main = ranks[wanted].mean().idxmax()  # the channel in which the population is brightest
+        main = self.main_channel
         other = frame.columns.drop(main)[self.samples.index(sample) % (frame.shape[1] - 1)]
         down, up, weak = (0.5, 2, 0.25) if IS_RAW[self.name] else (0.85, 1.15, 0.6)
         negative = frame[main].quantile(0.25)

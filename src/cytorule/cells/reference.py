@@ -62,7 +62,7 @@ class SavedCells(Struct, frozen=True, dict=True):
         return np.flatnonzero(np.diff(filled, prepend=0))
 
 
-class Reference(Struct, frozen=True, omit_defaults=True):
+class Reference(Struct, frozen=True, omit_defaults=True, dict=True):
     """The training classes in brief. Models of format 1 have `tolerances` in place of `spread` and `cells`."""
 
     wanted: Mask  # by class
@@ -117,9 +117,14 @@ class Reference(Struct, frozen=True, omit_defaults=True):
         """The number of channels."""
         return len(self.landmarks)
 
+    @cached_property
+    def above(self) -> Floats:
+        """Classes by edges: the share of held-out cells that score above."""
+        return shares_above(self.counts)
+
     def kept(self, cutoff: float) -> Floats:
         """Return the share of each class's held-out cells that score above a cutoff."""
-        return np.array([np.interp(cutoff, self.edges, above) for above in shares_above(self.counts)])
+        return np.array([np.interp(cutoff, self.edges, above) for above in self.above])
 
     def health_limits(self) -> Limits:
         """Return the limits of channel health, or loose ones if none were measured.

@@ -22,6 +22,7 @@ CLUSTERS = 14  # or two for each class, if that is more
 FITTED_EVENTS = 10_000
 SPLIT_EVENTS = 1_000  # of each class, that place the first clusters
 ROUNDS = 8
+SETTLED = 0.02  # in units: the rounds stop early once no cluster moves further than this
 FITTING_ROUNDS = 20
 FREEDOM = (
     6  # degrees of it. With heavy tails a common class explains its own outliers, and no rare one takes them.
@@ -121,7 +122,7 @@ def follow(clusters: Clusters, values: Floats, weights: Floats, start: Floats) -
     """Return where the clusters are among new events, each of which stands for `weights` events of its sample.
 
     `start` is a first guess at the clusters' shares. A cluster whose guess is 0 takes no events, and moves as its
-    neighbours on each channel do.
+    nearest neighbour on each channel does.
     """
     events, count = clusters.standardised(values), len(clusters.centres)
     variances = clusters.variances
@@ -137,8 +138,15 @@ def follow(clusters: Clusters, values: Floats, weights: Floats, start: Floats) -
         means = pulls.T @ weighted / ((weights @ pulls)[:, None] + 1e-9)
         effective = totals**2 / (squared_weights @ parts + 1e-9)  # Kish's number of events
         noise = (variances.T / (effective + 1e-6))[:, :, None] * np.eye(count)
+        earlier = moves
         moves = (prior @ np.linalg.solve(prior + noise, (means - clusters.centres).T[:, :, None]))[:, :, 0].T
         sizes = (totals + 0.5) * (start > 0)
+        if np.abs(moves - earlier)[start > 0].max() < SETTLED:
+            break
+    if not start.all():
+        # The curve is not carried beyond the clusters that were seen, where it would magnify their noise.
+        gaps = np.where(start > 0, np.abs(first - second), np.inf)
+        moves = np.take_along_axis(moves, gaps.argmin(axis=2).T, axis=0)
     return Followed(moves * clusters.unit, totals / totals.sum())
 
 

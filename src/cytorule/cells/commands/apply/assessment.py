@@ -59,14 +59,18 @@ def assess(
 
     in_training = reference.sizes / reference.sizes.sum()
     unchanged = fitted(in_training)
+    unmoved = unchanged.unwanted_share()
     expected = forecast(
-        reference.cells, model.rule.score, *drawn, _first_guess(model, unchanged) * in_training
+        reference.cells,
+        model.rule.score,
+        model.cutoff,
+        *drawn,
+        _first_guess(model, unchanged, unmoved) * in_training,
     )
     scores = fitted(expected.class_shares, expected)
     shares = scores.shares()
     before, after, findings = shares.before, shares.after, harm.findings(model, expected, parent)
     is_gross = harm.is_gross(model, expected)
-    unmoved = unchanged.unwanted_share()
     if any(finding.severity == "flag" for finding in findings):
         # Either one class has moved, or the other has gained cells that training did not have. The estimate is
         # that of the file as it stands, and the interval holds both readings.
@@ -103,9 +107,8 @@ def assess(
     )
 
 
-def _first_guess(model: CellModel, unchanged: Mixture) -> Floats:
+def _first_guess(model: CellModel, unchanged: Mixture, unwanted: Estimate) -> Floats:
     """Return by class how many times its side's share in training the file may hold, or 0 if none is found."""
-    unwanted = unchanged.unwanted_share()
     most = np.array([unwanted.upper, 1 - unwanted.lower])
     found = np.array([unchanged.finds(wanted=False), unchanged.finds(wanted=True)])
     sides = model.wanted.astype(int)

@@ -1,6 +1,7 @@
 """How the rule should do on a file: the saved training cells are moved as its clusters have, and scored again."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -18,11 +19,25 @@ class Forecast:
     """The saved cells as they would be in one file."""
 
     cells: SavedCells
+    cutoff: float
     events: int  # that were followed
     moves: Floats  # cells by channels
     scores: Floats  # of the moved cells
     weights: Floats  # the share of its class that each cell stands for in this file
     class_shares: Floats  # rough, from the clusters' shares
+
+    @cached_property
+    def change_in_kept(self) -> Floats:
+        """By class: the share that is kept here, less the share of the unmoved cells."""
+        cells, classes = self.cells, len(self.class_shares)
+        gained = self.weights * (self.scores > self.cutoff) - cells.weights * (cells.scores > self.cutoff)
+        return np.bincount(cells.classes, gained, classes).astype(float)
+
+    @cached_property
+    def mean_move(self) -> Floats:
+        """By channel: how far the file's cells have moved on average, in standard deviations within a class."""
+        shares = self.weights * self.class_shares[self.cells.classes]
+        return shares @ self.moves / self.cells.clusters.unit
 
     def change(self, cuts: Floats) -> Floats:
         """Return classes by ascending cuts: how much the share of a class that scores above a cut has risen."""
@@ -36,7 +51,9 @@ class Forecast:
         return np.cumsum(lost, axis=1)[:, :-1]
 
 
-def forecast(cells: SavedCells, score: Scorer, values: Floats, weights: Floats, guess: Floats) -> Forecast:
+def forecast(
+    cells: SavedCells, score: Scorer, cutoff: float, values: Floats, weights: Floats, guess: Floats
+) -> Forecast:
     """Follow the clusters among a file's drawn events, each of which stands for `weights` events.
 
     `guess` has a rough share for each class, or 0 if it was not found. The clusters of such a class take no
@@ -56,7 +73,7 @@ def forecast(cells: SavedCells, score: Scorer, values: Floats, weights: Floats, 
     growth[:, absent] = 1
     today = cells.weights * (cells.memberships @ growth)[np.arange(len(moves)), cells.classes]
     today *= (np.bincount(cells.classes, cells.weights) / np.bincount(cells.classes, today))[cells.classes]
-    return Forecast(cells, len(values), moves, score(cells.values + moves), today, class_shares)
+    return Forecast(cells, cutoff, len(values), moves, score(cells.values + moves), today, class_shares)
 
 
 def _parts(cluster_shares: Floats, make_up: Floats) -> Floats:

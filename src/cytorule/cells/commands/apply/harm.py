@@ -15,8 +15,8 @@ from cytorule.wording import joined, listing, percent
 
 # Harm is a yield that falls by ten points, or a leak of three times the limit. A forecast tends to fall short
 # of the true change, so the flags are raised earlier.
-YIELD_FALL = 0.05  # a leak that rises by as much is flagged too, whatever its limit
-LEAK_FACTOR = 1.5
+YIELD_FALL = 0.06  # a leak that rises by as much is flagged too, whatever its limit
+LEAK_FACTOR = 1.75
 PARENT_FALL = 0.1  # of the share of events in the parent gate
 USUAL_LIMIT = 0.01  # stands in for the limit of a rule that has none, unless its own leak is higher
 
@@ -70,8 +70,11 @@ def leak_limit(model: CellModel, leak: Outlook) -> float:
 def outlook(model: CellModel, forecast: Forecast, classes: Mask) -> Outlook:
     """Return the outlook for some classes together, in the proportions that the file has them."""
     weights = (forecast.class_shares + TINY) * classes
-    then = float(np.average(model.reference.kept(model.cutoff), weights=weights))
-    change = float(np.average(forecast.change(np.array([model.cutoff]))[:, 0], weights=weights))
+    weights /= weights.sum()
+    then, change = (
+        float(weights @ model.reference.kept(model.cutoff)),
+        float(weights @ forecast.change_in_kept),
+    )
     now = min(max(then + change, 0), 1)
     # A mean of n events is off by up to Z / √n SD, and a shift of one SD changes a rate's log odds by about 1.7.
     # One side is taken to have half of the events, since the draw favours the rarer.
@@ -174,10 +177,7 @@ def _harmless_moves(model: CellModel, forecast: Forecast) -> list[Finding]:
 
 def _moved(model: CellModel, forecast: Forecast, least: float) -> dict[str, str]:
     """Return words by channel, largest move first, for those whose mean has moved by more than `least`."""
-    cells = forecast.cells
-    mean_move = (
-        (forecast.weights * forecast.class_shares[cells.classes]) @ forecast.moves / cells.clusters.unit
-    )
+    mean_move = forecast.mean_move
     return _in_words(
         model, [j for j in np.argsort(-np.abs(mean_move)) if abs(mean_move[j]) > least], mean_move
     )

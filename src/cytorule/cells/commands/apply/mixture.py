@@ -14,6 +14,9 @@ from cytorule.numerics.prevalence import TINY, Estimate, Rates
 # A few training samples understate how samples differ. So the odds that a cell of a class lies beyond a cut may
 # be this many times higher or lower than in any of them.
 BETWEEN_SAMPLES = 2.0
+# A file that has moved differs in ways that the forecast misses, too. The factor grows by this for each standard
+# deviation of its largest mean move, up to MOST_MOVE of them.
+PER_MOVE, MOST_MOVE = 2.0, 1.0
 # The change that is forecast for a class is itself an estimate, and the true one may be this many times as large.
 CHANGE_MARGIN = 1.5
 # Only a class's tail is compared with the file. The shape of its bulk changes harmlessly with its make-up.
@@ -29,7 +32,7 @@ class Side:
     """The wanted or the unwanted classes together: the share of their cells above each cut."""
 
     rates: Rates
-    as_seen: Rates  # with limits that leave out BETWEEN_SAMPLES
+    as_seen: Rates  # with limits that leave out the allowance for how samples differ
 
 
 @dataclass(frozen=True)
@@ -149,23 +152,26 @@ def mixture(
     `class_shares` are rough. They only weight the wanted classes among themselves, and likewise the unwanted.
     """
     edges, events = reference.edges, int(histogram.sum())
-    held_out = shares_above(reference.counts)
+    held_out = reference.above
     low, high = (held_out, held_out) if reference.spread is None else reference.spread
     # The cutoff lies on an edge or between two, whose rates bound its own.
     over = min(int(np.searchsorted(edges, cutoff)), len(edges) - 1)
     under = max(int(np.searchsorted(edges, cutoff, "right")) - 1, 0)
     held_out = np.column_stack([held_out, reference.kept(cutoff)])
     low, high = np.column_stack([low, low[:, over]]), np.column_stack([high, high[:, under]])
-    change = np.zeros_like(held_out)
+    change, allowance = np.zeros_like(held_out), BETWEEN_SAMPLES
     if forecast is not None:
-        change = np.column_stack([forecast.change(edges), forecast.change(np.array([cutoff]))])
+        allowance += PER_MOVE * min(np.abs(forecast.mean_move).max(), MOST_MOVE)
+        change = np.column_stack([forecast.change(edges), forecast.change_in_kept])
     sizes = np.maximum(reference.counts.sum(axis=1), 1)
 
     def side(classes: Mask) -> Side:
         weights = (class_shares + TINY) * classes
         weights /= weights.sum()
         held_out_cells = 1 / (weights**2 / sizes).sum()  # Kish's effective number
-        return _side(weights @ held_out, weights @ low, weights @ high, weights @ change, held_out_cells)
+        return _side(
+            weights @ held_out, weights @ low, weights @ high, weights @ change, held_out_cells, allowance
+        )
 
     seen = prevalence.counted(np.append(shares_above(histogram), kept / events), events)
     return Mixture(
@@ -173,16 +179,18 @@ def mixture(
     )
 
 
-def _side(held_out: Floats, low: Floats, high: Floats, change: Floats, cells: float) -> Side:
+def _side(
+    held_out: Floats, low: Floats, high: Floats, change: Floats, cells: float, allowance: float
+) -> Side:
     """Return rates whose limits take in the training samples, the forecast change, and chance among `cells`."""
     share = (held_out + change).clip(0, 1)
     low = (np.minimum(low, held_out) + np.minimum(CHANGE_MARGIN * change, 0)).clip(0, share)
     high = (np.maximum(high, held_out) + np.maximum(CHANGE_MARGIN * change, 0)).clip(share, 1)
     chance = prevalence.counted(share, cells)
 
-    def rates(allowance: float) -> Rates:
-        down = share - prevalence.odds_times(low, 1 / allowance)
-        up = prevalence.odds_times(high, allowance) - share
+    def rates(factor: float) -> Rates:
+        down = share - prevalence.odds_times(low, 1 / factor)
+        up = prevalence.odds_times(high, factor) - share
         return Rates(share, np.hypot(down, chance.down), np.hypot(up, chance.up))
 
-    return Side(rates(BETWEEN_SAMPLES), as_seen=rates(1))
+    return Side(rates(allowance), as_seen=rates(1))
