@@ -103,7 +103,7 @@ def replicate_tubes() -> None:
                     errors.append(100 * abs(file.before.share - share))
                     inside.append(file.before.lower <= share <= file.before.upper)
         print(
-            f"second tubes, {method}: {sum(flags)} of {len(flags)} flagged, {sum(inside)} of {len(inside)} inside the interval;",
+            f"second tubes, {method}: {sum(flags)} of {len(flags)} flagged, {sum(inside)} of {len(inside)} true;",
             end=" ",
         )
         print(f"mean error {np.mean(errors):.2f} points")
@@ -118,7 +118,8 @@ def report_dilution(name: str, count: int, files) -> None:
     limit = np.median([f.limits.detection * f.events for f in files if f.limits])
     print(
         f"{name}, {count} in {files[0].events:,}: detected in {np.sum(found[:, 1] > 0)} of {len(files)}, "
-        f"true in {np.sum((found[:, 1] <= count) & (count <= found[:, 2]))}, flagged {sum(bool(f.flags) for f in files)}; "
+        f"true in {np.sum((found[:, 1] <= count) & (count <= found[:, 2]))}, "
+        f"flagged {sum(bool(f.flags) for f in files)}; "
         f"median {share:.0f} ({lower:.0f} to {upper:.0f}); limit of detection {limit:.0f}"
     )
 

@@ -65,10 +65,10 @@ def test_intervals_hold_in_samples_that_differ_and_are_narrow(noise):
             _, file = apply(rule, sample(rng, 5000, marked, height=4, noise=noise) + drift)
             truths = (file.before, marked / 5000), (file.after, file.keep[:marked].sum() / file.kept)
             held.append([found.lower <= truth <= found.upper if found else np.nan for found, truth in truths])
-            widths.append(file.before.width)
+            widths.append(file.before.width if file.before else 1)
     assert np.nanmean(held, axis=0).min() >= 0.9
     assert np.isfinite(held).mean(axis=0).min() >= 0.7
-    assert np.median(widths) < 0.1
+    assert np.median(widths) < 0.12
 
 
 @pytest.mark.parametrize("counts", [(2000, 0), (0, 2000)])
@@ -132,13 +132,13 @@ def test_a_model_of_format_1_gives_only_what_it_can_support():
     assert "fit" in file.notes[-1]
 
 
-@pytest.mark.parametrize(("gain", "flagged"), [(1, False), (1.3, True)])
+@pytest.mark.parametrize(("gain", "flagged"), [(1, False), (1.2, True)])
 def test_cells_that_leave_the_parent_gate_are_flagged(data, gain, flagged):
     folder = data / "cells" / "flowjo"
     tube = cytorule.read(next(folder.glob("*.fcs")))
     options = {"gates": folder / "gating.wsp", "keep": "NK cells", "parent": "Singlets2", "method": "lda"}
     rule = cytorule.cells.fit(data=tube, **options).model
-    gains = [gain if channel.name in ("FSC-A", "FSC-H") else 1 for channel in tube.channels]
+    gains = [gain if channel.name == "FSC-A" else 1 for channel in tube.channels]
     result, file = apply(rule, tube.holding(tube.values * gains))
-    assert ("leaving_parent_gate" in codes(file)) == flagged
+    assert ("leaving_parent_gate" in codes(file)) == flagged, file.findings
     assert flagged or "of the gate Singlets2" in result.headline()

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cytorule.arrays import Floats, Ints
+from cytorule.arrays import Floats, Ints, Mask
 from cytorule.cells.commands.apply import harm, profiles
-from cytorule.cells.commands.apply.forecast import Forecast, forecast
+from cytorule.cells.commands.apply.forecast import Forecast, forecast, without_bias
 from cytorule.cells.commands.apply.mixture import Mixture, Shares, mixture
 from cytorule.cells.model import CellModel
 from cytorule.face import command
@@ -57,19 +57,18 @@ def assess(
         class_shares, flags = profiles.compare(reference, model.preprocessing.names, *drawn)
         return _without_saved_cells(fitted(class_shares), flags)
 
-    in_training = reference.sizes / reference.sizes.sum()
-    unchanged = fitted(in_training)
+    unchanged = fitted(reference.sizes / reference.sizes.sum())
     unmoved = unchanged.unwanted_share()
-    expected = forecast(
-        reference.cells,
-        model.rule.score,
-        model.cutoff,
-        *drawn,
-        _first_guess(model, unchanged, unmoved) * in_training,
-    )
+    guess = _by_class(model, unmoved.upper, 1 - unmoved.lower) * _found(model, unchanged)
+    expected = forecast(reference.cells, model.rule.score, model.cutoff, *drawn, guess)
+    findings = harm.findings(model, expected, parent)
+    if any(finding.severity == "flag" for finding in findings):  # the second look takes as long as the first
+        as_it_stands = _by_class(model, unmoved.share, 1 - unmoved.share)
+        expected = without_bias(expected, model.rule.score, guess, as_it_stands)
+        findings = harm.findings(model, expected, parent)
     scores = fitted(expected.class_shares, expected)
     shares = scores.shares()
-    before, after, findings = shares.before, shares.after, harm.findings(model, expected, parent)
+    before, after = shares.before, shares.after
     is_gross = harm.is_gross(model, expected)
     if any(finding.severity == "flag" for finding in findings):
         # Either one class has moved, or the other has gained cells that training did not have. The estimate is
@@ -107,14 +106,17 @@ def assess(
     )
 
 
-def _first_guess(model: CellModel, unchanged: Mixture, unwanted: Estimate) -> Floats:
-    """Return by class how many times its side's share in training the file may hold, or 0 if none is found."""
-    most = np.array([unwanted.upper, 1 - unwanted.lower])
-    found = np.array([unchanged.finds(wanted=False), unchanged.finds(wanted=True)])
-    sides = model.wanted.astype(int)
-    in_training = np.bincount(sides, model.reference.sizes) / model.reference.sizes.sum()
-    factors: Floats = (most * (found | ~found.any()) / in_training)[sides]
-    return factors
+def _by_class(model: CellModel, unwanted: float, wanted: float) -> Floats:
+    """Divide each side's share among its classes as in training."""
+    sides, sizes = model.wanted.astype(int), model.reference.sizes
+    shares: Floats = sizes * (np.array([unwanted, wanted]) / np.bincount(sides, sizes))[sides]
+    return shares
+
+
+def _found(model: CellModel, unchanged: Mixture) -> Mask:
+    """Return by class whether its side shows in the file's scores. If neither does, both count as found."""
+    found = np.where(model.wanted, unchanged.finds(wanted=True), unchanged.finds(wanted=False))
+    return found if found.any() else ~found
 
 
 def withheld() -> Assessment:

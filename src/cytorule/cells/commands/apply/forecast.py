@@ -1,6 +1,6 @@
 """How the rule should do on a file: the saved training cells are moved as its clusters have, and scored again."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,6 +12,7 @@ from cytorule.numerics.following import follow
 # Added to both of a cluster's shares of a class, so that a part too small to measure keeps its weight.
 SMALL_PART = 0.01
 SHARING_ROUNDS = 12
+TYPICAL_EVENTS = 10_000  # of a file. Weights on this scale outweigh the half event that keeps a cluster open.
 
 
 @dataclass(frozen=True)
@@ -59,11 +60,8 @@ def forecast(
     `guess` has a rough share for each class, or 0 if it was not found. The clusters of such a class take no
     events, since they would settle on another class's tail.
     """
-    members, absent = cells.clusters.members, guess == 0
-    make_up = members / (members.sum(axis=0) + 1e-12)
-    is_open = ~absent[members.argmax(axis=1)]
-    start = make_up @ guess * (is_open if is_open.any() else 1)
-    followed = follow(cells.clusters, values, weights, start)
+    absent, make_up = guess == 0, _make_up(cells)
+    followed = follow(cells.clusters, values, weights, _start(cells, guess))
     moves = cells.memberships @ followed.moves * cells.movable
 
     # A class is made of clusters too, and leaks more when those next to the other side have grown.
@@ -74,6 +72,29 @@ def forecast(
     today = cells.weights * (cells.memberships @ growth)[np.arange(len(moves)), cells.classes]
     today *= (np.bincount(cells.classes, cells.weights) / np.bincount(cells.classes, today))[cells.classes]
     return Forecast(cells, cutoff, len(values), moves, score(cells.values + moves), today, class_shares)
+
+
+def without_bias(found: Forecast, score: Scorer, guess: Floats, class_shares: Floats) -> Forecast:
+    """Take away the moves that are found in the unmoved training cells, mixed in the file's `class_shares`.
+
+    The clusters of a class that has become rare are drawn towards its common neighbour, though nothing moved.
+    """
+    cells = found.cells
+    weights = cells.weights * class_shares[cells.classes] * TYPICAL_EVENTS
+    bias = follow(cells.clusters, cells.values, weights, _start(cells, guess)).moves
+    moves = found.moves - cells.memberships @ bias * cells.movable
+    return replace(found, moves=moves, scores=score(cells.values + moves))
+
+
+def _make_up(cells: SavedCells) -> Floats:
+    """Return clusters by classes: the share of each class's training cells in each cluster."""
+    make_up: Floats = cells.clusters.members / (cells.clusters.members.sum(axis=0) + 1e-12)
+    return make_up
+
+
+def _start(cells: SavedCells, guess: Floats) -> Floats:
+    is_open = guess[cells.clusters.members.argmax(axis=1)] > 0
+    return _make_up(cells) @ guess * (is_open if is_open.any() else 1)
 
 
 def _parts(cluster_shares: Floats, make_up: Floats) -> Floats:
