@@ -20,7 +20,6 @@ from cytorule.io.sheets.reader import read_cohort
 from cytorule.numerics.roc import auc
 from cytorule.patients import rules
 from cytorule.patients.labels import Labels, Split
-from cytorule.patients.measurements.features import PAPER_KINDS
 from cytorule.patients.measurements.measure import Measurements, measure
 from cytorule.patients.methods.method import Method
 from cytorule.patients.methods.training import Trainer
@@ -86,45 +85,6 @@ def cohorts() -> None:
                 f"{sheet} {method}: AUC {found.auc.value:.3f}, error {found.error.value:.3f}, "
                 f"Brier {found.brier:.3f} ({found.baseline_brier:.3f}), p {result.permutations.p:.3f}"
             )
-
-
-def _simulate(folder: Path, rng: np.random.Generator, *, abnormal: float, growth: float) -> Cohort:
-    """20 cases and 20 controls of five populations. Cases have a sixth, or more of the smallest."""
-    centres = rng.normal(0, 3, (5, 8))
-    while True:
-        direction = rng.normal(size=8)
-        extra = centres[rng.integers(5)] + 5 * direction / np.linalg.norm(direction)
-        inside = (centres.min(axis=0) < extra).all() and (extra < centres.max(axis=0)).all()
-        if inside and np.linalg.norm(centres - extra, axis=1).min() > 4.999:
-            break
-    names, files = tuple(f"S{number}" for number in range(40)), {}
-    for number, name in enumerate(names):
-        case = number % 2
-        shares = np.array([0.4, 0.3, 0.15, 0.1, 0.05 * growth**case]) * rng.lognormal(0, 0.3, 5)
-        shares = np.append(shares / shares.sum() * (1 - case * abnormal), case * abnormal)
-        cells = np.vstack([centres, extra])[rng.choice(6, 30_000, p=shares)]
-        files[name, ""] = folder / f"{name}.fcs"
-        events = cells + rng.normal(size=cells.shape) + rng.normal(0, 0.3, 8)
-        write_fcs(files[name, ""], [Channel(f"M{j}") for j in range(8)], events.astype(np.float32))
-    return Cohort(Roster(names, ("control", "case") * 20, names), ("",), files)
-
-
-def rare(runs: int = 5) -> None:
-    """Held-out AUC on simulated cohorts that a mean cannot tell apart."""
-    for abnormal, growth in ((0.005, 1), (0.002, 1), (0, 2)):
-        areas = []
-        for seed in range(runs):
-            with TemporaryDirectory() as folder:
-                cohort = _simulate(
-                    Path(folder), np.random.default_rng(seed), abnormal=abnormal, growth=growth
-                )
-                data = measure(cohort)
-            both = (Method(), data), (Method("lasso"), data.only(PAPER_KINDS))
-            areas.append(
-                [_validated(_trainer(method, measured, "case")).auc.value for method, measured in both]
-            )
-        means, lowest = np.mean(areas, axis=0).round(3), np.min(areas, axis=0).round(3)
-        print(f"{abnormal:.1%} abnormal, smallest population × {growth}: mean {means}, lowest {lowest}")
 
 
 def _table(rng: np.random.Generator, subjects: int, replicates: int, shift: float) -> FeatureTable:
@@ -223,7 +183,7 @@ def flags() -> None:
         )
 
 
-PARTS: list[Callable[[], None]] = [curves, tests, cohorts, flags, noise, rare, intervals]
+PARTS: list[Callable[[], None]] = [curves, tests, cohorts, flags, noise, intervals]
 
 if __name__ == "__main__":
     for part in PARTS:

@@ -4,14 +4,18 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
+
+from msgspec import structs
 
 from cytorule import parallel
 from cytorule.data.cohort import Cohort
 from cytorule.data.sample import Sample
 from cytorule.errors import CytoruleError, refuse_all
 from cytorule.findings import Finding
+from cytorule.gating import Population
 from cytorule.io.events import read
 from cytorule.patients.measurements.features import SHARE_KINDS
 from cytorule.patients.measurements.shares.pool import POOLED_CELLS
@@ -31,6 +35,7 @@ class Reading:
     summary: Summary
     refusal: Finding | None = None
     file: Path | None = None
+    parent: Population | None = None  # the gate that was applied to it
     date: str = ""
     instrument: str = ""
     flags: Sequence[Finding] = ()
@@ -49,14 +54,19 @@ def read_files(
     headers: Mapping[Path, Sample],
     *,
     health: bool = True,
+    parents: Mapping[Path, Population] | None = None,
     client: Any = None,
 ) -> list[list[Reading]]:
     """Return readings, as samples by tubes. A file that is absent or unusable gives one with its refusal.
 
     `headers` are those of files that have been opened already. `health` says whether to check the channels.
+    `parents` are the gates of those training files that have their own.
     """
-    sources = {key: headers.get(path, path) for key, path in cohort.files.items()}
-    items = [(sources.get((sample, tube.name)), tube) for sample in cohort.roster.samples for tube in tubes]
+    items: list[tuple[Sample | Path | None, Tube]] = []
+    for sample, tube in product(cohort.roster.samples, tubes):
+        path = cohort.files.get((sample, tube.name))
+        own = structs.replace(tube, parent=parents[path]) if parents and path and path in parents else tube
+        items.append((None if path is None else headers.get(path, path), own))
     learns_atlas = bool(set(kinds) & set(SHARE_KINDS)) and tubes[0].atlas is None
     cells = math.ceil(POOLED_CELLS / len(cohort.roster.samples)) if learns_atlas else 0
     task = partial(_read_file, kinds=kinds, health=health, cells=cells)
@@ -80,6 +90,7 @@ def _read_file(
     return Reading(
         summary,
         file=source.path if isinstance(source, Sample) else source,
+        parent=tube.parent,
         date=sample.keywords.get("$DATE", ""),
         instrument=sample.instrument,
         flags=[change for change in changes if change.severity == "flag"],

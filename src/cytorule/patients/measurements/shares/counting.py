@@ -47,8 +47,14 @@ def with_shares(
 
     learnt = parallel.run(with_atlas, range(len(tubes)), label="Finding populations")
     places = [(row, index) for row in rows for index in range(len(tubes))]
-    paths = [cohort.files[cohort.roster.samples[row], tubes[index].name] for row, index in places]
-    items = [(headers.get(path, path), learnt[index]) for path, (_, index) in zip(paths, places, strict=True)]
+    items = []
+    for row, index in places:
+        path, parent = (
+            cohort.files[cohort.roster.samples[row], tubes[index].name],
+            readings[row][index].parent,
+        )
+        tube = structs.replace(learnt[index], parent=parent)
+        items.append((headers.get(path, path), tube))
     counted = [list(row) for row in readings]
     for (row, index), shares in zip(
         places, parallel.run(_count_file, items, client=client, label="Counting cells"), strict=True
