@@ -250,6 +250,20 @@ def test_a_parent_gate_whose_counts_are_not_flowjos_is_reported(tmp_path):
         assert sum("not 1,000,000" in note.message for note in result.findings()) == 3
 
 
+def test_each_training_file_uses_its_own_form_of_an_adjusted_parent_gate(tmp_path):
+    sheet = write_study(tmp_path, subjects=6, tubes=("A",))
+    lows = {row["file"]: 250 + 30 * number for number, row in enumerate(read_rows(sheet))}
+    entries = [entry(node("T", rectangle("FL1-A", low)), name=name) for name, low in lows.items()]
+    (tmp_path / "gates.wsp").write_bytes(workspace(*entries))
+    gate = {"gates": tmp_path / "gates.wsp", "parent": "T", "features": "mean", "transform": "none"}
+    result = patients.fit(sheet, positive="aml", permutations=19, **gate)
+    assert "gate_adjusted_per_sample" in [finding.code for finding in result.findings()]
+    for means, (name, low) in zip(result.values, lows.items(), strict=True):
+        cells = cytorule.read(tmp_path / name).values
+        np.testing.assert_allclose(means, cells[cells[:, 0] >= low].mean(axis=0), rtol=1e-5)
+    np.testing.assert_array_equal(patients.features(sheet, **gate).values, result.values)
+
+
 def test_a_zero_gets_no_call_unless_training_came_near_it():
     rng, label = np.random.default_rng(0), np.repeat(["normal", "aml"], 15)
     level, share = rng.normal(100, 15, 30), rng.exponential(1 + 9 * (label == "aml"))

@@ -153,7 +153,9 @@ def features(
     scale_cohort = cohort if scales_from is None else _read_sheet(scales_from, choices, "scales_from")
     _refuse_missing_tubes(cohort, scale_cohort.tubes)
     settled = settle_tubes(scale_cohort, reading, client=client)
-    readings = read_files(cohort, settled.tubes, kinds, settled.headers, health=False, client=client)
+    readings = read_files(
+        cohort, settled.tubes, kinds, settled.headers, parents=settled.parents, health=False, client=client
+    )
     refuse_unread_files(cohort, readings)
     _refuse_empty_files(cohort, settled.tubes, readings)
     data = join_tubes(cohort, settled.tubes, kinds, readings, range(len(readings)))

@@ -194,7 +194,9 @@ def _measure_files(
         files = {(sample, tube): path for (sample, tube), path in cohort.files.items() if tube in tubes}
         cohort = replace(cohort, tubes=tubes, files=files)
     settled = settle_tubes(cohort, settings, client=client)
-    readings = read_files(cohort, settled.tubes, kinds, settled.headers, client=client)
+    readings = read_files(
+        cohort, settled.tubes, kinds, settled.headers, parents=settled.parents, client=client
+    )
     refuse_unread_files(cohort, readings)
 
     screening = screen(cohort.roster, settled.tubes, readings)

@@ -14,7 +14,7 @@ from cytorule.data.sample import Sample
 from cytorule.errors import CytoruleError, refuse_all
 from cytorule.face import command, option
 from cytorule.findings import Finding
-from cytorule.gating import read_gates
+from cytorule.gating import Population, read_gates
 from cytorule.io.events import read
 from cytorule.io.fcs.data_segment import Segment
 from cytorule.patients.measurements.choices import TubeMarker, chosen_markers
@@ -40,6 +40,9 @@ class SettledTubes:
     tubes: tuple[Tube, ...]
     headers: Mapping[Path, Sample]
     findings: Sequence[Finding]
+    parents: Mapping[
+        Path, Population
+    ]  # each file's own form of the parent gate, which may have been adjusted
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +77,7 @@ def settle_tubes(cohort: Cohort, settings: ReadingSettings, *, client: Any = Non
     asked = chosen_markers(settings.channels or (), cohort.tubes, channel_names)
 
     tubes = []
+    parents: dict[Path, Population] = {}
     warnings: list[Finding] = []
     notes: dict[
         str, Finding
@@ -91,7 +95,10 @@ def settle_tubes(cohort: Cohort, settings: ReadingSettings, *, client: Any = Non
         parent = None
         if gate_file and settings.parent:
             all_samples = [load(file.path) for file in files]
-            parent = gate_file.shared(settings.parent, all_samples)
+            adjusted = gate_file.adjusted(settings.parent, all_samples)
+            parent = adjusted.carried
+            parents |= zip([file.path for file in files], adjusted.own, strict=True)
+            warnings += adjusted.findings
             for sample in all_samples:
                 warnings += gate_file.warnings([settings.parent], sample)
         learn_from = partial(
@@ -122,7 +129,7 @@ def settle_tubes(cohort: Cohort, settings: ReadingSettings, *, client: Any = Non
             channel=markers[0],
         )
     headers = {file.path: file.header for file in checked if file.header is not None}
-    return SettledTubes(tuple(tubes), headers, [*_shortened(warnings), *notes.values()])
+    return SettledTubes(tuple(tubes), headers, [*_shortened(warnings), *notes.values()], parents)
 
 
 def _check_file(path: Path, dataset: int | None) -> _CheckedFile:
