@@ -51,7 +51,7 @@ class Record(msgspec.Struct):
     words: list[str]
     started: datetime
     state: State = "running"
-    step: str = "Starting"
+    step: str = "Working"
     share: float | None = None
     headline: str = ""
     findings: list[Finding] = []
