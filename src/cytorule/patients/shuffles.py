@@ -56,10 +56,12 @@ class Shuffler:
             # Neighbours in a random order are paired off. Starting at either of two places reaches them all.
             order = self._order_within_blocks(rng)[rng.integers(2) :]
             one, other = order[:-1:2], order[1::2]
-            gain = self.log_odds[one, classes[other]] + self.log_odds[other, classes[one]]
-            gain -= self.log_odds[one, classes[one]] + self.log_odds[other, classes[other]]
-            # A trade is made with odds of exp(gain).
-            trades = (self.block_of[one] == self.block_of[other]) & (rng.logistic(size=len(gain)) < gain)
+            log_odds_change = self.log_odds[one, classes[other]] + self.log_odds[other, classes[one]]
+            log_odds_change -= self.log_odds[one, classes[one]] + self.log_odds[other, classes[other]]
+            # A trade is made with odds of exp(log_odds_change).
+            trades = (self.block_of[one] == self.block_of[other]) & (
+                rng.logistic(size=len(log_odds_change)) < log_odds_change
+            )
             one, other = one[trades], other[trades]
             classes[one], classes[other] = classes[other], classes[one]
         return classes[self.unit_of]

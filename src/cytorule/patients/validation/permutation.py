@@ -1,4 +1,7 @@
-"""The test for signal: does the cross-validation do as well when the labels are shuffled?"""
+"""The test for signal: does the cross-validation do as well when the labels are shuffled?
+
+`patients/shuffles.py` says how they are shuffled in a study with batches, pairs or covariates.
+"""
 
 from dataclasses import dataclass, replace
 from functools import partial
