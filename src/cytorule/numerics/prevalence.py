@@ -113,13 +113,13 @@ def usable_cuts(own: Rates, other: Rates) -> Mask:
 
 
 def best_cut(share: float, events: int, own: Rates, other: Rates) -> int:
-    """Return the cut at which a mixture with this `share` would get the narrowest interval.
+    """Return the cut at which a mixture with this `share` would get the narrowest interval that excludes 0 and 1.
 
     The file's own counts take no part, so a cut is not chosen for a count that happens to be low.
     """
     expected = counted(other.share + share * (own.share - other.share), events)
     _, lower, upper = adjusted_counts(expected, own, other)
-    return int(np.argmin(upper - lower))
+    return int(np.argmin(upper - lower + (lower == 0) + (upper == 1)))
 
 
 def closest_mixture(profiles: Floats, observed: Floats) -> Floats:

@@ -132,7 +132,7 @@ def test_a_model_of_format_1_gives_only_what_it_can_support():
     assert "fit" in file.notes[-1]
 
 
-@pytest.mark.parametrize(("gain", "flagged"), [(1, False), (1.2, True)])
+@pytest.mark.parametrize(("gain", "flagged"), [(1, False), (1.3, True)])
 def test_cells_that_leave_the_parent_gate_are_flagged(data, gain, flagged):
     folder = data / "cells" / "flowjo"
     tube = cytorule.read(next(folder.glob("*.fcs")))
@@ -140,5 +140,5 @@ def test_cells_that_leave_the_parent_gate_are_flagged(data, gain, flagged):
     rule = cytorule.cells.fit(data=tube, **options).model
     gains = [gain if channel.name == "FSC-A" else 1 for channel in tube.channels]
     result, file = apply(rule, tube.holding(tube.values * gains))
-    assert ("leaving_parent_gate" in codes(file)) == flagged, file.findings
+    assert codes(file) == ["leaving_parent_gate"] * flagged
     assert flagged or "of the gate Singlets2" in result.headline()

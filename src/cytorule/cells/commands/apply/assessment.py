@@ -100,7 +100,8 @@ def assess(
     usable = usable_cuts(own, other)
     own, other = own.at(usable), other.at(usable)
     limits = detection.limits(scores.events, own, other)
-    findings += _none_wanted(model, before, limits)
+    if not unchanged.finds(wanted=True):
+        findings += _none_wanted(model, before, limits)
     return Assessment(
         before, after, limits, detection.events_needed(sensitivity, own, other), tuple(findings)
     )

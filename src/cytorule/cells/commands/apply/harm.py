@@ -105,7 +105,7 @@ def _leaving_parent(model: CellModel, forecast: Forecast, parent: ParentShare) -
 
     More debris also lowers the share, and does no harm.
     """
-    if parent.now > parent.then * (1 - PARENT_FALL - Z / forecast.events**0.5):
+    if parent.now > parent.then * (1 - PARENT_FALL - 0.5 * Z / forecast.events**0.5):
         return []
     moved, names = _moved(model, forecast, PARENT_MOVE), model.preprocessing.names
     own = {name: words for name, words in moved.items() if names.index(name) in (parent.channels or [])}

@@ -100,7 +100,9 @@ class Mixture:
         counted = Estimate.within(counted.share, lowest, highest)
 
         surplus = self._surplus(counted.share)
-        before = Estimate.within(counted.share, counted.lower, counted.upper + surplus)
+        # The surplus has low scores, so it cannot account for the upper half of the wanted cells.
+        upper_limit = counted.upper + min(surplus, (1 - counted.upper) / 2)
+        before = Estimate.within(counted.share, counted.lower, upper_limit)
         after = self._after_sort(counted, surplus) if self.seen.share[CUTOFF] and not more.any() else None
         return Shares(before, after, surplus, fits=not (more | fewer).any())
 

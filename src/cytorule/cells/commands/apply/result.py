@@ -8,15 +8,15 @@ from cytorule.arrays import Floats, Ints, Mask
 from cytorule.cells.commands.apply import wording
 from cytorule.cells.model import CellModel
 from cytorule.findings import Finding, messages
+from cytorule.io.batch import said_once
 from cytorule.io.outputs import Recogniser, csv_bytes, marked
 from cytorule.labelled.events import cells_of
 from cytorule.numerics.detection import DetectionLimits
 from cytorule.numerics.prevalence import Estimate
 from cytorule.result import FolderResult, Provenance, Table
-from cytorule.wording import listing, percent
+from cytorule.wording import percent
 
 SUMMARY = "summary.csv"
-MOST_LISTED = 20  # different flags, and likewise notes, that are spelt out above the tables
 RARE = 0.01  # the command prints the limits of detection if a share may be lower
 UNSEEN = "Unwanted cells that have lost most of what sets them apart cannot be seen, and are not counted."
 
@@ -165,10 +165,7 @@ class Applied(FolderResult):
 
     def findings(self) -> list[Finding]:
         """Return the flags and then the notes, each once for all the files that have it."""
-        found = [finding for file in self.files for finding in file.findings]
-        flags = [finding for finding in found if finding.severity == "flag"]
-        notes = [finding for finding in found if finding.severity != "flag"]
-        return _merged(flags, "flags") + _merged(notes, "notes")
+        return said_once([finding for file in self.files for finding in file.findings], SUMMARY)
 
     def tables(self) -> list[Table]:
         return [self._shares_table(), self._limits_table(), self._counts_table()]
@@ -239,19 +236,3 @@ class Applied(FolderResult):
             for file in self.files
         ]
         return [list(rows[0]), *(list(row.values()) for row in rows)]
-
-
-def _merged(findings: list[Finding], kind: str) -> list[Finding]:
-    """Return one finding for each different message, starting with the names of the files that share it."""
-    alike: dict[str, list[Finding]] = {}
-    for finding in findings:
-        alike.setdefault(finding.message, []).append(finding)
-    merged = []
-    for text, group in alike.items():
-        names = [finding.sample for finding in group]
-        only_file = names[0] if len(names) == 1 else None
-        merged.append(group[0].changed(message=f"{listing(names, 4)}: {text}", sample=only_file))
-    if len(merged) <= MOST_LISTED:
-        return merged
-    message = f"{len(merged) - MOST_LISTED:,} more {kind} are in {SUMMARY}."
-    return [*merged[:MOST_LISTED], Finding("more_findings", merged[MOST_LISTED].severity, message)]

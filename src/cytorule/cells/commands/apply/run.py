@@ -15,10 +15,9 @@ from cytorule.cells.commands.apply.result import SUMMARY, Applied, AppliedFile
 from cytorule.cells.commands.apply.sorting import Sorting
 from cytorule.cells.model import CellModel
 from cytorule.cells.targets import require_share
-from cytorule.data.names import as_list
-from cytorule.data.sample import Sample
-from cytorule.errors import CytoruleError, refuse_all
+from cytorule.errors import CytoruleError
 from cytorule.face import option
+from cytorule.io.batch import Batch
 from cytorule.io.copies import write_with
 from cytorule.io.events import Source, read
 from cytorule.io.models.document import given_model
@@ -76,58 +75,30 @@ def apply(
     client
         A Dask client, whose workers see the files and `out` under the same paths.
     """
-    sources = [Path(file) if isinstance(file, str | os.PathLike) else file for file in as_list(files)]
-    paths = [_path_of(source) for source in sources]
     model, model_files = given_model(model, CellModel)
-    _check_options(paths, out, kept_only)
-    if client is not None:  # a worker may have another working directory
-        sources = [source.absolute() if isinstance(source, Path) else source for source in sources]
+    batch = Batch.of(files, copied=out is not None, client=client)
+    if kept_only and out is None:
+        message = f"{option('kept_only')} says what to write, so it needs {option('out')}."
+        raise CytoruleError(message, code="conflicting_options", parameter="kept_only")
     chosen = model.preprocessing.dataset if dataset is None else dataset
     job = _Job(model, chosen, kept_only, require_share(sensitivity, "sensitivity"))
-    on_disk = [path for path in paths if path is not None]
     settings = {"kept_only": kept_only, "sensitivity": sensitivity, "dataset": dataset}
-    provenance = Provenance(settings, [*model_files, *on_disk])
+    provenance = Provenance(settings, [*model_files, *batch.on_disk])
 
     if out is None:
-        applied = _apply_all(job, sources, [None] * len(sources), client)
+        applied = _apply_all(job, batch, [None] * len(batch.sources))
         return Applied(model, tuple(applied), sensitivity, provenance)
 
     with Outputs(out, Applied.command, inputs=provenance.inputs) as outputs:
         Applied.reserve(outputs, report=report)
-        copies = copy_names(on_disk)
+        copies = distinct_names([path.name for path in batch.on_disk], taken=(SUMMARY, REPORT))
         is_ours = _earlier_copy(outputs.folder)
         drafts = [outputs.draft(name, is_ours).absolute() for name in copies]
-        applied = _apply_all(job, sources, drafts, client)
+        applied = _apply_all(job, batch, drafts)
         applied = [replace(file, output=name) for file, name in zip(applied, copies, strict=True)]
         result = Applied(model, tuple(applied), sensitivity, provenance)
         result.add_to(outputs, report=report)
     return result
-
-
-def _path_of(source: Source) -> Path | None:
-    """Return the file behind a source, or None for events that are only in memory."""
-    if isinstance(source, Sample):
-        return source.path
-    return source if isinstance(source, Path) else None
-
-
-def _check_options(paths: Sequence[Path | None], out: str | os.PathLike[str] | None, kept_only: bool) -> None:
-    if not paths:
-        message = "There is no file to apply the rule to. Give at least one."
-        raise CytoruleError(message, code="no_files", parameter="files")
-    if out is not None and None in paths:
-        message = (
-            f"Events in memory have no file to copy. Leave out {option('out')}, and use the result's arrays."
-        )
-        raise CytoruleError(message, code="conflicting_options", parameter="out")
-    if kept_only and out is None:
-        message = f"{option('kept_only')} says what to write, so it needs {option('out')}."
-        raise CytoruleError(message, code="conflicting_options", parameter="kept_only")
-
-
-def copy_names(paths: Sequence[Path]) -> list[str]:
-    """Return what the scored copies of these files are called."""
-    return distinct_names([path.name for path in paths], taken=(SUMMARY, REPORT))
 
 
 def _earlier_copy(folder: Path) -> Recogniser:
@@ -145,45 +116,23 @@ def _earlier_copy(folder: Path) -> Recogniser:
     return is_ours
 
 
-def _apply_all(
-    job: _Job, sources: Sequence[Source], drafts: Sequence[Path | None], client: Any
-) -> list[AppliedFile]:
+def _apply_all(job: _Job, batch: Batch, drafts: Sequence[Path | None]) -> list[AppliedFile]:
     """Apply the rule to each source, and write its copy to its draft if it has one."""
-    if len(sources) > 1:  # name every file that cannot be used, before the slow work starts
-        checked = parallel.run(partial(_refusal, job), sources, client=client, label="Checking")
-        refusals = [refusal for refusal in checked if refusal is not None]
-        if len(refusals) == 1:
-            raise refusals[0].reworded(f"The list of files: {refusals[0]}")
-        problems = [str(refusal) for refusal in refusals]
-        refuse_all(problems, where="The list of files", code="unusable_files", parameter="files")
-    with_dots = [number < FILES_WITH_DOTS for number in range(len(sources))]
-    tasks = list(zip(sources, drafts, with_dots, strict=True))
-    applied = parallel.run(partial(_apply_one, job), tasks, client=client, label="Applying")
-    names = _distinct_file_names([file.name for file in applied], [_path_of(source) for source in sources])
+    batch.check(partial(_try_source, job))
+    with_dots = [number < FILES_WITH_DOTS for number in range(len(drafts))]
+    tasks = list(zip(batch.sources, drafts, with_dots, strict=True))
+    applied = parallel.run(partial(_apply_one, job), tasks, client=batch.client, label="Applying")
+    names = batch.shown([file.name for file in applied])
     return [_renamed(file, name) for file, name in zip(applied, names, strict=True)]
-
-
-def _distinct_file_names(names: list[str], paths: list[Path | None]) -> list[str]:
-    """Return the names to show. Files that share a name are told apart by their folders, or else by numbers."""
-    repeated = {name for name, distinct in zip(names, distinct_names(names), strict=True) if name != distinct}
-    shown = []
-    for name, path in zip(names, paths, strict=True):
-        folder = "" if path is None else path.absolute().parent.name
-        shown.append(f"{folder}/{name}" if folder and name in repeated else name)
-    return distinct_names(shown)
 
 
 def _renamed(file: AppliedFile, name: str) -> AppliedFile:
     return replace(file, name=name, findings=tuple(finding.changed(sample=name) for finding in file.findings))
 
 
-def _refusal(job: _Job, source: Source) -> CytoruleError | None:
-    """Return why a file cannot be read or does not match the model, if so."""
-    try:
-        Sorting(job.model, read(source, dataset=job.dataset))
-    except CytoruleError as error:
-        return error
-    return None
+def _try_source(job: _Job, source: Source) -> None:
+    """Refuse a file that cannot be read or does not match the model."""
+    Sorting(job.model, read(source, dataset=job.dataset))
 
 
 def _apply_one(job: _Job, task: tuple[Source, Path | None, bool]) -> AppliedFile:
