@@ -215,7 +215,7 @@ def test_a_trifling_gain_earns_no_side_among_many_events():
 
 
 def test_a_side_lies_midway_in_a_gap():
-    """RIDGE_PER_STAKE: any side between 1 and 3 would make no error."""
+    """RIDGE_UNDER_LIMIT: any side between 1 and 3 would make no error."""
     classes = np.repeat([0, 1], 200)
     X = np.random.default_rng(0).random((400, 1)) + 3 * classes[:, None]
     (gate,) = fit_gates(X, classes, SECOND, max_leak=np.array([0.001, 1])).gates

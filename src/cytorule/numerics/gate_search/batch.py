@@ -11,7 +11,6 @@ from cytorule.numerics.gate_search.sides import Sides
 # which keeps a rule simple however many events there are.
 FEE_PER_STAKE, FIXED_FEE = 0.4, 4e-4
 
-RIDGE_PER_STAKE = 0.01  # a penalty on a side's squared weights, which keeps it clear of the events
 GATE_PARAMETERS = 2  # a gate is charged for the choice of its two channels, as well as for its sides
 
 
@@ -30,6 +29,7 @@ class Batch:
     Z: Floats
     stakes: Floats
     typical_stake: float  # of an event near the sides
+    ridge: float  # the penalty on a side's squared weights
 
     @property
     def fee(self) -> float:
@@ -46,10 +46,9 @@ class Batch:
 
         With no steps, this only finds their cost.
         """
-        ridge = RIDGE_PER_STAKE * self.typical_stake
         tolerance = self.fee / 10  # far less than could change which sides are kept
         lines = sides.lines.copy()
         loss = kernels.descend(
-            self.Z, self.stakes, sides.pairs, lines, ridge, self.typical_stake, tolerance, steps
+            self.Z, self.stakes, sides.pairs, lines, self.ridge, self.typical_stake, tolerance, steps
         )
         return Fit(Sides(sides.pairs, lines), loss + self.fees(sides))

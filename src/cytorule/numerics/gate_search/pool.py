@@ -13,6 +13,10 @@ MOST_EVENTS = 400_000
 EVENTS_FOR_QUANTILES = 2000  # of each kind; the standardisation need only be rough
 NORMAL_90_RANGE = 3.3  # standard deviations from the 5th to the 95th percentile of a normal distribution
 
+# The ridge, in typical stakes, keeps a side clear of the events. It is stronger under a limit, where the cutoff
+# will move the sides, so margins must also rank the events that lie well inside them.
+RIDGE, RIDGE_UNDER_LIMIT = 0.002, 0.01
+
 
 class Pool:
     """Standardised events (columns of `Z`), and the present price of each class."""
@@ -81,7 +85,8 @@ class Pool:
         nearness = np.exp(-np.abs(scores).clip(max=30))  # clipped so that the weights cannot all be 0
         typical_stake = float(np.average(stakes, weights=stakes * nearness))
         signed_stakes = np.where(self.aim.wanted[classes], stakes, -stakes)
-        return Batch(self.Z.take(rows, axis=1), signed_stakes, typical_stake)
+        ridge = typical_stake * (RIDGE_UNDER_LIMIT if self.aim.has_limit else RIDGE)
+        return Batch(self.Z.take(rows, axis=1), signed_stakes, typical_stake, ridge)
 
     def unstandardised(self, sides: Sides) -> Sides:
         """Return the same sides on the columns and in the units of `X`."""

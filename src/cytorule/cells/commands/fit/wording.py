@@ -20,7 +20,7 @@ NOTABLE_GAP = 0.05
 
 # When the wanted cells are a smaller share than this, a leak that sounds small can spoil the sort, so the headline
 # gives the purity too. At 1% wanted, a leak of 1% means that half of the kept cells are unwanted.
-RARE = 0.25
+SHOW_PURITY_BELOW = 0.25
 
 METHOD_NAMES = {
     "lda": "linear discriminant analysis",
@@ -80,7 +80,7 @@ def _measured(fit: Performance) -> str:
 
 def _purity_of_rare_cells(fit: Performance) -> str:
     wanted_share = 1 - fit.prevalence
-    if wanted_share >= RARE or not fit.yield_:
+    if wanted_share >= SHOW_PURITY_BELOW or not fit.yield_:
         return ""
     # To see no leak is not to have none, so the purity is then that of the largest leak that could have been missed.
     unwanted_tested = int(fit.tested[:, ~fit.target.wanted].sum())
