@@ -22,7 +22,7 @@ def arrays(task: str, part: str) -> tuple[np.ndarray, np.ndarray]:
     return np.ascontiguousarray(values), (cells.label == "wanted").to_numpy()
 
 
-def f1(seeds: int = 3) -> None:
+def f1(seeds: int = 1) -> None:
     """The test F1 of gates that were given no target, with polygons and with rectangles alone."""
     scores = {}
     for shape, task, seed in product(("polygons", "rectangles"), TASKS, range(seeds)):
