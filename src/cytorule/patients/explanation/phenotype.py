@@ -4,10 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cytorule.arrays import Ints
 from cytorule.data.column_kinds import is_scatter
 from cytorule.patients.explanation.tube_cells import TubeCells, smoothed
-from cytorule.patients.measurements.shares.grid import LEVELS
+from cytorule.patients.measurements.shares.grid import LEVELS, Levels
 from cytorule.patients.model import Limit
 
 # A dip in a marker's histogram divides two peaks if it falls below this share of the lower one, and if that peak
@@ -58,7 +57,7 @@ def name_of(cells: TubeCells, gate: int) -> str:
     return name.replace("/", "_")  # a slash divides the path of a gate
 
 
-def _word(cells: TubeCells, limit: Limit, own_levels: Ints) -> str:
+def _word(cells: TubeCells, limit: Limit, own_levels: Levels) -> str:
     peaks, grid = _peaks(cells, limit.channel), cells.atlas.grid
     has_low, has_high = np.isfinite([limit.low, limit.high])
     if not peaks.has_negatives or len(own_levels) == 0:

@@ -84,7 +84,7 @@ class Referenced:
         z_scores = (values - centre) * gain
         residuals = fit_residuals(z_scores, is_control)
         z_scores[is_control] = as_if_left_out(z_scores[is_control])
-        all_terms = terms(z_scores, residuals.values, np.count_nonzero(gain))
+        all_terms = terms(z_scores, residuals.values, int(np.count_nonzero(gain)))
         overall_distance = all_terms[:, -1].sum(axis=1, keepdims=True)
         design = np.hstack([all_terms[:, :-1].reshape(len(values), -1), overall_distance])
         return cls(centre, gain, residuals, design)
@@ -92,7 +92,7 @@ class Referenced:
     def prior_variances(self, target: Mask) -> Floats:
         """Return a variance for each column. A z-score's grows with its `strengths`, as a soft form of selection."""
         features = len(self.centre)
-        variances = np.full(self.design.shape[1], 1 / max(1, np.count_nonzero(self.gain)))
+        variances = np.full(self.design.shape[1], 1 / max(1, int(np.count_nonzero(self.gain))))
         z_terms = self.design[:, :features]
         strength = strengths(z_terms - z_terms.mean(axis=0), target)
         variances[:features] += strength / (strength.sum() + _TINY)

@@ -40,7 +40,11 @@ class _Fitted(NamedTuple):
 
     def towards(self, other: "_Fitted", share: float) -> "_Fitted":
         """Return the average of two scores in which `other` has this share."""
-        return _Fitted(*((1 - share) * own + share * others for own, others in zip(self, other, strict=True)))
+        return _Fitted(
+            (1 - share) * self.of_terms + share * other.of_terms,
+            (1 - share) * self.of_shares + share * other.of_shares,
+            (1 - share) * self.intercept + share * other.intercept,
+        )
 
 
 def fit_with_shares(values: Floats, labels: Labels, is_share: Mask) -> SharesRule:
@@ -76,8 +80,7 @@ def _standardise(values: Floats, is_share: Mask, centre: Floats, gain: Floats, z
             centre[feature] += values[sample, feature]
             squares[feature] += values[sample, feature] ** 2
     centre /= samples
-    for feature in np.flatnonzero(is_share):
-        gain[feature] = 1 / np.sqrt(squares[feature] / samples - centre[feature] ** 2 + LEAST_VARIANCE)
+    gain[:] = is_share / np.sqrt(np.maximum(squares / samples - centre**2, 0) + LEAST_VARIANCE)
     for sample in range(samples):
         for feature in range(features):
             z_scores[sample, feature] = (values[sample, feature] - centre[feature]) * gain[feature]
