@@ -1,0 +1,1 @@
+"""Find what is no single cell in steady flow: debris, doublets and unstable stretches."""

@@ -1,0 +1,140 @@
+"""Tell debris from small cells, among the events of one class in one tube.
+
+Being small proves nothing. Debris lies below a valley in forward scatter, is far smaller than the cells above
+it, has no typical size, and has no marker of its own.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from cytorule.arrays import Floats, Mask
+
+BINS = 64  # of linear forward scatter, from the smallest event to the 99th percentile
+FEWEST_EVENTS = 20  # whose shape and stains can be judged
+VALLEY_DEPTH = 0.7  # a valley is at most this share of the lower peak beside it,
+VALLEY_ERRORS = 3.0  # and lies this many standard errors of counting below it
+FOOT = 0.02  # a peak ends where it falls to this share of its height, which leaves out 0.3% of a Gaussian
+FEWEST_CELLS = 0.2  # if a smaller share lies above the valley, the small events are the class itself
+LARGEST = 0.4  # debris over cells, by median; lymphocytes are about half as large as granulocytes
+# A smear is densest at the threshold, so its lowest tenth is about as narrow as its narrowest tenth. In a
+# Gaussian peak it is four times as wide.
+SMEAR = 1.6
+BROAD = 0.45  # the SD of log size from which an unstained peak counts as debris; a cell type has 0.1 to 0.3
+SPECIFIC = 10.0  # a marker is this much brighter than the dimmest stain, whereas sticky debris takes up all
+MARKED = 0.15  # if this share of the small events has a marker of its own, a population lies among them
+MARGIN = 0.1  # a limit stays this far below the smallest cells
+NEGLIGIBLE = 0.01  # a smaller share of debris dilutes a limit on the leak by less than a hundredth
+
+
+@dataclass(frozen=True)
+class SmallEvents:
+    """What lies at the low end of forward scatter.
+
+    Attributes
+    ----------
+    verdict
+        "debris", "doubtful" for events that may be debris or small cells, or "none".
+    valley, share
+        Where those events end, and their share of all.
+    room
+        The highest limit on forward scatter that spares the cells, doubtful ones included.
+    """
+
+    verdict: Literal["debris", "doubtful", "none"]
+    room: float
+    valley: float = -np.inf
+    share: float = 0.0
+
+
+def small_events(size: Floats, stains: Floats) -> SmallEvents:
+    """Judge events by their forward scatter and their unscaled stains (events by channels), all finite."""
+    measured = size[size > 0]  # a pile at zero is the noise of a weak signal, as with bacteria, and no smear
+    if len(measured) < 5 * FEWEST_EVENTS or not np.ptp(measured):
+        return SmallEvents("none", _below_all(size))
+    counts, edges = np.histogram(measured, BINS, tuple(np.quantile(measured, [0.001, 0.99])))
+    heights = np.convolve(np.pad(counts, 1, "edge"), np.ones(3), "valid")  # counts in three bins
+    centres = (edges[1:] + edges[:-1]) / 2
+    bottom = _first_valley(heights)
+    if bottom is None:
+        return SmallEvents("none", _foot(heights, centres, size))
+    valley = float(centres[bottom])
+    small = size < valley
+    share = float(small.mean())
+    spared = _foot(heights[:bottom], centres, size)
+    if small.sum() < FEWEST_EVENTS or share > 1 - FEWEST_CELLS:
+        return SmallEvents("none", spared)
+    if np.median(size[small]) > LARGEST * np.median(size[~small]):
+        return SmallEvents("none", spared)
+    if not _is_debris(size[small], stains[small], stains[~small]):
+        return SmallEvents("doubtful", spared, valley, share)
+    return SmallEvents("debris", max(valley, _below_all(size[~small])), valley, share)
+
+
+def common_limit(found: Sequence[SmallEvents]) -> float | None:
+    """Return one limit for all tubes: above their debris, as far as that spares every class. None if clean."""
+    valleys = [each.valley for each in found if each.verdict == "debris" and each.share >= NEGLIGIBLE]
+    return min(max(valleys), *(each.room for each in found)) if valleys else None
+
+
+def _first_valley(heights: Floats) -> int | None:
+    """Return the bin in the middle of the lowest-lying valley's floor, or None if there is one peak."""
+    left, right = np.maximum.accumulate(heights), np.maximum.accumulate(heights[::-1])[::-1]
+
+    def lies_below(peaks: Floats) -> Mask:
+        is_clear = peaks - heights > VALLEY_ERRORS * np.sqrt(peaks + heights)
+        return np.asarray(is_clear & (heights <= VALLEY_DEPTH * peaks))
+
+    deep = np.flatnonzero(lies_below(np.minimum(left, right)))
+    if not len(deep):
+        return None
+    # The valley ends where the counts have clearly risen again from the lowest so far.
+    start = int(deep[0])
+    onwards = heights[start:]
+    lowest = np.minimum.accumulate(onwards)
+    risen = (onwards - lowest > VALLEY_ERRORS * np.sqrt(onwards + lowest)) & (
+        lowest <= VALLEY_DEPTH * onwards
+    )
+    valley = onwards[: risen.argmax()]
+    floor = np.flatnonzero(valley <= valley.min() + np.sqrt(valley.min() + 1))
+    return start + int(floor[len(floor) // 2])
+
+
+def _foot(heights: Floats, centres: Floats, size: Floats) -> float:
+    """Return where the highest peak begins, passing over a negligible share of stray events."""
+    peak = int(heights.argmax())
+    before = centres[:peak][heights[:peak] <= FOOT * heights[peak]]
+    return max(_below_all(size), float(min(before.max(initial=-np.inf), np.quantile(size, NEGLIGIBLE))))
+
+
+def _below_all(size: Floats) -> float:
+    """Return a limit that further events like these would pass too. Few events show less of their range."""
+    lowest = float(np.quantile(size, 0.001))
+    return lowest - abs(lowest) * (MARGIN + 1 / np.sqrt(len(size)))
+
+
+def _is_debris(size: Floats, stains: Floats, stains_of_cells: Floats) -> bool:
+    """Say whether small events are a smear with no marker of its own, or a very broad peak with no stain."""
+    is_specific = is_brighter = np.zeros(0, bool)
+    if stains.shape[1]:
+        dim_end = np.quantile(stains, 0.25, axis=0)
+        background = np.quantile(np.abs(stains), 0.75, axis=0).min()
+        is_specific = (np.median(stains, axis=0) > SPECIFIC * background) | (stains.shape[1] == 1)
+        is_brighter = dim_end > np.quantile(stains_of_cells, 0.75, axis=0)
+        if _holds_marked_cells(stains, stains_of_cells, background):
+            return False
+    tenths = np.diff(np.quantile(size, np.arange(0.02, 1, 0.1)))
+    if tenths[0] <= SMEAR * tenths.min():
+        return not (is_specific & is_brighter).any()
+    lower, upper = np.quantile(size, [0.16, 0.84])
+    is_broad = upper > lower * np.exp(2 * BROAD)
+    return bool(is_broad and stains.shape[1] and not (is_specific | is_brighter).any())
+
+
+def _holds_marked_cells(stains: Floats, stains_of_cells: Floats, background: float) -> bool:
+    """Say whether some of the small events, such as platelets among debris, are bright in one stain alone."""
+    usual = np.maximum(np.median(stains, axis=1, keepdims=True), background)
+    marked = (stains > SPECIFIC * usual) & (stains > np.quantile(stains_of_cells, 0.99, axis=0))
+    return bool(marked.sum(axis=0).max() >= max(FEWEST_EVENTS, MARKED * len(stains)))
