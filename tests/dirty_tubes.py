@@ -27,7 +27,9 @@ def _table(size, height, side, stains, rng):
 def cells(mix, count, rng):
     mix = {mix: 1} if isinstance(mix, str) else mix
     kinds = rng.choice(len(mix), count, p=list(mix.values()))
-    size, spread, side, ratio, stains = (np.array(part)[kinds] for part in zip(*map(TYPES.get, mix)))
+    size, spread, side, ratio, stains = (
+        np.array(part)[kinds] for part in zip(*map(TYPES.get, mix), strict=True)
+    )
     size = size * rng.lognormal(0, spread)
     height = size / ratio * rng.lognormal(0, 0.04, count)
     side = side * rng.lognormal(0, 0.25, count)

@@ -14,6 +14,7 @@ from cytorule.cells.reference import Reference
 from cytorule.cells.rules import LinearRule, RiskRule
 from cytorule.gating import Population
 from cytorule.preprocessing.pipeline import Preprocessing
+from cytorule.qc.cleanup.channels import Cleanup
 
 Rule = LinearRule | RiskRule | GateRule
 
@@ -62,6 +63,8 @@ class CellModel(Struct, frozen=True, tag="cells"):
         The training events with which `cells calibrate` aligns a new sample. Models of format 1 have none.
     calibration
         How the model was calibrated, or None if it is as it was fitted.
+    cleanup
+        What is needed to find debris and unstable flow in new files, or None if the clean-up was turned off.
     """
 
     method: str
@@ -74,6 +77,7 @@ class CellModel(Struct, frozen=True, tag="cells"):
     parent: Population | None = None
     baseline: Baseline | None = None
     calibration: Calibration | None = None
+    cleanup: Cleanup | None = None
 
     def __post_init__(self) -> None:
         classes, keep = set(self.classes), set(self.keep)

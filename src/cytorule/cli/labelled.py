@@ -11,6 +11,10 @@ from cytorule.cli.values import named
 def add_labelled(parser: ArgumentParser) -> None:
     """Add the options that `labelled` turns into keyword arguments: the source, and the classes to keep."""
     add_source(parser)
+    cleaning = "auto (default) leaves out debris, doublets and unstable flow; none uses every event"
+    parser.add_argument_group("clean-up").add_argument(
+        "--clean", choices=["auto", "none"], default="auto", help=cleaning
+    )
     add = parser.add_argument_group("wanted cells").add_argument
     add("--keep", required=True, metavar="NAME", help="the wanted classes or gates", **options.REPEATED)
     add(
@@ -24,7 +28,7 @@ def add_labelled(parser: ArgumentParser) -> None:
 
 def labelled(arguments: Namespace) -> dict[str, Any]:
     """Return the keyword arguments for the options of `add_labelled`."""
-    return {**source(arguments), "keep": arguments.keep, "purge": arguments.purge}
+    return {**source(arguments), "keep": arguments.keep, "purge": arguments.purge, "clean": arguments.clean}
 
 
 def add_source(parser: ArgumentParser) -> None:

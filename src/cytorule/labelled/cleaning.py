@@ -5,7 +5,7 @@ Each class in each file is judged alone. The gates are common to all, so they st
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from cytorule.face import option
 from cytorule.findings import Finding
 from cytorule.gating import Population
 from cytorule.labelled.events import cells_of
+from cytorule.labelled.source import Source
 from cytorule.labelled.tubes import Tube
 from cytorule.qc.cleanup import debris, doublets
 from cytorule.qc.cleanup.channels import (
@@ -63,17 +64,17 @@ class Cleaning:
     removed
         The counts by file, or none if nothing was left out.
     saved
-        What the model keeps, or None if the files have no forward scatter.
+        What the model keeps, or None if the clean-up is off.
     shown
         Some events' forward scatter, as area and height, for plots.
     """
 
-    gates: Population | None
-    stretches: Sequence[Stretches]
-    removed: Sequence[Removed]
-    saved: Cleanup | None
-    findings: Sequence[Finding]
-    shown: Floats
+    gates: Population | None = None
+    stretches: Sequence[Stretches] = ()
+    removed: Sequence[Removed] = ()
+    saved: Cleanup | None = None
+    findings: Sequence[Finding] = ()
+    shown: Floats = field(default_factory=lambda: np.empty((0, 2)))
 
 
 @dataclass(frozen=True)
@@ -87,15 +88,26 @@ class _Part:
     stains: Floats
 
 
-def clean(tubes: Sequence[Tube]) -> Cleaning:
-    """Return the gates and the stretches that rid these tubes of debris, doublets and unstable flow."""
+def clean(tubes: Sequence[Tube], source: Source) -> Cleaning:
+    """Return the gates and the stretches that rid these tubes of debris, doublets and unstable flow.
+
+    Labels from the user's gates are left as they are, and a parent gate takes the place of ours.
+    """
+    if source.clean == "none":
+        return Cleaning()
+    if source.labels_from_gates:
+        return Cleaning(saved=Cleanup())
     columns = [_columns(tube) for tube in tubes]
     stretches = [_stretches(tube, own) for tube, own in zip(tubes, columns, strict=True)]
     size = _common_name(tubes, [own.size for own in columns])
     height = _common_name(tubes, [own.height for own in columns])
-    gates, saved, doubts, shown = [], None, [], np.empty((0, 2))
+    gates, saved, doubts, shown = [], Cleanup(), [], np.empty((0, 2))
     files = zip(tubes, columns, stretches, strict=True)
-    if size is not None and (parts := [part for file in files for part in _parts(*file)]):
+    if (
+        source.parent is None
+        and size is not None
+        and (parts := [part for file in files for part in _parts(*file)])
+    ):
         small = [debris.small_events(part.size, part.stains) for part in parts]
         floor = _floor(parts, small)
         doubts = list(_left_in(parts, small, floor))

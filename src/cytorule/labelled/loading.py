@@ -18,11 +18,12 @@ from cytorule.findings import Finding
 from cytorule.gating import GateFile, Population, read_gates
 from cytorule.io.events import read
 from cytorule.labelled.checks import CheckedTubes, check_tubes
+from cytorule.labelled.cleaning import Cleaning, clean
 from cytorule.labelled.donors import name_donors, unused_donor_column
 from cytorule.labelled.events import Events
 from cytorule.labelled.source import Source
 from cytorule.labelled.subsample import Subsample, TubeReader
-from cytorule.labelled.tubes import Naming, Tube, from_gates, from_labels, is_label_file
+from cytorule.labelled.tubes import Naming, Tube, distinct_labels, from_gates, from_labels, is_label_file
 from cytorule.numerics.discriminant import Moments
 from cytorule.preprocessing.learning import learn
 from cytorule.preprocessing.pipeline import Preprocessing
@@ -59,6 +60,8 @@ class Labelled:
         for each class's unsaturated events, then a group for each class's saturated ones.
     empty_classes
         Classes that were named but have no usable event, as when outside the parent gate. `events` omits them.
+    cleaning
+        What was left out as debris, doublets or unstable flow. Its gates, if it has any, are `parent`.
     limits
         What a healthy channel looks like, for checking new files.
     inputs, settings
@@ -72,6 +75,7 @@ class Labelled:
     empty_classes: tuple[str, ...]
     preprocessing: Preprocessing
     parent: Population | None
+    cleaning: Cleaning
     limits: Limits | None
     findings: tuple[Finding, ...]
     inputs: tuple[Path, ...]
@@ -136,8 +140,14 @@ def load_events(
         own_parents, parent, adjustments = gate_file.adjusted(source.parent, samples)
         findings += adjustments
 
-    reader = TubeReader(list(map(Tube, samples, labels, donors)), own_parents)
-    _check_class_count(reader.classes, "classes" if source.classes else "label", most_classes)
+    tubes = list(map(Tube, samples, labels, donors))
+    _check_class_count(distinct_labels(labels), "classes" if source.classes else "label", most_classes)
+    cleaning = clean(tubes, source)
+    findings += cleaning.findings
+    if cleaning.gates is not None:
+        parent, own_parents = cleaning.gates, [cleaning.gates] * len(tubes)
+
+    reader = TubeReader(tubes, own_parents, cleaning.stretches)
     label_columns = sorted({naming.column for naming in (*labels, *donors) if naming.column})
     checked = _learn_preprocessing(source, samples, reader, label_columns)
     subsample = reader.subsample(checked.preprocessing, seed=seed, at_least=at_least)
@@ -159,6 +169,7 @@ def load_events(
         empty_classes=empty_classes,
         preprocessing=checked.preprocessing,
         parent=parent,
+        cleaning=cleaning,
         limits=checked.limits,
         findings=tuple(findings),
         inputs=tuple(inputs),

@@ -26,8 +26,12 @@ class Source:
     compensation: Any = "auto"
     transform: str = "auto"
     dataset: int | None = None
+    clean: str = "none"
 
     def __post_init__(self) -> None:
+        if self.clean not in ("auto", "none"):
+            message = f"{option('clean')} must be auto or none, not {self.clean!r}."
+            raise CytoruleError(message, code="invalid_option", parameter="clean")
         if self.classes:
             one_way = self.data is None and self.label is None
         else:

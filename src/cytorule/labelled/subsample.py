@@ -17,6 +17,7 @@ from cytorule.labelled.events import Events
 from cytorule.labelled.tubes import UNNAMED, Tube, distinct_labels
 from cytorule.numerics.discriminant import Moments, moments
 from cytorule.preprocessing.pipeline import Preprocessing
+from cytorule.qc.cleanup.flow import Stretches
 
 MOST_VALUES = 6_000_000  # held in memory, at 8 bytes each
 VALUES_BESIDE_CHANNELS = 6  # an event also comes to have a class, a sample, a fold and scores
@@ -28,7 +29,7 @@ PREVIEW_BLOCKS = 4  # of each file, spread over its acquisition
 PREVIEW_EVENTS = 20_000  # of each file, at most
 LEAST_PREVIEW_EVENTS = 100  # of each file, however many files there are
 
-# In place of a stratum, for events that are not used.
+# In place of a stratum, for events that are not used. Those in unstable flow count as outside the parent.
 OUTSIDE_PARENT, UNLABELLED = -1, -2
 
 
@@ -67,13 +68,16 @@ class Subsample:
 class TubeReader:
     """Tubes whose classes and samples are numbered alike, read block by block, each within its own parent gate."""
 
-    def __init__(self, tubes: Sequence[Tube], parents: Sequence[Population] | None):
+    def __init__(
+        self, tubes: Sequence[Tube], parents: Sequence[Population] | None, unstable: Sequence[Stretches] = ()
+    ):
         self.classes = distinct_labels(tube.labels for tube in tubes)
         self.samples = distinct_labels(tube.groups for tube in tubes)
         self._tubes = [
             Tube(tube.sample, tube.labels.recoded(self.classes), tube.groups.recoded(self.samples))
             for tube in tubes
         ]
+        self._unstable = unstable
         self._parent_tests = [
             parents[index].bind(tube.sample) if parents else None for index, tube in enumerate(tubes)
         ]
@@ -92,6 +96,8 @@ class TubeReader:
         strata[(labels == UNNAMED) | (groups == UNNAMED)] = UNLABELLED
         if in_parent is not None:
             strata[~in_parent(raw)] = OUTSIDE_PARENT
+        if self._unstable and self._unstable[index].spans:
+            strata[self._unstable[index].holds(start, stop)] = OUTSIDE_PARENT
         return raw, strata
 
     def previews(self) -> list[Values]:

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from msgspec import Struct
 
+from cytorule.data.roles import named_as_bookkeeping
 from cytorule.data.sample import Sample, is_small
 from cytorule.gating.geometry.axes import Axis, Signal
 from cytorule.gating.geometry.regions import Box, Polygon
 from cytorule.gating.population import Gate, Population
-from cytorule.data.roles import named_as_bookkeeping
 from cytorule.preprocessing.channel_kinds import is_mass_cytometer, is_scatter
 from cytorule.preprocessing.transformed import ValueScale, value_scale
 
@@ -28,12 +28,13 @@ class Cleanup(Struct, frozen=True):
     ----------
     smallest
         The forward scatter below which no class had cells. Debris in a new file is sought only there.
+        None if scatter was not judged.
     has_gates
         Whether the model's parent is the clean-up's own gates, and not one that the user drew.
     """
 
-    smallest: float
-    has_gates: bool
+    smallest: float | None = None
+    has_gates: bool = False
 
 
 @dataclass(frozen=True)
@@ -83,3 +84,21 @@ def in_turn(gates: list[Gate]) -> Population | None:
         Gate(gate.name, gate.region, number - 1 if number else None) for number, gate in enumerate(gates)
     ]
     return Population(tuple(chain)) if chain else None
+
+
+def ratio_of(wedge: Polygon) -> float:
+    """Return the doublet gate's limit on area over height."""
+    height, area = wedge.vertices[-1]
+    return float(area / height)
+
+
+def limits_in_words(gates: Population) -> str:
+    """Return what the clean-up's gates ask of an event, such as "FSC-A of at least 31,200"."""
+    limits = []
+    for gate in gates.gates:
+        names = [signal.name for signal in gate.signals()]
+        if isinstance(gate.region, Box):
+            limits.append(f"{names[0]} of at least {gate.region.low[0]:,.0f}")
+        elif isinstance(gate.region, Polygon):
+            limits.append(f"{names[1]} at most {ratio_of(gate.region):.2f} times {names[0]}")
+    return " and ".join(limits)

@@ -4,6 +4,7 @@ Being small proves nothing. Debris lies below a valley in forward scatter, is fa
 it, has no typical size, and has no marker of its own.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -63,10 +64,10 @@ def small_events(size: Floats, stains: Floats) -> SmallEvents:
     valley = float(centres[bottom])
     small = size < valley
     share = float(small.mean())
-    spared = _foot(heights[:bottom], centres, size)
-    if small.sum() < FEWEST_EVENTS or share > 1 - FEWEST_CELLS:
-        return SmallEvents("none", spared)
-    if np.median(size[small]) > LARGEST * np.median(size[~small]):
+    if small.sum() < FEWEST_EVENTS:
+        return SmallEvents("none", _foot(heights, centres, size))
+    spared = _below_all(size[small])
+    if share > 1 - FEWEST_CELLS or np.median(size[small]) > LARGEST * np.median(size[~small]):
         return SmallEvents("none", spared)
     if not _is_debris(size[small], stains[small], stains[~small]):
         return SmallEvents("doubtful", spared, valley, share)
@@ -112,7 +113,7 @@ def _foot(heights: Floats, centres: Floats, size: Floats) -> float:
 def _below_all(size: Floats) -> float:
     """Return a limit that further events like these would pass too. Few events show less of their range."""
     lowest = float(np.quantile(size, 0.001))
-    return lowest - abs(lowest) * (MARGIN + 1 / np.sqrt(len(size)))
+    return lowest - abs(lowest) * (MARGIN + 1 / math.sqrt(len(size)))
 
 
 def _is_debris(size: Floats, stains: Floats, stains_of_cells: Floats) -> bool:

@@ -9,13 +9,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cytorule.arrays import Mask
+from cytorule.arrays import Floats, Mask
 from cytorule.data.sample import Sample, is_time
 
 RUN = 250  # events that are judged together; their mean rank has a standard error of 0.018
 FEWEST_RUNS, MOST_RUNS = 12, 200  # enough to show what is usual, and few enough to read quickly
 LEAST_SHIFT = 0.1  # in mean rank: over five standard errors, and about a third of a population's SD
 SPREADS = 4.0  # a run must also be this many SDs from the others, so that slow drift is not cut
+ALONE = 1.5  # one run by itself must be this many times as far out
 MOST_UNSTABLE = 0.4  # beyond this share of a file, nobody can say which part is the sound one
 
 
@@ -24,6 +25,7 @@ class Stretches:
     """The start and stop of each unstable stretch, as rows of a file."""
 
     spans: tuple[tuple[int, int], ...] = ()
+    clock: int = 0  # the column of time
 
     @property
     def events(self) -> int:
@@ -46,7 +48,7 @@ def unstable_stretches(sample: Sample, columns: Sequence[int]) -> Stretches:
     starts = np.linspace(0, sample.events - RUN, count).astype(int).tolist()
     runs = np.stack([sample.rows(start, start + RUN) for start in starts])
     times = runs[:, :, clocks[0]].ravel()
-    if not ((times[1:] >= times[:-1]).all() and times[-1] > times[0]):
+    if not (times[1:] >= times[:-1]).all() or np.count_nonzero(times[1:] > times[:-1]) < FEWEST_RUNS:
         return Stretches()
 
     values = runs[:, :, list(columns)]
@@ -59,6 +61,10 @@ def unstable_stretches(sample: Sample, columns: Sequence[int]) -> Stretches:
     # A stretch takes in the neighbouring runs that are half as far out, and the unread events on either side.
     changes = np.flatnonzero(np.diff(excess > 0.5, prepend=False, append=False)).reshape(-1, 2)
     ends, beginnings = [0, *(start + RUN for start in starts)], [*starts, sample.events]
-    spans = [(ends[first], beginnings[last]) for first, last in changes if excess[first:last].max() > 1]
-    found = Stretches(tuple(spans))
+    spans = [(ends[first], beginnings[last]) for first, last in changes if _is_clear(excess[first:last])]
+    found = Stretches(tuple(spans), clocks[0])
     return found if found.events <= MOST_UNSTABLE * sample.events else Stretches()
+
+
+def _is_clear(excess: Floats) -> bool:
+    return bool(excess.max() > ALONE or np.count_nonzero(excess > 1) > 1)

@@ -11,6 +11,7 @@ from cytorule.cells.methods.gates import GateRule
 from cytorule.cells.metrics import metric_name
 from cytorule.numerics.binomial import interval
 from cytorule.report import charts as kit
+from cytorule.report.cells import cleanup
 from cytorule.report.cells.explorer import explorer
 from cytorule.report.cells.purity import purity
 from cytorule.report.cells.regions import boundaries, gate_sequence
@@ -35,6 +36,7 @@ def charts(fit: CellFit) -> Iterator[Chart]:
     else:
         yield boundaries(fit, tradeoff.cutoffs_by_leak())
     yield purity(tradeoff)
+    yield from cleanup.charts(fit.cleaning)
     if len(fit.samples) > 1:
         yield _samples(fit)
     if fit.panel:

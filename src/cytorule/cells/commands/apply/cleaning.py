@@ -1,10 +1,11 @@
 """Debris and unstable flow in a new file. Each event still gets its decision, but the estimates leave them out."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
-from cytorule.arrays import Mask, Values
+from cytorule.arrays import Floats, Mask, Values
 from cytorule.cells.commands.apply.harm import calibrate_advice
 from cytorule.cells.model import CellModel
 from cytorule.data.sample import Sample
@@ -22,11 +23,28 @@ MOST_CELLS_CUT = 0.05  # by the debris gate, without a flag
 MOST_DOUBLETS = 0.25  # a larger share means that area and height are scaled differently today
 
 
+class LeftOut(NamedTuple):
+    """The numbers of events that the estimates leave out, and of those that the rule keeps."""
+
+    debris: int = 0
+    debris_kept: int = 0
+    unstable: int = 0
+    unstable_kept: int = 0
+
+    @property
+    def events(self) -> int:
+        return self.debris + self.unstable
+
+    @property
+    def kept(self) -> int:
+        return self.debris_kept + self.unstable_kept
+
+
 class FileCleaning:
     """The gate that one file's events must pass, and the events that its estimates leave out."""
 
     def __init__(self, model: CellModel, sample: Sample):
-        self.findings: list[Finding] = []
+        self._findings: list[Finding] = []
         self._stretches = Stretches()
         self._size, self._floor = 0, -np.inf  # the column of forward scatter, and where the debris ends in it
         parent, cleanup = model.parent, model.cleanup
@@ -37,24 +55,35 @@ class FileCleaning:
                 parent = self._gates_that_apply(parent, sample)
             # Once the rule has been moved to other gains, the size of the training cells says nothing.
             is_moved = model.calibration is not None and model.calibration.sample is not None
-            self._look_at_scatter(sample, columns, parent, None if is_moved else cleanup.smallest)
+            if cleanup.smallest is not None:
+                self._look_at_scatter(sample, columns, parent, None if is_moved else cleanup.smallest)
+        self._times = [
+            [sample.rows(row, row + 1)[0, self._stretches.clock] for row in (start, stop - 1)]
+            for start, stop in self._stretches.spans
+        ]
         self.in_parent: Callable[[Values], Mask] | None = None if parent is None else parent.bind(sample)
 
-    def unstable(self, start: int, stop: int) -> Mask:
-        """Return whether each of these rows lies in a stretch of unstable flow."""
-        return self._stretches.holds(start, stop)
+    def _unstable(self, raw: Values) -> Mask:
+        """Return whether each event lies in a stretch of unstable flow, going by the clock."""
+        inside, times = np.zeros(len(raw), np.bool_), raw[:, self._stretches.clock]
+        for first, last in self._times:
+            inside |= (times >= first) & (times <= last)
+        return inside
 
-    def debris(self, raw: Values) -> Mask:
-        """Return whether each event is debris, by this file's own limit."""
-        return np.asarray(raw[:, self._size] < self._floor)
+    def leave_out(self, raw: Values, scores: Floats, cutoff: float) -> LeftOut:
+        """Count a block's scored events that are debris or in unstable flow, and set their scores to NaN."""
+        if not self._times and self._floor == -np.inf:
+            return LeftOut()
+        counts = []
+        for events in (raw[:, self._size] < self._floor, self._unstable(raw)):
+            counts += [np.count_nonzero(~np.isnan(scores[events])), np.count_nonzero(scores[events] > cutoff)]
+            scores[events] = np.nan
+        return LeftOut(*map(int, counts))
 
-    @property
-    def leaves_out_events(self) -> bool:
-        return bool(self._stretches.spans) or self._floor > -np.inf
-
-    def left_out(self, *, debris: int, debris_kept: int, unstable: int, unstable_kept: int) -> list[Finding]:
-        """Return the findings on the scored events that the estimates leave out."""
-        found = []
+    def findings(self, left_out: LeftOut) -> list[Finding]:
+        """Return the findings on the gates, and on the events that the estimates leave out."""
+        debris, debris_kept, unstable, unstable_kept = left_out
+        found = list(self._findings)
         if debris:
             message = (
                 f"{debris:,} events are debris, smaller than the training cells, and are left out of the estimates; "
@@ -85,7 +114,7 @@ class FileCleaning:
                     f"the gate '{gate.name}' needs {channels} and is skipped, so what it removed in training "
                     "counts as cells here"
                 )
-                self.findings.append(Finding("cleanup_gate_skipped", "flag", message))
+                self._findings.append(Finding("cleanup_gate_skipped", "flag", message))
         return in_turn(usable)
 
     def _look_at_scatter(
@@ -105,6 +134,8 @@ class FileCleaning:
             if smallest is not None and small.share >= debris.NEGLIGIBLE:
                 self._size, self._floor = columns.size, min(small.valley, smallest)
         if gates is None:
+            if small.verdict == "doubtful" and smallest is not None:
+                self._flag_strangers(float(np.mean(size < min(small.valley, smallest))))
             return
         for gate, inside in zip(gates.gates, gates.bind_all(sample)(raw).masks, strict=True):
             lost = float(np.mean(~inside[cells]))
@@ -113,13 +144,24 @@ class FileCleaning:
                     f"the gate '{gate.name}' removes {percent(lost)} of what may be cells; "
                     f"if the gains have changed, {calibrate_advice()}"
                 )
-                self.findings.append(Finding("cleanup_cuts_cells", "flag", message))
+                self._findings.append(Finding("cleanup_cuts_cells", "flag", message))
                 return
             cells &= inside
 
+    def _flag_strangers(self, share: float) -> None:
+        if share >= debris.NEGLIGIBLE:
+            message = (
+                f"{percent(share)} of the events are smaller than the training cells; they may be debris or small "
+                "cells, and the estimates count them in whichever class they score like"
+            )
+            self._findings.append(Finding("small_events_left_in", "flag", message))
 
-def allowing_for(before: Estimate, cells: int, unstable: int, unstable_kept: int) -> Estimate:
+
+def allowing_for(before: Estimate, cells: int, left_out: LeftOut) -> Estimate:
     """Widen an interval for the unwanted share, so that it holds even if the unstable cells were called rightly."""
+    _, _, unstable, unstable_kept = left_out
+    if not unstable:
+        return before
     lower, upper = (
         (bound * cells + unstable - unstable_kept) / (cells + unstable)
         for bound in (before.lower, before.upper)

@@ -30,6 +30,8 @@ class AppliedFile:
     kept: int
     not_finite: int
     outside_parent: int
+    left_out: int  # of the estimates, as debris or in unstable flow, although they get a decision
+    left_out_kept: int
     before: Estimate | None  # the unwanted share of the scored events
     after: Estimate | None  # the unwanted share of the kept events
     limits: DetectionLimits | None  # for the rarer side, as shares of the scored events
@@ -43,13 +45,18 @@ class AppliedFile:
 
     @property
     def scored(self) -> int:
-        """The number of finite events in the parent gate."""
-        return self.events - self.not_finite - self.outside_parent
+        """The number of finite events in the parent gate on which the estimates rest."""
+        return self.events - self.not_finite - self.outside_parent - self.left_out
+
+    @property
+    def scored_kept(self) -> int:
+        """The number of those that are kept."""
+        return self.kept - self.left_out_kept
 
     @property
     def wanted_is_rare(self) -> bool:
         """Whether the wanted cells are the rarer side, going by the estimate or else by the share kept."""
-        return self.before.share > 0.5 if self.before else 2 * self.kept < self.scored
+        return self.before.share > 0.5 if self.before else 2 * self.scored_kept < self.scored
 
     @property
     def rare(self) -> Estimate | None:
@@ -76,8 +83,9 @@ class AppliedFile:
             "flags": list(self.flags),
             "not_finite": self.not_finite,
             "outside_parent": self.outside_parent,
+            "left_out": self.left_out,
             **_estimate_fields("unwanted", self.before, self.scored),
-            **_estimate_fields("unwanted_kept", self.after, self.kept),
+            **_estimate_fields("unwanted_kept", self.after, self.scored_kept),
             "rare": "wanted" if self.wanted_is_rare else "unwanted",
             **_estimate_fields("rare", self.rare, self.scored),
             "detected": None if self.rare is None else self.rare.lower > 0,
@@ -214,11 +222,32 @@ class Applied(FolderResult):
     def _counts_table(self) -> Table:
         rows = []
         for file in self.files:
-            before, after = wording.cells(file.before, file.scored), wording.cells(file.after, file.kept)
-            rows.append(
-                [file.name, file.not_finite, file.outside_parent, file.scored, before, after, file.output]
+            before, after = (
+                wording.cells(file.before, file.scored),
+                wording.cells(file.after, file.scored_kept),
             )
-        columns = ["File", "Not finite", "Outside parent", "Scored", "Unwanted", "Unwanted and kept", "Copy"]
+            rows.append(
+                [
+                    file.name,
+                    file.not_finite,
+                    file.outside_parent,
+                    file.left_out,
+                    file.scored,
+                    before,
+                    after,
+                    file.output,
+                ]
+            )
+        columns = [
+            "File",
+            "Not finite",
+            "Outside parent",
+            "Left out",
+            "Scored",
+            "Unwanted",
+            "Unwanted and kept",
+            "Copy",
+        ]
         note = "Unwanted cells are expected numbers. In a copy, a gate on keep selects the kept events."
         return Table("counts", "Numbers of cells", columns, rows, note=note)
 

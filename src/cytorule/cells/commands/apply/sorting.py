@@ -9,6 +9,7 @@ from cytorule.arrays import Floats, Ints, Values
 from cytorule.cells.baseline import columns_of
 from cytorule.cells.commands.apply import harm
 from cytorule.cells.commands.apply.assessment import SENSITIVITY, Assessment, assess, withheld
+from cytorule.cells.commands.apply.cleaning import FileCleaning, LeftOut, allowing_for
 from cytorule.cells.commands.apply.drawing import Draw
 from cytorule.cells.commands.apply.result import AppliedFile
 from cytorule.cells.model import CellModel
@@ -30,6 +31,7 @@ class _Counts:
     not_finite: int
     kept: int
     histogram: Ints
+    left_out: LeftOut  # of `kept` and `histogram`
 
 
 class Sorting:
@@ -40,7 +42,8 @@ class Sorting:
         self._sample = sample
         self._reference = model.reference
         self._binding = model.preprocessing.bind(sample)
-        self._in_parent = None if model.parent is None else model.parent.bind(sample)
+        self._cleaning = FileCleaning(model, sample)
+        self._in_parent = self._cleaning.in_parent
         self._counts: list[_Counts] = []
         self._draw = Draw(model.reference)
         self._checked: list[tuple[Values, Floats]] = []  # a few events of each block, raw and scaled
@@ -59,8 +62,9 @@ class Sorting:
             columns[outside] = edges[0] - np.ptp(edges) / 10 - 1, 0
             scores[outside] = np.nan
 
+        left_out = self._cleaning.leave_out(raw, scores, cutoff)
         kept = int(np.count_nonzero(scores > cutoff))
-        counts = _Counts(int(np.count_nonzero(not_finite)), kept, histogram(scores, edges))
+        counts = _Counts(int(np.count_nonzero(not_finite)), kept, histogram(scores, edges), left_out)
         self._counts.append(counts)
         scored = int(counts.histogram.sum())
         if scored:
@@ -78,12 +82,13 @@ class Sorting:
         no_scores = np.zeros(len(self._reference.edges) + 1, np.int64)
         score_counts = sum((counts.histogram for counts in self._counts), no_scores)
         scored = int(score_counts.sum())
-        outside = self._sample.events - scored - not_finite
+        left_out = LeftOut(*map(sum, zip(*(counts.left_out for counts in self._counts), strict=True)))
+        outside = self._sample.events - scored - not_finite - left_out.events
 
         findings = [
             _with_advice(found) for found in compare_settings(self._model.preprocessing, self._sample)
         ]
-        findings += self._sample.notes
+        findings += [*self._sample.notes, *self._cleaning.findings(left_out)]
         if not_finite:
             findings.append(_not_finite(not_finite, self._sample.events))
         assessment, drawn = Assessment(), self._draw.events()
@@ -105,10 +110,12 @@ class Sorting:
         return AppliedFile(
             name=self._sample.name,
             events=self._sample.events,
-            kept=kept,
+            kept=kept + left_out.kept,
             not_finite=not_finite,
             outside_parent=outside,
-            before=assessment.before,
+            left_out=left_out.events,
+            left_out_kept=left_out.kept,
+            before=assessment.before and allowing_for(assessment.before, scored, left_out),
             after=assessment.after,
             limits=assessment.limits,
             events_needed=assessment.events_needed,
@@ -121,7 +128,10 @@ class Sorting:
 
     def _parent_share(self, share: float) -> harm.ParentShare | None:
         parent, baseline = self._model.parent, self._model.baseline
-        if parent is None or baseline is None:
+        cleanup = self._model.cleanup
+        if (
+            parent is None or baseline is None or (cleanup and cleanup.has_gates)
+        ):  # `FileCleaning` checks those
             return None
         own, columns = self._binding.columns, set(columns_of(parent, self._sample).values())
         channels = [own.index(column) for column in columns] if columns <= set(own) else None

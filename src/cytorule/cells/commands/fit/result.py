@@ -8,11 +8,12 @@ from typing import Any, ClassVar
 import msgspec
 
 from cytorule.arrays import Ints, Mask
-from cytorule.cells.commands.fit import findings, tables, wording
+from cytorule.cells.commands.fit import cleaning, findings, tables, wording
 from cytorule.cells.commands.fit.performance import Performance
 from cytorule.findings import Finding, messages
 from cytorule.io.models.document import MODEL_FILE, encode, model_of_kind
 from cytorule.io.outputs import Recogniser
+from cytorule.labelled.cleaning import Cleaning
 from cytorule.result import FolderResult, Provenance, Table
 
 
@@ -26,10 +27,13 @@ class CellFit(Performance, FolderResult):
         The rule with its preprocessing and cutoff, to save, apply or export.
     yield_, leak, purity
         The held-out shares of wanted cells kept, of unwanted cells kept, and of kept cells that are wanted.
+    cleaning
+        What was left out as debris, doublets or unstable flow. `cleaning.removed` has the counts by file.
     panel
         What dropping channels costs. `panel.smallest` names the fewest that do about as well as all.
     """
 
+    cleaning: Cleaning
     provenance: Provenance
 
     command: ClassVar[str] = "cells fit"
@@ -40,16 +44,16 @@ class CellFit(Performance, FolderResult):
 
     def describe(self) -> str:
         """Return how the rule was made and measured, in sentences for a paper's methods."""
-        return wording.methods(self)
+        return cleaning.sentence(self.cleaning) + wording.methods(self)
 
     def findings(self) -> list[Finding]:
         return findings.of_fit(self)
 
     def brief_tables(self) -> list[Table]:
-        return tables.brief(self)
+        return [*tables.brief(self), *cleaning.table(self.cleaning)]
 
     def tables(self) -> list[Table]:
-        return [*tables.brief(self), *tables.detailed(self)]
+        return [*self.brief_tables(), *tables.detailed(self)]
 
     def contents(self) -> dict[str, bytes]:
         return {MODEL_FILE: encode(self.model)}
@@ -62,6 +66,7 @@ class CellFit(Performance, FolderResult):
             "keep": model.keep,
             "channels": model.preprocessing.names,
             "left_out": model.preprocessing.left_out,
+            "cleanup": msgspec.to_builtins(list(self.cleaning.removed)),
             "cutoff": model.cutoff,
             "guarantee": msgspec.to_builtins(model.guarantee),
             "held_out": self._held_out_fields(),

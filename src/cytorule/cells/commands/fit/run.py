@@ -46,6 +46,7 @@ def fit(
     compensation: Any = "auto",
     transform: str = "auto",
     dataset: int | None = None,
+    clean: str = "auto",
     method: str = "auto",
     max_leak: float | Mapping[str, float] | None = None,
     min_yield: float | None = None,
@@ -93,6 +94,8 @@ def fit(
         "auto" to choose a scale for each channel, "none", or the name of one scale.
     dataset
         Which data set to read from FCS files that hold several, counting from 1.
+    clean
+        "auto" to leave out debris, doublets and unstable flow where they can be told from cells, or "none".
     method
         "lda", "qda", "logistic", "flexible", "gates", or "auto" for the best of the first four.
     max_leak
@@ -129,6 +132,7 @@ def fit(
         compensation=compensation,
         transform=transform,
         dataset=dataset,
+        clean=clean,
     )
     target_options: dict[str, Any] = {
         "max_leak": max_leak,
@@ -159,6 +163,7 @@ def fit(
         reference=_reference(learnt, target, cross_validated, labelled.limits),
         parent=labelled.parent,
         baseline=baseline(labelled, seed),
+        cleanup=labelled.cleaning.saved,
     )
     settings = {
         **labelled.settings,
@@ -176,6 +181,7 @@ def fit(
         fitter=fitter,
         panel_requested=panel,
         input_findings=labelled.findings,
+        cleaning=labelled.cleaning,
         provenance=Provenance(settings, labelled.inputs, seed),
     )
     _refuse_empty_sort(result)

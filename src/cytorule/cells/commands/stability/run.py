@@ -46,6 +46,7 @@ def stability(
     compensation: Any = "auto",
     transform: str = "auto",
     dataset: int | None = None,
+    clean: str = "auto",
     cells: Mapping[str, int] | None = None,
     rare_cells: Sequence[int] = (10, 50, 200, 1000),
     replicates: int = 50,
@@ -64,7 +65,7 @@ def stability(
         The wanted class, or a list of them.
     classes, data, label, gates, purge, parent, group
         The labelled cells, as for `fit`: pure tubes in `classes`, or `data` with `label` or `gates`.
-    channels, compensation, transform, dataset
+    channels, compensation, transform, dataset, clean
         How the files are read, as for `fit`.
     cells
         Cells to draw of each class. By default 5,000 wanted and 1,000 unwanted ones, or the other way round
@@ -92,6 +93,7 @@ def stability(
         compensation=compensation,
         transform=transform,
         dataset=dataset,
+        clean=clean,
     )
     labelled, wanted = load_cells(source, keep=keep, purge=purge, seed=seed)
     sizes = _mixture_sizes(labelled.events, wanted, cells or {})
