@@ -82,7 +82,8 @@ def learn(
     values = raw
     if any(matrix_for(preview.sample, setting) for preview in seen):
         values = _complete_events([_compensated(preview, choice, setting) for preview in seen], choice, first)
-        found = ValueScale.RAW  # a matrix that the user gave says so
+        # Only raw values can be compensated, so a matrix from the user overrides the guessed scale.
+        found = ValueScale.RAW
 
     mass = is_mass_cytometer(choice.measured, first.instrument)
     scales = [

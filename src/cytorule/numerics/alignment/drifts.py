@@ -16,7 +16,7 @@ from cytorule.numerics.alignment import kernels
 from cytorule.numerics.alignment.correction import Correction
 from cytorule.numerics.broken_lines import check_knots
 
-# The shapes, and what an amount of 1 means.
+# The indices of the kinds of drift. Each comment gives the effect of one unit of that kind.
 GAIN = 0  # every raw value is multiplied by e
 STAIN = 1  # the raw signal above the centre of the negative cells is multiplied by e
 BRIGHT_STAIN = 2  # likewise for cells well clear of the negative ones, which do not move at all
