@@ -58,7 +58,9 @@ def doublets(mix, count, rng):
 
 def tube(rng, *parts):
     """Return the events in random order with a clock. The index says which part each came from."""
-    events = pd.concat([part.set_axis([number] * len(part)) for number, part in enumerate(parts) if len(part)])
+    events = pd.concat(
+        [part.set_axis([number] * len(part)) for number, part in enumerate(parts) if len(part)]
+    )
     events = events.iloc[rng.permutation(len(events))]
     return events.assign(Time=np.cumsum(rng.exponential(1, len(events))))
 

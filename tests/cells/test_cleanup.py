@@ -43,13 +43,12 @@ def test_the_limit_holds_on_true_cells_and_debris_is_not_tumour(kind, count, rng
     marrow, tumour = result.cleaning.removed
     assert marrow.total <= 8
     assert tumour.debris == pytest.approx(count, rel=0.05)
-    pure, blank = apply(
-        result.model,
-        [cells("tumour", 20_000, rng), tube(rng, cells(MARROW, 5000, rng), debris(kind, 1000, rng))],
-    ).files
+    healthy = cells(MARROW, 5000, rng)
+    files = [cells("tumour", 20_000, rng), tube(rng, healthy, debris(kind, 1000, rng)), healthy]
+    pure, blank, spotless = apply(result.model, files).files
     assert pure.kept / pure.events <= 0.012  # the limit, and the error of counting
     assert blank.before.lower == 0
-    assert blank.before.share < 0.01
+    assert blank.before.share == pytest.approx(spotless.before.share, abs=0.003)
 
 
 def test_without_the_cleanup_debris_dilutes_the_limit(rng):
@@ -90,6 +89,13 @@ def test_labelled_debris_and_doublets_are_classes(rng):
     events = tube(rng, cells(MARROW, 3000, rng), debris("dim", 600, rng), doublets(MARROW, 300, rng))
     result = fit(data=events, label=events.index.to_numpy(), keep="0", method="lda")
     assert result.totals.sum() == len(events)
+
+
+def test_events_that_gates_left_over_stay_in_their_class(rng):
+    events = tube(rng, cells(MARROW, 2000, rng), cells("tumour", 2000, rng), debris("dim", 600, rng))
+    for rest, is_cleaned in (("Ungated", False), ("tumour", True)):
+        result = fit(data=events, label=np.where(events.index, rest, "marrow"), keep="marrow", method="lda")
+        assert bool(result.cleaning.removed) == is_cleaned
 
 
 def test_a_block_of_one_class_is_not_unstable_flow(rng):

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from cytorule.arrays import Floats, Ints
+from cytorule.data.names import label_key
 from cytorule.face import option
 from cytorule.findings import Finding
 from cytorule.gating import Population
@@ -35,6 +36,8 @@ JUDGED_BLOCKS = 4  # of a pure tube; other files are read whole, since a class m
 SHOWN_EVENTS = 1500  # of each class in each file, for dot plots
 LEAST_REMOVED = 0.5  # a gate that would leave most of the debris in is not drawn
 UNEVEN = 0.2  # a stretch that takes this much more of one class than of all is a block of labelled cells
+# A class of this name holds whatever the user's gates left over, so its debris is there on purpose.
+LEFT_BY_GATES = {"ungated", "unassigned", "unclassified", "unlabelled", "unlabeled"}
 REACH = 16  # the doublet gate reaches this many times beyond the highest pulse, for a higher gain
 
 
@@ -95,7 +98,8 @@ def clean(tubes: Sequence[Tube], source: Source) -> Cleaning:
     """
     if source.clean == "none":
         return Cleaning()
-    if source.labels_from_gates:
+    names = {label_key(name) for tube in tubes for name in tube.labels.names}
+    if source.labels_from_gates or (not source.classes and names & LEFT_BY_GATES):
         return Cleaning(saved=Cleanup())
     columns = [_columns(tube) for tube in tubes]
     stretches = [_stretches(tube, own) for tube, own in zip(tubes, columns, strict=True)]

@@ -12,7 +12,7 @@ from cytorule.gating.geometry.axes import Axis, Signal
 from cytorule.gating.geometry.regions import Box, Polygon
 from cytorule.gating.population import Gate, Population
 from cytorule.preprocessing.channel_kinds import is_mass_cytometer, is_scatter
-from cytorule.preprocessing.transformed import ValueScale, value_scale
+from cytorule.preprocessing.transformed import DISPLAY_TOP, ValueScale, value_scale
 
 DEBRIS_GATE, DOUBLET_GATE = "Not debris", "Single cells"
 
@@ -57,9 +57,12 @@ def columns_to_clean(sample: Sample, ignored: frozenset[str] = frozenset()) -> C
     ]
     stains = [j for j in measured if not is_scatter(channels[j])]
     scale = value_scale([sample], [channels[j] for j in measured], preview[:, measured], ask=False)
+    forward = [j for j in measured if _FORWARD.search(channels[j].name) and not is_small(preview[:, j])]
+    # Dim stains look like a display's steps, but scatter beyond any display shows that the file is raw.
+    if scale is ValueScale.DISPLAY and (preview[:, forward] > DISPLAY_TOP).any():
+        scale = ValueScale.RAW
     if scale is not ValueScale.RAW:  # ranks mean the same on any scale, but sizes and brightness do not
         return Columns(tuple(measured)) if sample.kind == "fcs" else Columns()
-    forward = [j for j in measured if _FORWARD.search(channels[j].name) and not is_small(preview[:, j])]
     heights = [j for j in forward if _HEIGHT.search(channels[j].name)]
     areas = [j for j in forward if j not in heights and not _WIDTH.search(channels[j].name)]
     size = next(iter(areas + heights), None)

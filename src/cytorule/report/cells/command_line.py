@@ -19,6 +19,7 @@ REPEATED: dict[str, Any] = {
     "method": None,
     "compensation": "auto",
     "transform": "auto",
+    "clean": "auto",
     "max_gates": 5,
     "confidence": 0.95,
     "seed": 0,

@@ -17,7 +17,7 @@ from cytorule.result import FolderResult, Provenance, Table
 from cytorule.wording import percent
 
 SUMMARY = "summary.csv"
-RARE = 0.01  # the command prints the limits of detection if a share may be lower
+SHOW_LIMITS_BELOW = 0.01  # the command prints the limits of detection if a share may be lower
 UNSEEN = "Unwanted cells that have lost most of what sets them apart cannot be seen, and are not counted."
 
 
@@ -39,7 +39,8 @@ class AppliedFile:
     histogram: Ints = field(repr=False)  # of scores, on the bins of `model.reference`
     findings: tuple[Finding, ...]  # each message is a clause about the file, without its name
     output: str | None = None  # the name of the copy
-    dots: Floats | None = field(default=None, repr=False)  # some scaled events, with rare scores favoured
+    # Scaled events to plot, sampled so that uncommon scores still show.
+    dots: Floats | None = field(default=None, repr=False)
     score: Floats | None = field(default=None, repr=False)  # by event, when no copy was written
     keep: Mask | None = field(default=None, repr=False)
 
@@ -215,7 +216,7 @@ class Applied(FolderResult):
             )
         columns = ["File", "Rarer cells", *shares, f"Events to detect {percent(self.sensitivity)}"]
         # The limits matter to a reader who looks for rare cells, which is when a share is small or not found.
-        brief = any(file.limits and file.rare and file.rare.lower < RARE for file in self.files)
+        brief = any(file.limits and file.rare and file.rare.lower < SHOW_LIMITS_BELOW for file in self.files)
         formats = dict.fromkeys(shares, percent) | {columns[-1]: "{:,}".format}
         return Table("limits", "Limits of detection", columns, rows, formats, note=note, brief=brief)
 
