@@ -43,9 +43,7 @@ def load_cells(
                 f"{FEWEST_CELLS} of each class. Record more, or merge that class with another.",
                 code="too_few_cells",
             )
-    return replace(
-        labelled, settings={**labelled.settings, "keep": keep, "purge": purge, "clean": source.clean}
-    ), wanted
+    return replace(labelled, settings={**labelled.settings, "keep": keep, "purge": purge}), wanted
 
 
 def _sorted_names(names: Any) -> list[str]:

@@ -93,8 +93,8 @@ class FileCleaning:
         if unstable:
             rows = listing((f"{start + 1:,} to {stop:,}" for start, stop in self._stretches.spans), 4)
             message = (
-                f"the signals jump in events {rows}, as in a clog; the estimates leave out those {unstable:,} "
-                f"cells, of which the rule keeps {unstable_kept:,}, and their decisions may be wrong"
+                f"the signals jump in events {rows}, as in a clog; the estimates leave out the {unstable:,} "
+                f"cells there, of which the rule keeps {unstable_kept:,}, and their decisions may be wrong"
             )
             found.append(Finding("unstable_flow", "flag", message))
         return found

@@ -167,6 +167,7 @@ def fit(
     )
     settings = {
         **labelled.settings,
+        "clean": clean,
         "method": method,
         **target_options,
         "max_gates": max_gates,

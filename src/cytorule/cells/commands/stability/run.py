@@ -128,7 +128,7 @@ def stability(
         scarce=dict(zip(plan.rare_cells, scarce, strict=True)),
         saturated=int(plan.excluded.sum()),
         input_findings=labelled.findings,
-        provenance=Provenance({**labelled.settings, **options}, labelled.inputs, seed),
+        provenance=Provenance({**labelled.settings, "clean": clean, **options}, labelled.inputs, seed),
     )
 
 
