@@ -18,6 +18,7 @@ LANDMARKS = 40  # values on each channel at which cumulative distributions are r
 LANDMARK_CELLS = 2_000  # of each class, from which the landmarks are placed
 BINS = 160  # of the histogram of scores
 OUTLYING = 0.005  # the share of cells at either end that the landmarks and the histogram's range leave out
+NUDGE = 1e-6  # of a bin: an edge lies this far above the cutoff, since scores that equal it are not kept
 ENOUGH = 30  # cells, from which one training sample's own scores count
 SPREAD = (0.025, 0.975)  # the quantiles, over the training samples, between which a class's rate is expected
 
@@ -227,7 +228,7 @@ def _edges(scores_by_class: list[Floats], cutoff: float) -> Floats:
     high = max(high, low + 1e-6 * max(1, abs(low)))  # the bins need a width even if all scores are equal
     # An edge is put at the cutoff, so that the share of a class that is kept can be read exactly.
     step = (high - low) / (BINS - 2)
-    edges: Floats = cutoff + step * (np.arange(BINS - 1) - round((cutoff - low) / step))
+    edges: Floats = cutoff + step * (np.arange(BINS - 1) - round((cutoff - low) / step) + NUDGE)
     return edges
 
 
@@ -300,7 +301,7 @@ def count_below(values: Floats, landmarks: Floats) -> Ints:
 
 def shares_above(counts: Ints | Floats) -> Floats:
     """Return the share above each edge, from one histogram or a row for each of several."""
-    above = np.cumsum(counts[..., ::-1], axis=-1)[..., ::-1]
+    above = np.cumsum(counts[..., ::-1], axis=-1, dtype=np.float64)[..., ::-1]
     shares: Floats = above[..., 1:] / np.maximum(above[..., :1], 1e-9)
     return shares
 

@@ -12,7 +12,7 @@ MARKERS = ["CD45", "CD3", "CK", "CD19"]
 NOISE = {
     "gaussian": lambda rng, size: rng.normal(size=size),
     "heavy": lambda rng, size: rng.standard_t(3, size),
-    "tied": lambda rng, size: rng.normal(size=size).round(),
+    "tied": lambda rng, size: rng.normal(size=size).round() + 0.5,  # whole numbers would pass for labels
 }
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from cytorule.arrays import Floats, Ints, Mask
 from cytorule.cells.commands.apply.forecast import Forecast
-from cytorule.cells.reference import Reference, shares_above
+from cytorule.cells.reference import NUDGE, Reference, shares_above
 from cytorule.numerics import prevalence
 from cytorule.numerics.prevalence import TINY, Estimate, Rates
 
@@ -158,7 +158,7 @@ def mixture(
     low, high = (held_out, held_out) if reference.spread is None else reference.spread
     # The cutoff lies on an edge or between two, whose rates bound its own.
     over = min(int(np.searchsorted(edges, cutoff)), len(edges) - 1)
-    under = max(int(np.searchsorted(edges, cutoff, "right")) - 1, 0)
+    under = max(int(np.searchsorted(edges, cutoff + 2 * NUDGE * (edges[1] - edges[0]))) - 1, 0)
     held_out = np.column_stack([held_out, reference.kept(cutoff)])
     low, high = np.column_stack([low, low[:, over]]), np.column_stack([high, high[:, under]])
     change, allowance = np.zeros_like(held_out), BETWEEN_SAMPLES

@@ -28,7 +28,7 @@ def compare(
     between = [
         np.bincount(np.searchsorted(marks, column), shares_of_file, slots) for column, marks in by_channel
     ]
-    below = np.cumsum(between, axis=1)[:, :-1]
+    below = np.cumsum(between, axis=1, dtype=np.float64)[:, :-1]
     shares = closest_mixture(reference.below.reshape(len(reference.below), -1), below.ravel())
     gaps = np.tensordot(shares, reference.below, 1) - below  # brighter cells leave fewer below a landmark
     displaced = gaps[np.arange(len(gaps)), np.abs(gaps).argmax(axis=1)]
