@@ -36,6 +36,13 @@ class EditedSheet:
     findings: tuple[Finding, ...] = ()
     saved: bytes | None = None
 
+    def __post_init__(self) -> None:
+        self._as_opened = self.content()
+
+    @property
+    def is_edited(self) -> bool:
+        return self.content() != self._as_opened
+
     @classmethod
     def opened(cls, path: Path) -> "EditedSheet":
         grid = find_grid(pages(path), naming_role)

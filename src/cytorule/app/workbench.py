@@ -10,6 +10,8 @@ from cytorule.app.gates.gating import Gating
 from cytorule.app.runs import Record, Run
 from cytorule.app.sheet import EditedSheet
 from cytorule.app.tasks import TASKS, Option, words_of
+from cytorule.gating import read_gates
+from cytorule.gating.markup.elements import SIGNATURE
 
 
 @dataclass
@@ -25,7 +27,7 @@ class Workbench:
     forms
         The latest answers to each form, by its command.
     gatings
-        The gates that are being drawn, by the names of the file of events and of the gate file.
+        The gates that are being drawn, by the name and time of change of the file of events and the gate file.
     sheets
         The sheets that are being edited, by the name of the sheet or of the folder that it was drafted from.
     """
@@ -34,8 +36,28 @@ class Workbench:
     options: Mapping[str, Sequence[Option]]
     program: Sequence[str]
     forms: dict[str, dict[str, Any]] = field(default_factory=dict)
-    gatings: dict[tuple[str, str], Gating] = field(default_factory=dict)
+    gatings: dict[tuple[tuple[str, int], ...], Gating] = field(default_factory=dict)
     sheets: dict[str, EditedSheet] = field(default_factory=dict)
+
+    def gating(self, file: str, gates: str) -> Gating:
+        """Return the gates that are being drawn on a file, starting afresh if either file has been saved since."""
+        key = tuple((name, self.folder.path(name).stat().st_mtime_ns) for name in (file, gates) if name)
+        for other_key, other in list(self.gatings.items()):
+            if other_key != key:
+                other.forget_events()  # only one file's events stay in memory
+        if key not in self.gatings:
+            gating = Gating(self.folder.sample(file), read_gates(self.folder.path(gates)) if gates else None)
+            document = self.folder.path(gates).read_bytes() if gates.lower().endswith(".xml") else b""
+            if SIGNATURE.encode() in document:  # gates from another program are never saved over
+                gating.saved = document
+            self.gatings[key] = gating
+        return self.gatings[key]
+
+    def open_sheet(self, name: str) -> None:
+        """Put a sheet, or a draft for a folder, among `sheets`. It is read again unless it has been edited here."""
+        if name not in self.sheets or not self.sheets[name].is_edited:
+            path = self.folder.path(name)
+            self.sheets[name] = EditedSheet.drafted(path) if path.is_dir() else EditedSheet.opened(path)
 
     def start(self, command: str, values: dict[str, Any]) -> Run:
         """Start a run of a form."""

@@ -16,6 +16,7 @@ from cytorule.app.workbench import Workbench
 from cytorule.errors import CytoruleError, unknown
 from cytorule.findings import Finding
 
+NAMING_FIELDS = ("classes", "data", "gates", "label", "source")  # whose answers decide the names to offer
 FILE_KINDS: dict[str, tuple[Kind, ...]] = {
     "events": ("fcs", "table"),
     "sheet": ("table",),
@@ -30,7 +31,9 @@ def register(bench: Workbench) -> None:
         with layout.page(bench, task.title if task else "Not found", task.purpose if task else ""):
             if task is None or task.command not in bench.options:
                 raise unknown("form", name, TASKS)
-            values = bench.forms.setdefault(task.command, {})
+            values = copy.deepcopy(
+                bench.forms.get(task.command, {})
+            )  # so that two tabs never mix their answers
             # Another page may fill in some answers, such as the model that it has just made.
             for option in bench.options[task.command]:
                 if given := request.query_params.getlist(option.parameter):
@@ -48,6 +51,7 @@ class Form:
         self.options = {option.parameter: option for option in bench.options[task.command]}
         self.inputs: dict[str, ui.element] = {}
         self.name_lists: dict[str, ui.select] = {}
+        self.suggested: dict[str, list[str]] = {}
         self.files: dict[str, Kind] = {}
         self.models: list[str] = []
 
@@ -127,12 +131,12 @@ class Form:
         if always_chosen and self.values.get(field.parameter) not in choices:
             self.values[field.parameter] = next(iter(choices), None)
         value = self.values.get(field.parameter) or None
-        if field.control == "name":
-            choices = {name: name for name in _as_list(value)}
-        known = [name for name in _as_list(value) if name in choices]
+        is_name = field.control == "name"  # which may also be typed, since only the first file is searched
+        known = [name for name in _as_list(value) if is_name or name in choices]
         self.values[field.parameter] = value = known if several else next(iter(known), None)
         select = ui.select(
-            choices,
+            list(known) if is_name else choices,
+            new_value_mode="add-unique" if is_name else None,
             label=field.label,
             value=value,
             multiple=several,
@@ -141,7 +145,7 @@ class Form:
         )
         if several:
             select.props("use-chips")
-        if field.control == "name":
+        if is_name:
             self.name_lists[field.parameter] = select
         return select
 
@@ -206,22 +210,24 @@ class Form:
 
     async def _set(self, parameter: str, value: Any) -> None:
         self.values[parameter] = value
+        self.bench.forms[self.task.command] = self.values
         self._show_error(parameter, None)
-        if parameter in ("classes", "data", "gates", "label", "source"):
+        if parameter in NAMING_FIELDS:
             await self._suggest()
 
     async def _suggest(self) -> None:
-        """Offer the names that the chosen files hold, and drop any chosen name that they do not."""
+        """Offer the names that the chosen files hold. One that came from files which are no longer chosen goes."""
         for parameter, select in list(self.name_lists.items()):
             asked = copy.deepcopy(self.values)
             names = await layout.in_background(self.bench, suggestions, self.bench.folder, parameter, asked)
-            if any(
-                asked.get(key) != self.values.get(key)
-                for key in ("classes", "data", "gates", "label", "source")
-            ):
+            if any(asked.get(key) != self.values.get(key) for key in NAMING_FIELDS):
                 return  # the user has gone on typing, and a later call will answer
-            kept = [name for name in _as_list(select.value) if name in names]
-            select.set_options(names, value=kept if select.multiple else next(iter(kept), None))
+            withdrawn = set(self.suggested.get(parameter, ())) - set(names)
+            kept = [name for name in _as_list(select.value) if name not in withdrawn]
+            self.suggested[parameter] = names
+            select.set_options(
+                list(dict.fromkeys(names + kept)), value=kept if select.multiple else next(iter(kept), None)
+            )
 
     def _show_error(self, parameter: str | None, message: str | None) -> None:
         element = self.inputs.get(parameter or "", self.general)

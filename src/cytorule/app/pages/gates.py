@@ -11,8 +11,6 @@ from cytorule.app.gates.plot import Plot
 from cytorule.app.pages import layout
 from cytorule.app.workbench import Workbench
 from cytorule.errors import CytoruleError
-from cytorule.gating import read_gates
-from cytorule.gating.markup.elements import SIGNATURE
 from cytorule.wording import percent
 
 HISTOGRAM = "(histogram)"
@@ -58,25 +56,8 @@ def register(bench: Workbench) -> None:
             tube.props(layout.FIELD)
             drawn.props(layout.FIELD)
             if file:
-                gating = await layout.in_background(bench, _gating, bench, file, gates)
+                gating = await layout.in_background(bench, bench.gating, file, gates)
                 await Viewer(bench, gating, file, gates).show()
-
-
-def _gating(bench: Workbench, file: str, gates: str) -> Gating:
-    """Return the gates that are being drawn on a file. Only that file's events stay in memory."""
-    for key, other in list(bench.gatings.items()):
-        if key != (file, gates) and other.gates:
-            other.forget_events()
-        elif key != (file, gates):
-            del bench.gatings[key]
-    if (file, gates) not in bench.gatings:
-        gating = Gating(bench.folder.sample(file), read_gates(bench.folder.path(gates)) if gates else None)
-        if gates.lower().endswith(".xml") and SIGNATURE.encode() in (
-            opened := bench.folder.path(gates).read_bytes()
-        ):
-            gating.saved = opened
-        bench.gatings[file, gates] = gating
-    return bench.gatings[file, gates]
 
 
 class Viewer:
@@ -262,10 +243,6 @@ class Viewer:
             layout.set_error(self.file_name, str(error))
             return
         layout.set_error(self.file_name, None)
-        for key in [
-            key for key, other in self.bench.gatings.items() if key[1] == name and other is not self.gating
-        ]:
-            del self.bench.gatings[key]  # they were read from the file as it was before
         with self.next_steps.clear():
             ui.label("Saved. Use these gates to:").classes("w-full")
             for command, text in (("cells fit", "Learn a rule"), ("populations fit", "Learn a gating")):

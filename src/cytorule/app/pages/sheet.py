@@ -7,7 +7,7 @@ from nicegui import ui
 
 from cytorule.app.folder import is_result
 from cytorule.app.pages import layout
-from cytorule.app.sheet import FIRST_LINE, EditedSheet
+from cytorule.app.sheet import FIRST_LINE
 from cytorule.app.workbench import Workbench
 from cytorule.errors import CytoruleError
 from cytorule.wording import counted
@@ -52,10 +52,7 @@ def register(bench: Workbench) -> None:
                 lambda event: ui.navigate.to(layout.address("/sheet", name=event.value))
             )
             if name:
-                if name not in bench.sheets:
-                    path = bench.folder.path(name)
-                    opener = EditedSheet.drafted if path.is_dir() else EditedSheet.opened
-                    bench.sheets[name] = await layout.in_background(bench, opener, path)
+                await layout.in_background(bench, bench.open_sheet, name)
                 await Editor(bench, name).show()
 
 
@@ -210,7 +207,6 @@ class Editor:
             return
         layout.set_error(self.file_name, None)
         name = path.relative_to(self.bench.folder.root).as_posix()
-        self.bench.sheets.pop(name, None)  # so that the saved file is read afresh when it is opened
         with self.next_steps.clear():
             ui.label("Saved.").classes("self-center")
             layout.link_button("Learn a classifier", layout.form_address("patients fit", source=name))
