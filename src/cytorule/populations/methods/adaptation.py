@@ -35,6 +35,7 @@ PURE_TOLERANCE = 0.2
 # Where gates stay put, a shift within this many times the training samples' own is left alone. Four covers nearly
 # every donor, although so few samples show the spread only roughly.
 TOLERATED_SPREADS = 4.0
+LONE_CHANNEL = 2.0  # times its tolerance, for a channel to count as drifted when the others have not
 # A cell is unassigned if it is this many times further from every kind of training cell than the furthest 0.1%
 # of those were. The margin spares the wider tails of another instrument.
 UNLIKE = 1.25
@@ -93,9 +94,11 @@ class Adaptation(Struct, frozen=True):
     def tolerating(self, whole: Correction) -> Adapted:
         """Return the part of a correction that lies beyond the tolerances."""
         shifts = shifts_of(self.description, whole)
+        # Drift is told from a donor by the channels together, or by one that is far out even for one of so many.
+        squares = (shifts / np.maximum(self.tolerances, 1e-9)) ** 2
+        evidence = np.maximum(squares.mean(), squares / LONE_CHANNEL**2)
         # Breiman's garrote: nothing within the tolerance, and soon nearly everything beyond it, without a jump.
-        ratios = np.divide(self.tolerances, shifts, out=np.ones_like(shifts), where=shifts > 0)
-        fractions = np.maximum(0, 1 - ratios**2)
+        fractions = 1 - 1 / np.maximum(evidence, 1)
         return Adapted(whole, whole.partly(fractions), shifts, fractions)
 
     def unadapted(self) -> Adapted:

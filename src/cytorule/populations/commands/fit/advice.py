@@ -96,7 +96,7 @@ def _habit(model: PopulationModel) -> Finding:
         )
         return Finding("gates_follow", "note", message)
     message = (
-        "Your gates were matched best by staying put, so a new sample is aligned only in channels that have moved "
-        "far more than they did among these samples."
+        "Your gates were matched best by staying put, so a new sample is aligned only if it has moved far more "
+        "than these samples differ."
     )
     return Finding("gates_stay", "note", message)
