@@ -55,7 +55,7 @@ def traced(
     """
     box = _box(shape, plots)
     sides = np.array([scaled(axis.scale, limits) for axis, limits in zip(shape.axes, box, strict=True)])
-    corners = _clipped(outline(shape), sides)
+    corners = clipped(outline(shape), sides)
     if len(corners) < 3:
         return np.empty((0, 2))
     tracer = _Tracer(shape, [Grid(plot, steps or STEPS) for plot in plots], box, sides)
@@ -99,7 +99,7 @@ def _box(shape: Shape, plots: Sequence[Axis]) -> Floats:
     return np.array(box)
 
 
-def _clipped(corners: Floats, sides: Floats) -> Floats:
+def clipped(corners: Floats, sides: Floats) -> Floats:
     """Return the part of a polygon between `sides` (axes x 2), by the method of Sutherland and Hodgman."""
     for axis, (end, sign) in product((0, 1), enumerate((1, -1))):
         side, kept = sides[axis, end], []

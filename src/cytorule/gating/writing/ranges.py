@@ -1,15 +1,18 @@
 """How far the plots of an export must reach, so that its vertices lie on them and few events lie beyond."""
 
 from collections.abc import Mapping
+from itertools import product
 
 import numpy as np
+from msgspec.structs import replace
 
 from cytorule.arrays import Floats
 from cytorule.data.sample import Channel, Sample, is_time
 from cytorule.gating.geometry.axes import Axis, Signal
+from cytorule.gating.geometry.grid import STEPS
 from cytorule.gating.geometry.regions import Box, Ellipsoid, Polygon
-from cytorule.gating.geometry.scales import AxisScale
-from cytorule.gating.geometry.tracing import outline
+from cytorule.gating.geometry.scales import AxisScale, scaled
+from cytorule.gating.geometry.tracing import clipped, outline
 from cytorule.gating.population import Gate, Population
 from cytorule.gating.writing.portable import Ranges, Source
 from cytorule.preprocessing.channel_kinds import is_scatter
@@ -25,6 +28,9 @@ MOST_STRETCH = 2
 
 BEYOND_PILE = 4  # users zoom in on their plots, but seldom by more than this
 
+# A polygon that must not take in the events piled on an edge of its plot stops this share of the plot short of it.
+CLEAR_OF_PILE = 0.02
+
 USUAL_COFACTOR = 1e-3  # as a share of the top, for a fluorescence channel that the model has no scale for
 
 
@@ -38,9 +44,10 @@ class Extents:
     def __init__(
         self, population: Population, sample: Sample, landmarks: Mapping[Axis, Floats], *, drawn: int
     ):
-        self._population = population
+        self._population, self._drawn = population, drawn
         weights = population.signals_in(sample).weights
         channels = {signal: sample.channels[each.argmax()] for signal, each in weights.items()}
+        self._tops: dict[Source, float] = {signal: _top(channel) for signal, channel in channels.items()}
         self.scales: dict[Source, AxisScale] = {}
         self._ranges: dict[Source, tuple[float, float]] = {}
         for axis, positions in landmarks.items():
@@ -94,6 +101,35 @@ class Extents:
                 )
         return ranges
 
+    def clear_of_piles(self, ranges: Ranges) -> tuple[Population, Ranges]:
+        """Return the gates and wider ranges, such that no learnt polygon gains the events that lie off a plot.
+
+        Those are piled on the plot's edge. Where a slanted side crosses that edge, the pile brings in events that
+        lie outside the polygon. The polygon then ends at its range, and the plot goes on a little further.
+        """
+        gates, wider = list(self._population.gates), dict(ranges)
+        for number, gate in enumerate(gates):
+            polygon = gate.region
+            if number < self._drawn or not isinstance(polygon, Polygon):
+                continue
+            box = np.array([scaled(axis.scale, np.array(ranges[axis.source])) for axis in polygon.axes])
+            cuts = np.array([[-np.inf, np.inf]] * 2)
+            for (across, axis), end in product(enumerate(polygon.axes), (0, 1)):
+                if self._can_lie_beyond(axis, ranges, end) and _narrows_beyond(polygon, box, across, end):
+                    cuts[across, end] = box[across, end]
+                    edge = box[across, end] + CLEAR_OF_PILE * (box[across, end] - box[across, 1 - end])
+                    ends = [*wider[axis.source], float(axis.scale.inverse(np.array([edge]))[0])]
+                    wider[axis.source] = min(ends), max(ends)
+            gates[number] = replace(gate, region=replace(polygon, vertices=clipped(polygon.vertices, cuts)))
+        return replace(self._population, gates=tuple(gates)), wider
+
+    def _can_lie_beyond(self, axis: Axis, ranges: Ranges, end: int) -> bool:
+        """Say whether events can lie below (0) or above (1) a range. They cannot where the instrument's ends."""
+        low, high = ranges[axis.source]
+        if end:
+            return not 0 < self._tops.get(axis.source, 0) <= high
+        return not isinstance(axis.scale, Log) and not (isinstance(axis.scale, Linear) and low == 0)
+
     def _generous(self) -> Ranges:
         """Return ranges for unseen events, which must also reach those that a gate's own axis piles on its edges."""
         ranges = {
@@ -108,6 +144,19 @@ class Extents:
                 low = min(low, -high / BEYOND_PILE)
             ranges[axis.source] = low, high
         return ranges
+
+
+def _narrows_beyond(polygon: Polygon, box: Floats, across: int, end: int) -> bool:
+    """Say whether a point that a polygon holds on one side of `box` (axes x 2) leaves it on moving straight out."""
+    scale = polygon.axes[across].scale
+    side, opposite = scale.inverse(box[across, [end, 1 - end]])
+    far = scaled(scale, np.array([side + BEYOND_PILE * (side - opposite)]))[0]
+    along = np.linspace(*box[1 - across], STEPS)
+    on_side, far_out = (
+        polygon.contains([along, np.full(STEPS, place)] if across else [np.full(STEPS, place), along])
+        for place in (box[across, end], far)
+    )
+    return bool((on_side & ~far_out).any())
 
 
 def _plain(scale: AxisScale) -> AxisScale:

@@ -194,7 +194,7 @@ def test_a_rare_parent_gate_is_searched_for_before_it_is_flagged(study, tmp_path
     write_fcs(tmp_path / "rare.fcs", CHANNELS, values)
     drawn = GateFile(doc.workspace(doc.entry(doc.node("rare", doc.rectangle("FSC-A", 2e5)))), "w.wsp")
     parent = drawn.population("rare", cytorule.read(tmp_path / "rare.fcs"))
-    model = replace(fitted(study[False], "lda", channels=PAIR), parent=parent)
+    model = replace(fitted(study[False], "lda", channels=PAIR), parent=parent, baseline=None)
     assert not cells.export(model, to="gatingml", sample=tmp_path / "rare.fcs").flags
 
 
@@ -516,3 +516,14 @@ def test_a_format_1_rule_on_untouched_transformed_values_is_not_exported_for_a_r
         cells.export(
             replace(model, preprocessing=as_saved_then), to="gatingml", sample=study[True] / "mixed.fcs"
         )
+
+
+@pytest.mark.parametrize("to", ["gatingml", "flowjo"])
+def test_a_calibrated_model_is_exported_in_todays_units(study, tmp_path, to):
+    values = cytorule.read(study[False] / "mixed.fcs").values * [1, 1.8, 0.6, 1]
+    write_fcs(tmp_path / "mixed.fcs", CHANNELS, values)
+    model = fitted(study[False], "lda", channels=PAIR)
+    moved = cells.calibrate(model, sample=tmp_path / "mixed.fcs").model
+    before, after = (cells.apply(each, tmp_path / "mixed.fcs").files[0].keep for each in (model, moved))
+    assert np.mean(before != after) > 0.05
+    assert_same_events(moved, to, tmp_path, tmp_path)

@@ -1,12 +1,15 @@
 """Write a model as Gating-ML, as a FlowJo workspace or for drawing by hand, and check what was written."""
 
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from cytorule.arrays import Floats, Mask
 from cytorule.cells.commands.export.checks import BoundModel, Check, compare
 from cytorule.cells.commands.export.gates import as_gates
+from cytorule.cells.commands.export.leak import safe_cutoff, unwanted_cells
 from cytorule.cells.commands.export.probes import probes
 from cytorule.cells.commands.export.result import Format
 from cytorule.cells.commands.export.sheet import as_printed
@@ -18,7 +21,7 @@ from cytorule.gating import GateFile, Population
 from cytorule.gating.flowjo.framing import biexponential, choose_plots
 from cytorule.gating.geometry.axes import Axis
 from cytorule.gating.geometry.grid import FINE_STEPS, STEPS
-from cytorule.gating.geometry.regions import Ellipsoid, Polygon
+from cytorule.gating.geometry.regions import Boolean, Ellipsoid, Polygon
 from cytorule.gating.population import Gate
 from cytorule.gating.writing import documents
 from cytorule.gating.writing.documents import GateFormat
@@ -48,6 +51,8 @@ FEW_EVENTS = 20
 # is half-way to a warning.
 BLURRED = 0.04
 
+MOST_TIGHTENINGS = 6  # of gates that leak more than the model, before the export is refused
+
 
 class WrittenGates(NamedTuple):
     document: bytes  # empty for a sheet, which is laid out afterwards
@@ -61,16 +66,59 @@ class WrittenGates(NamedTuple):
 def write_gates(bound: BoundModel, to: Format, given: Sample | None) -> WrittenGates:
     """Return the gate file, or refuse if it differs from the model by more than its format explains.
 
+    Gates that would leak more than the model get a finer grid, and if need be are drawn further in.
     `given` is the user's sample. Without one, `bound.sample` is a stand-in.
     """
+    model = bound.model
+    unwanted = unwanted_cells(model)
+    draft = _draft(bound, to, given, model.cutoff, STEPS)
+    cutoff = safe_cutoff(unwanted, draft.rule_keeps, promised=model.cutoff, drawn_at=model.cutoff)
+    steps = STEPS
+    if to == "flowjo" and (cutoff > model.cutoff or _is_blurred(draft.written.checks[0])):
+        steps = FINE_STEPS
+        draft = _draft(bound, to, given, model.cutoff, steps)
+
+    drawn_at = model.cutoff
+    for _ in range(MOST_TIGHTENINGS):
+        cutoff = safe_cutoff(unwanted, draft.rule_keeps, promised=model.cutoff, drawn_at=drawn_at)
+        if cutoff == drawn_at:
+            break
+        draft, drawn_at = _draft(bound, to, given, cutoff, steps), cutoff
+    else:
+        raise CytoruleError(
+            "Its gates would let more unwanted cells through than the model.", code="export_differs"
+        )
+
+    written = draft.written
+    for check in written.checks:
+        differing = check.lost + check.gained
+        if differing > (0 if draft.is_exact else max(FEW_EVENTS, MOST_CHANGE * check.kept)):
+            raise CytoruleError(
+                f"Read back, it differs from the model on {differing:,} of {check.events:,} events ({check.source}).",
+                code="export_differs",
+            )
+    if given is None or to == "sheet":
+        return written
+    return written._replace(on_other_axes=_on_other_axes(bound, written.unscaled))
+
+
+class _Draft(NamedTuple):
+    written: WrittenGates
+    is_exact: bool  # whether the format should hold every gate to the event
+    rule_keeps: Callable[[Floats], Mask]  # which of the model's scaled events pass the gates after the parent
+
+
+def _draft(bound: BoundModel, to: Format, given: Sample | None, cutoff: float, steps: int) -> _Draft:
+    """Write the gates at a cutoff and read them back. `steps` are those of FlowJo's grid."""
     model, sample = bound.model, bound.sample
     axes = model_axes(model.preprocessing, model.parent, sample)
-    population, renamed = named_as_in(given, as_gates(model, axes), axes)
+    population, renamed = named_as_in(given, as_gates(model.with_cutoff(cutoff), axes), axes)
     landmarks = {axis: marks for axis, marks in zip(renamed, model.reference.landmarks, strict=True) if axis}
-    extents = Extents(
-        population, sample, landmarks, drawn=0 if model.parent is None else len(model.parent.gates)
-    )
+    drawn = 0 if model.parent is None else len(model.parent.gates)
+    extents = Extents(population, sample, landmarks, drawn=drawn)
     ranges = extents.ranges(given, piled=to != "gatingml")
+    if to != "gatingml":
+        population, ranges = extents.clear_of_piles(ranges)
     is_exact = to != "sheet" and all(_stays_exact(gate, to, ranges) for gate in population.gates)
     trials = {} if given is None else {given.name: given}
     if is_exact:
@@ -79,29 +127,38 @@ def write_gates(bound: BoundModel, to: Format, given: Sample | None) -> WrittenG
         trials["made up, spread as in training"] = _within(sample, population, ranges)
 
     plots: Plots = {}
-    for steps in (STEPS, FINE_STEPS):
-        if to == "sheet":
-            document, plots = b"", choose_plots(population, sample, ranges, extents.scales)
-            unscaled = population.with_gates(partial(_by_hand, plots=plots, ranges=ranges))
-            written = unscaled.with_gates(partial(joined, axes=plots))
-        else:
-            form: GateFormat = "gatingml" if to == "gatingml" else "flowjo"
-            document, unscaled = documents.document(population, form, sample, ranges, extents.scales, steps)
-            written = GateFile(document, "The export").population("keep", sample)
-        export_keeps = written.bind(sample)
-        checks = tuple(compare(bound, export_keeps, events, source) for source, events in trials.items())
-        if to != "flowjo" or not _is_blurred(checks[0]):
-            break
+    if to == "sheet":
+        document, plots = b"", choose_plots(population, sample, ranges, extents.scales)
+        unscaled = population.with_gates(partial(_by_hand, plots=plots, ranges=ranges))
+        written = unscaled.with_gates(partial(joined, axes=plots))
+    else:
+        form: GateFormat = "gatingml" if to == "gatingml" else "flowjo"
+        document, unscaled = documents.document(population, form, sample, ranges, extents.scales, steps)
+        written = GateFile(document, "The export").population("keep", sample)
+    export_keeps = written.bind(sample)
+    checks = tuple(compare(bound, export_keeps, events, source) for source, events in trials.items())
 
-    for check in checks:
-        differing = check.lost + check.gained
-        if differing > (0 if is_exact else max(FEW_EVENTS, MOST_CHANGE * check.kept)):
-            raise CytoruleError(
-                f"Read back, it differs from the model on {differing:,} of {check.events:,} events ({check.source}).",
-                code="export_differs",
-            )
-    on_other_axes = () if given is None or to == "sheet" else _on_other_axes(bound, unscaled)
-    return WrittenGates(document, written, checks, on_other_axes, unscaled, plots)
+    def rule_keeps(scaled: Floats) -> Mask:
+        if is_exact:  # which the checks bear out
+            return model.score(scaled) > cutoff
+        values = {
+            axis.source: axis.scale.inverse(column)
+            for axis, column in zip(renamed, scaled.T, strict=True)
+            if axis
+        }
+        return _pass_last_gates(written, population.gates[drawn:], values)
+
+    return _Draft(WrittenGates(document, written, checks, (), unscaled, plots), is_exact, rule_keeps)
+
+
+def _pass_last_gates(written: Population, meant: Sequence[Gate], values: Mapping[Source, Floats]) -> Mask:
+    """Return which events pass the last shapes of `written`. They stand for `meant`, whose channels `values` has."""
+    shapes = [gate.region for gate in written.gates if not isinstance(gate.region, Boolean)]
+    passed = []
+    for shape, gate in zip(shapes[-len(meant) :], meant, strict=True):
+        places = [axis.place(values[own.source]) for axis, own in zip(shape.axes, gate.axes, strict=True)]
+        passed.append(shape.contains(places) != gate.outside)
+    return np.logical_and.reduce(passed)
 
 
 def _is_blurred(check: Check) -> bool:
