@@ -2,6 +2,7 @@ import csv
 import io
 
 import gate_documents as doc
+import gated_samples
 import numpy as np
 import openpyxl
 import pytest
@@ -115,3 +116,18 @@ def test_the_command_writes_a_table_that_patients_fit_takes_and_never_replaces_i
     table.write_text("".join(f"{line},{label}\n" for line, label in lines))
     assert "was not written by" in cli(*command, status=2).err
     assert cytorule.patients.fit(table, positive="case").summary()["held_out"]["auc"] > 0.9
+
+
+def test_the_tables_of_drawn_and_of_learnt_populations_never_replace_each_other(tmp_path):
+    files = [gated_samples.write(tmp_path / f"s{seed}.fcs", gated_samples.sample(seed)) for seed in range(2)]
+    gates = gated_samples.write_gates(tmp_path / "gates.xml")
+    model = cytorule.populations.fit(data=files, gates=gates, method="lda").model
+    writers = [
+        lambda folder: cytorule.gating.count(gates, files).write(folder, report=False),
+        lambda folder: cytorule.populations.apply(model, files, out=folder, report=False),
+    ]
+    for name, (first, second) in {"drawn": writers, "learnt": writers[::-1]}.items():
+        first(tmp_path / name)
+        first(tmp_path / name)
+        with pytest.raises(cytorule.CytoruleError, match=r"frequencies\.csv was not written by"):
+            second(tmp_path / name)

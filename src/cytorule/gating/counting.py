@@ -15,7 +15,7 @@ from cytorule.data.sample import Sample
 from cytorule.errors import refuse_all
 from cytorule.findings import Finding, messages
 from cytorule.gating.flowjo.counts import Comparison, count_warnings
-from cytorule.gating.frequencies import OUTPUTS, FrequencyTable, Intensities, SampleFrequencies, Tally
+from cytorule.gating.frequencies import FrequencyTable, Intensities, SampleFrequencies, Tally, outputs
 from cytorule.gating.gate_file import read_gates
 from cytorule.gating.gated_sample import GatedSample
 from cytorule.gating.tree import Frequency
@@ -48,7 +48,7 @@ class CountResult(FolderResult):
     _files: Sequence["_GatedFile"]
 
     command: ClassVar[str] = "gates count"
-    outputs: ClassVar[Mapping[str, Recogniser]] = OUTPUTS
+    outputs: ClassVar[Mapping[str, Recogniser]] = outputs(learnt=False)
 
     @cached_property
     def frequencies(self) -> FrequencyTable:

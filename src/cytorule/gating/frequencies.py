@@ -25,6 +25,7 @@ from cytorule.preprocessing.compensation import detector_columns
 from cytorule.wording import listing
 
 CSV, WORKBOOK = "frequencies.csv", "frequencies.xlsx"
+REVIEW = "review.csv"  # which `populations apply` writes beside them
 FIRST_HEADINGS = ["sample", "Total events"]
 SEPARATOR = " | "  # between a population and its statistic, as in the tables that FlowJo exports
 
@@ -223,7 +224,7 @@ class FrequencyTable:
         return findings
 
     def contents(self) -> dict[str, bytes]:
-        """Return the bytes of each of `OUTPUTS`."""
+        """Return the bytes of each of `outputs`."""
         from cytorule.io.tables.workbooks import workbook_bytes
 
         lines: list[Sequence[Cell]] = [self.headings, *self.rows]
@@ -269,4 +270,13 @@ def _is_our_workbook(path: Path) -> bool:
         return False
 
 
-OUTPUTS: Mapping[str, Recogniser] = {CSV: _is_our_csv, WORKBOOK: _is_our_workbook}
+def outputs(*, learnt: bool) -> Mapping[str, Recogniser]:
+    """Return the table's files, each with the way to know an earlier one from the same command.
+
+    The tables of drawn and of `learnt` populations look alike, but only the second is written with a review list.
+    """
+
+    def from_same_command(is_table: Recogniser) -> Recogniser:
+        return lambda path: path.with_name(REVIEW).exists() == learnt and is_table(path)
+
+    return {CSV: from_same_command(_is_our_csv), WORKBOOK: from_same_command(_is_our_workbook)}

@@ -23,7 +23,7 @@ from cytorule.populations.numbering import Numbering
 from cytorule.result import FolderResult, Provenance, Table
 from cytorule.wording import counted, listing, percent
 
-REVIEW, WORKSPACE = "review.csv", "populations.wsp"
+REVIEW, WORKSPACE = frequencies.REVIEW, "populations.wsp"
 REVIEW_HEADINGS = ["rank", "sample", "clarity", "events", "unassigned", "flags", "notes", "output"]
 
 
@@ -55,7 +55,7 @@ class AppliedPopulations(FolderResult):
 
     command: ClassVar[str] = "populations apply"
     outputs: ClassVar[Mapping[str, Recogniser]] = {
-        **frequencies.OUTPUTS,
+        **frequencies.outputs(learnt=True),
         REVIEW: marked(f"^{','.join(REVIEW_HEADINGS)}\n"),
         WORKSPACE: _is_our_workspace,
     }
