@@ -153,7 +153,7 @@ class Population(Struct, frozen=True, omit_defaults=True):
         values = self.signals_in(sample).read(block).values
         sources = {axis.source for gate in self.gates for axis in gate.axes}
         with np.errstate(all="ignore"):  # a ratio may be undefined
-            return {source: _positions(Axis(source), values, slice(None)) for source in sources}
+            return {source: positions_on(Axis(source), values, slice(None)) for source in sources}
 
     def with_gates(self, change: Callable[[Gate], Gate]) -> "Population":
         """Return this population with each gate changed."""
@@ -204,13 +204,13 @@ class _BoundGates:
             @lru_cache(maxsize=4)  # gates that share a parent often share its plot too
             def positions(axis: Axis, parent: int | None) -> Floats:
                 rows = slice(None) if parent is None else np.flatnonzero(parent_masks[parent])
-                return _positions(axis, values, rows)
+                return positions_on(axis, values, rows)
 
             def select(number: int, masks: Mapping[int, Mask]) -> Mask:
                 gate = self._gates[number]
                 if gate.parent is not None:
                     parent_masks[gate.parent] = masks[gate.parent]
-                selected = _in_region(gate, masks, positions)
+                selected = in_region(gate, masks, positions)
                 if gate.outside:
                     selected = ~selected
                 if non_finite is not None:
@@ -221,9 +221,7 @@ class _BoundGates:
         return Gated(masks, 0 if non_finite is None else int(non_finite.any(axis=1).sum()))
 
 
-def _in_region(
-    gate: Gate, masks: Mapping[int, Mask], positions: Callable[[Axis, int | None], Floats]
-) -> Mask:
+def in_region(gate: Gate, masks: Mapping[int, Mask], positions: Callable[[Axis, int | None], Floats]) -> Mask:
     """Return which events lie in a gate's region. The answer holds only for the events of its parent.
 
     `positions` gives the places on an axis of the events in a gate, or of all events for None.
@@ -243,7 +241,8 @@ def _in_region(
     return inside
 
 
-def _positions(axis: Axis, values: Mapping[Signal, Floats], rows: Ints | slice) -> Floats:
+def positions_on(axis: Axis, values: Mapping[Signal, Floats], rows: Ints | slice) -> Floats:
+    """Return the places on an axis of some events, given the unscaled values of its signals."""
     source = axis.source
     if isinstance(source, Signal):
         return axis.place(values[source][rows])

@@ -147,8 +147,8 @@ class SampleGates:
                 f"{self.source}: these gates are built on each other: {names}.", code="unusable_gate"
             ) from None
         places = {number: place for place, number in enumerate(order)}
-        renumbered = tuple(_renumbered(gates[number], places) for number in order)
-        return Selection(Population(renumbered, self.matrices), places)
+        in_order = tuple(renumbered(gates[number], places) for number in order)
+        return Selection(Population(in_order, self.matrices), places)
 
     def select_all(self, sample: Sample) -> Selection | None:
         """Return the usable gates as they apply to `sample`, or None if there are none."""
@@ -205,7 +205,8 @@ class SampleGates:
         return gates
 
 
-def _renumbered(gate: Gate, places: dict[int, int]) -> Gate:
+def renumbered(gate: Gate, places: dict[int, int]) -> Gate:
+    """Return a gate that refers to its parent and operands by their new `places`."""
     region = gate.region
     if isinstance(region, Boolean):
         region = replace(

@@ -19,10 +19,8 @@ from cytorule.gating.flowjo.clock import Clock
 from cytorule.gating.gatingml.writer import gatingml
 from cytorule.gating.geometry.axes import Axis, Signal
 from cytorule.gating.geometry.regions import Boolean, Box, Region
-from cytorule.gating.population import Gate, Population
-from cytorule.gating.population import _in_region as in_region
-from cytorule.gating.population import _positions as positions_on
-from cytorule.gating.sample_gates import _renumbered as renumbered
+from cytorule.gating.population import Gate, Population, in_region, positions_on
+from cytorule.gating.sample_gates import renumbered
 from cytorule.gating.signals import Signals
 from cytorule.gating.tree import Frequency, PopulationTree
 from cytorule.io.outputs import Outputs

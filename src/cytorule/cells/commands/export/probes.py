@@ -18,9 +18,11 @@ EVENTS = 1000  # in a stand-in, and of each kind of probe
 GAP = 1e-3
 BISECTIONS = 12  # which find the boundary to within a quarter of that gap
 
-# The search for kept events stops at this share of them, or after this many rounds. Until the first share is
-# reached, rejected events donate values too, or a few kept ones would draw all the rest into their corner.
-SHARE_TO_DONATE_ALONE = 0.02
+# To find kept events, rejected ones copy values from other events. They copy only from kept events once this
+# share is kept. Any sooner, and they would all gather around the same few.
+SHARE_TO_COPY_ONLY_KEPT = 0.02
+
+# The search stops when this share of the events is kept, or after this many rounds.
 SHARE_TO_STOP = 0.4
 MOST_ROUNDS = 100
 
@@ -104,20 +106,20 @@ def probes(bound: BoundModel) -> Sample:
 def _mostly_kept(bound: BoundModel, pool: Floats, rng: np.random.Generator) -> tuple[Floats, Mask]:
     """Return events of which many are kept, however few of `pool` were, and which those are.
 
-    In each round every event tries the values of a donor in about half of its channels, and keeps them unless
-    they take it further from being kept.
+    In each round every event tries the values of another in about half of its channels, and holds on to them
+    unless they take it further from being kept.
     """
     events, progress = pool.copy(), _progress(bound, pool)
     for _ in range(MOST_ROUNDS):
         is_kept = np.isinf(progress)
         if is_kept.mean() > SHARE_TO_STOP:
             break
-        if is_kept.mean() > SHARE_TO_DONATE_ALONE:
-            donors = events[is_kept]
+        if is_kept.mean() > SHARE_TO_COPY_ONLY_KEPT:
+            sources = events[is_kept]
         else:
             better_half = events[np.argsort(progress)[len(pool) // 2 :]]
-            donors = np.concatenate([better_half, pool])
-        trial = np.where(_coin_flips(pool, rng), donors[rng.integers(len(donors), size=len(pool))], events)
+            sources = np.concatenate([better_half, pool])
+        trial = np.where(_coin_flips(pool, rng), sources[rng.integers(len(sources), size=len(pool))], events)
         trial_progress = _progress(bound, trial)
         better = trial_progress >= progress
         events[better], progress[better] = trial[better], trial_progress[better]
