@@ -151,7 +151,7 @@ def _narrows_beyond(polygon: Polygon, box: Floats, across: int, end: int) -> boo
     scale = polygon.axes[across].scale
     side, opposite = scale.inverse(box[across, [end, 1 - end]])
     far = scaled(scale, np.array([side + BEYOND_PILE * (side - opposite)]))[0]
-    along = np.linspace(*box[1 - across], STEPS)
+    along = np.linspace(box[1 - across, 0], box[1 - across, 1], STEPS)
     on_side, far_out = (
         polygon.contains([along, np.full(STEPS, place)] if across else [np.full(STEPS, place), along])
         for place in (box[across, end], far)
