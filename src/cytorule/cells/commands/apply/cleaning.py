@@ -91,9 +91,9 @@ class FileCleaning:
             )
             found.append(Finding("debris_left_out", "note", message))
         if unstable:
-            rows = listing((f"{start + 1:,} to {stop:,}" for start, stop in self._stretches.spans), 4)
+            times = listing((f"{first:.6g} to {last:.6g}" for first, last in self._times), 4)
             message = (
-                f"the signals jump in events {rows}, as in a clog; the estimates leave out the {unstable:,} "
+                f"the signals jump from Time {times}, as in a clog; the estimates leave out the {unstable:,} "
                 f"cells there, of which the rule keeps {unstable_kept:,}, and their decisions may be wrong"
             )
             found.append(Finding("unstable_flow", "flag", message))
