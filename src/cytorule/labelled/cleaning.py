@@ -38,7 +38,7 @@ LEAST_REMOVED = 0.5  # a gate that would leave most of the debris in is not draw
 UNEVEN = 0.2  # a stretch that takes this much more of one class than of all is a block of labelled cells
 # A class of this name holds whatever the user's gates left over, so its debris is there on purpose.
 LEFT_BY_GATES = {"ungated", "unassigned", "unclassified", "unlabelled", "unlabeled"}
-REACH = 16  # the doublet gate reaches this many times beyond the highest pulse, for a higher gain
+REACH = 2  # the doublet gate ends at this many times the highest pulse; more would squash its plot in FlowJo
 
 
 @dataclass(frozen=True)

@@ -56,7 +56,9 @@ def columns_to_clean(sample: Sample, ignored: frozenset[str] = frozenset()) -> C
         j for j, each in enumerate(channels) if not named_as_bookkeeping(each) and each.name not in ignored
     ]
     stains = [j for j in measured if not is_scatter(channels[j])]
-    scale = value_scale([sample], [channels[j] for j in measured], preview[:, measured], ask=False)
+    scale = value_scale(
+        [sample], [channels[j] for j in measured], preview[:, measured].astype(np.float64), ask=False
+    )
     forward = [j for j in measured if _FORWARD.search(channels[j].name) and not is_small(preview[:, j])]
     # Dim stains look like a display's steps, but scatter beyond any display shows that the file is raw.
     if scale is ValueScale.DISPLAY and (preview[:, forward] > DISPLAY_TOP).any():

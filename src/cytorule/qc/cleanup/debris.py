@@ -15,6 +15,7 @@ from cytorule.arrays import Floats, Mask
 
 BINS = 64  # of linear forward scatter, from the smallest event to the 99th percentile
 FEWEST_EVENTS = 20  # whose shape and stains can be judged
+STAINS_JUDGED = 1000  # events on each side of the valley, which is enough for quartiles
 VALLEY_DEPTH = 0.7  # a valley is at most this share of the lower peak beside it,
 VALLEY_ERRORS = 3.0  # and lies this many standard errors of counting below it
 FOOT = 0.02  # a peak ends where it falls to this share of its height, which leaves out 0.3% of a Gaussian
@@ -69,7 +70,8 @@ def small_events(size: Floats, stains: Floats) -> SmallEvents:
     spared = _below_all(size[small])
     if share > 1 - FEWEST_CELLS or np.median(size[small]) > LARGEST * np.median(size[~small]):
         return SmallEvents("none", spared)
-    if not _is_debris(size[small], stains[small], stains[~small]):
+    below, above = (stains[side][:: 1 + side.sum() // STAINS_JUDGED] for side in (small, ~small))
+    if not _is_debris(size[small], below, above):
         return SmallEvents("doubtful", spared, valley, share)
     return SmallEvents("debris", max(valley, _below_all(size[~small])), valley, share)
 

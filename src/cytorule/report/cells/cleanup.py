@@ -22,24 +22,25 @@ def charts(cleaning: Cleaning) -> Iterator[Chart]:
     """Yield one figure, with a panel for each kind of event that went, or none if nothing did."""
     if not cleaning.removed:
         return
-    regions = [] if cleaning.gates is None else [gate.region for gate in cleaning.gates.gates]
+    gates = () if cleaning.gates is None else cleaning.gates.gates
     unstable = [number for number, file in enumerate(cleaning.removed) if file.unstable][:MOST_FILES]
     key = [("Used", kit.dot(BLUE)), ("Left out", kit.dot(ORANGE))]
-    figure, panels = kit.panels(len(regions) + bool(unstable), key=key)
+    figure, panels = kit.panels(len(gates) + bool(unstable), key=key)
     events = cleaning.shown
-    for region, panel in zip(regions, panels, strict=False):
+    for gate, panel in zip(gates, panels, strict=False):
+        region = gate.region
         if isinstance(region, Box) and (floor := region.low[0]) is not None:
             _debris(panel, events[:, 0], floor)
             events = events[events[:, 0] >= floor]
         elif isinstance(region, Polygon):
             _doublets(panel, events[:, ::-1], ratio_of(region))
-        for axis, shown in zip((panel.xaxis, panel.yaxis), region.axes, strict=False):
+        for axis, shown in zip((panel.xaxis, panel.yaxis), gate.axes, strict=False):
             axis.set_label_text(kit.short(shown.signals[0].name))
             axis.set_major_formatter(EngFormatter(sep=""))
     if unstable:
         _stretches(panels[-1], cleaning, unstable)
     caption = "Check that nothing you count as a cell was left out."
-    if regions:
+    if gates:
         caption += " The plots of scatter pool a draw from every class and file, and a dashed line is a gate."
     yield Chart("cleanup", "What the clean-up left out", caption, figure)
 
