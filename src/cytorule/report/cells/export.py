@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 from cytorule.arrays import Floats
-from cytorule.cells.commands.export.sheet import Sheet, Step
+from cytorule.cells.commands.export.sheet import VERTEX_DIGITS, Sheet, Step
 from cytorule.cells.commands.export.wording import number, shape_of
 from cytorule.gating.geometry.axes import Axis
 from cytorule.gating.geometry.regions import Box, Polygon
@@ -89,7 +89,10 @@ def _coordinates(step: Step) -> list[tuple[str, str, str]]:
         ]
         return list(zip("xy", *limits, strict=False))
     vertices = region.vertices if isinstance(region, Polygon) else np.empty((0, 2))
-    return [(str(place), number(x, 3), number(y, 3)) for place, (x, y) in enumerate(vertices, 1)]
+    return [
+        (str(place), number(x, VERTEX_DIGITS), number(y, VERTEX_DIGITS))
+        for place, (x, y) in enumerate(vertices, 1)
+    ]
 
 
 def _draw_plot(panel: Axes, step: Step) -> None:

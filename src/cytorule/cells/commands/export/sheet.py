@@ -23,6 +23,7 @@ from cytorule.result import FolderResult, Provenance, Table
 from cytorule.wording import counted, percent
 
 EVENTS_DRAWN = 20_000  # in each plot
+VERTEX_DIGITS = 4  # with three, rounding can move a tenth of the events of a narrow gate
 
 
 @dataclass(frozen=True)
@@ -89,7 +90,9 @@ def as_printed(gate: Gate) -> Gate:
     """Return a `portable` gate with only the digits that the sheet shows, so that its counts are the sheet's."""
     region = gate.region
     if isinstance(region, Polygon):
-        vertices = np.array([[_rounded(value, 3) for value in vertex] for vertex in region.vertices])
+        vertices = np.array(
+            [[_rounded(value, VERTEX_DIGITS) for value in vertex] for vertex in region.vertices]
+        )
         repeats = (vertices == np.roll(vertices, 1, axis=0)).all(axis=1)
         return replace(gate, region=replace(region, vertices=vertices[~repeats]))
     if isinstance(region, Box):
