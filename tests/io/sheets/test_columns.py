@@ -1,5 +1,7 @@
 """What a column is for: named by the user, told by its heading, or asked about."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 
@@ -11,6 +13,7 @@ from cytorule.io.sheets.reader import read_cohort
 ILL = np.arange(40) % 2
 MEANS = [f"{marker}_mean" for marker in ("CD3", "CD4", "CD8", "Kappa", "Perforin", "SSC")]
 POPULATIONS = ["B cells", "NK", "CD4+ T", "Monocytes", "pDC", "Tregs", "ABC"]
+GENES = ["MYC", "KIT", "FOS", "JUN", "pERK", "ATM", "PTEN"]
 OUTCOME = np.random.default_rng(1).uniform(1, 30, 40) + 30 * ILL
 
 
@@ -26,7 +29,18 @@ def read(source, **choices):
 
 @pytest.mark.parametrize(
     "heading",
-    ["OS months", "pfs_days", "TimeToRelapse", "Follow-up (y)", "ECOG", "WBC", "Died", "Age of donor graft"],
+    [
+        "OS months",
+        "pfs_days",
+        "EFS24",
+        "LFS",
+        "TimeToRelapse",
+        "Follow-up (y)",
+        "ECOG",
+        "WBC",
+        "Died",
+        "Age of donor graft",
+    ],
 )
 def test_a_clinical_record_is_no_marker_unless_it_is_named(heading):
     source = frame(**{heading: OUTCOME})
@@ -40,8 +54,12 @@ def test_a_clinical_record_is_no_marker_unless_it_is_named(heading):
     [
         (MEANS, "Überleben", OUTCOME),
         (MEANS, "Days to CD4 recovery", OUTCOME),
-        ([f"m{j}" for j in range(8)], "LFS", OUTCOME),
+        (MEANS, "GRFS12", OUTCOME),
+        ([f"m{j}" for j in range(8)], "GRFS", OUTCOME),
         (POPULATIONS, "Verlauf", OUTCOME),
+        (POPULATIONS, "Verlauf 2", OUTCOME),
+        (GENES, "Überleben in Monaten", OUTCOME),
+        (["IL-6", "IL-10", "TNFa", "IFNg", "MCP-1", "VEGF"], "Tumorlast", OUTCOME),
         (["alpha", "beta", "gamma", "delta"], "Binet", np.arange(40) % 3),
     ],
 )
@@ -58,6 +76,11 @@ def test_a_column_that_stands_apart_is_asked_about(names, heading, cells):
     "names",
     [
         POPULATIONS,
+        GENES,
+        ["CD3", "TIGIT", "CD4", "CD8", "CD19", "CD27", "CD38", "CD56", "LAG-3"],
+        ["IL2", "TNF", "IL4", "IL6", "IL10", "IL13", "IL17"],
+        ["CD3 %", "DN", "CD4 %", "CD8 %", "NK %", "B %", "Treg %", "Viability"],
+        [f"f{j}" for j in range(6)],
         [*POPULATIONS, "Age-associated B cells", "Dead cells", "CD4/CD8"],
         [
             f"{path} | Freq. of Parent (%)"
@@ -128,6 +151,7 @@ def test_an_option_names_any_column_and_all_that_are_missing_are_reported_at_onc
         (lambda n: f"P{min(n, 38)}_day{n // 39}", ILL, True),
         (lambda n: f"{('HC', 'AML')[n % 2]}_{n // 2}", ILL, False),
         (lambda n: f"Plate{n // 8}_{n % 8}", ILL, False),
+        (lambda n: f"Plate{n // 8}_{'ABCDEFGH'[n % 8]}1", np.arange(40) // 3 % 2, False),
         (lambda n: f"P{n}_visit1", ILL, False),
         (lambda n: f"{'ABCDE'[n // 8]}{n % 8}", np.arange(40) // 16, False),
     ],
@@ -140,6 +164,22 @@ def test_names_that_suggest_repeats_are_asked_about(name, labels, asked):
             read(source)
     else:
         assert read(source).roster.subject_columns is None
+
+
+@pytest.mark.parametrize(("heading", "asked"), [("FAB", False), ("WHO subtype", False), ("Kennung", True)])
+def test_subtypes_are_not_taken_for_people(heading, asked):
+    source = frame(**{heading: np.where(ILL, [f"M{n // 2 % 7}" for n in range(40)], "healthy")})
+    with pytest.raises(CytoruleError, match="share a value") if asked else nullcontext():
+        assert list(read(source).names) == MEANS
+
+
+def test_samples_with_other_gates_are_named_and_empty_columns_are_called_empty():
+    source = frame(Blasts=[""] * 40)
+    assert read(source).notes[0].message == "Left out because they are empty: Blasts."
+    for name in MEANS[1:]:
+        source[name][:2] = np.nan
+    with pytest.raises(CytoruleError, match=r"missing for s0, s1 .*'CD4_mean'.*other names for its gates"):
+        read(source)
 
 
 def test_scatter_and_isotype_controls_are_told_from_markers():

@@ -132,7 +132,7 @@ def test_identifiers_never_become_features(tmp_path):
     assert tuple(messages(table.notes)) == (
         "Subjects are taken from 'PatientID' and 'MRN': 6 for 6 samples.",
         "Taken as records of how the samples were run: Visit date.",
-        "Left out as identifiers or bookkeeping: X, rep, diagnosis, score, Time.",
+        "Left out as identifiers or bookkeeping: Time, X, diagnosis, rep, score.",
         "Left out because they do not hold numbers: code, note.",
     )
 

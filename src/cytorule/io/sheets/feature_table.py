@@ -43,7 +43,9 @@ def to_feature_table(sheet: Sheet, path: Path | None) -> FeatureTable:
     _note_left_out(
         sheet, "as identifiers or bookkeeping", [name for name in cells if name not in accounted_for]
     )
-    _note_left_out(sheet, "because they do not hold numbers", of_text)
+    empty = {name for name in of_text if all(map(is_missing, cells[name]))}
+    _note_left_out(sheet, "because they are empty", sorted(empty))
+    _note_left_out(sheet, "because they do not hold numbers", [name for name in of_text if name not in empty])
     features = [name for name in features if name not in clinical]
     if not features:
         way_out = f"Name a column of files with {option('columns', {'file': 'HEADING'})}"
@@ -89,14 +91,24 @@ def _learnable(
     elif not values:
         sheet.problems.append("no column has values for most samples of every class. Fill them in.")
     else:
-        known = np.isfinite(list(values.values())).mean(axis=0)
-        for row in np.flatnonzero(known < LEAST_KNOWN).tolist():
-            where = sheet.grid.where(row)
-            sheet.problems.append(f"most values are missing on {where}. Fill them in, or delete the row.")
+        _check_rows_are_filled(sheet, values)
         _ask_about(
             sheet, {name: why for name, why in doubtful_columns(values, labels).items() if name not in kept}
         )
     return values
+
+
+def _check_rows_are_filled(sheet: Sheet, values: Mapping[str, Floats]) -> None:
+    missing = ~np.isfinite(list(values.values()))
+    rows = np.flatnonzero(1 - missing.mean(axis=0) < LEAST_KNOWN).tolist()
+    if not rows:
+        return
+    lacking = sorted(name for name, own in zip(values, missing, strict=True) if own[rows[0]])
+    sheet.problems.append(
+        f"most values are missing for {listing(sheet.samples[row] for row in rows)} ({sheet.grid.where(*rows)}), "
+        f"such as '{lacking[0]}'. A sample that has another panel, or other names for its gates, cannot be "
+        "compared with the rest. Fill the values in, or delete the row."
+    )
 
 
 def _ask_about(sheet: Sheet, reasons: Mapping[str, str]) -> None:

@@ -11,7 +11,14 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from cytorule.arrays import Floats
-from cytorule.data.column_kinds import heading_words, names_a_statistic, names_an_outcome, names_cells
+from cytorule.data.column_kinds import (
+    has_a_word,
+    heading_words,
+    names_a_protein,
+    names_a_statistic,
+    names_an_outcome,
+    names_cells,
+)
 
 USUAL = 0.75  # what this share of the columns have in common is the table's habit
 SMALLEST_FAMILY = 3  # headings of one form, such as pop1, pop2 and pop3, which a program wrote
@@ -29,15 +36,21 @@ def doubtful_columns(values: Mapping[str, Floats], labels: Sequence[str]) -> dic
     of_cells = {name for name in names if names_cells(name)}
     whole = {name for name in names if not np.nansum(values[name] % 1)}
     timed = {name for name in names if names_an_outcome(name) and "|" not in name}
-    unexplained = [name for name in names if name not in patterned | of_cells]
+    measured = patterned | of_cells
+    if sum(map(names_a_statistic, names)) < USUAL * len(names):  # or else a bare name would stand apart
+        measured |= {name for name in names if names_a_protein(name)}
+    symbols = {name for name in names if not has_a_word(name)}
+    if len(measured) <= len(names) / 2 and len(symbols) >= USUAL * len(names):
+        measured |= symbols  # of genes, say, which no list could hold
+    unexplained = [name for name in names if name not in measured]
 
     found = {}
     if len(unexplained) < len(names) / 2 and unexplained:
         links = {name: _link(values[name], labels) for name in names}
-        strongest = max(links[name] for name in patterned | of_cells)
+        strongest = max(links[name] for name in measured)
         for name in unexplained:
             if links[name] > max(strongest, CLEAR_LINK):
-                found[name] = "names no cells, and follows the label more closely than any column that does"
+                found[name] = "is no known marker, and follows the label more closely than any column that is"
     if len(patterned) >= USUAL * len(names):
         found |= dict.fromkeys(unexplained, "is not headed like the measurements")
     if len(whole) <= (1 - USUAL) * len(names):

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from cytorule.data.cohort import Roster
+from cytorule.data.column_kinds import names_a_kind
 from cytorule.data.names import repeats, words
 from cytorule.data.roles import role_of
 from cytorule.errors import CytoruleError
@@ -49,11 +50,9 @@ def named_as_repeats(samples: Sequence[str], labels: Sequence[str]) -> list[str]
     for length in range(max(map(len, parts), default=0) - 1, 0, -1):
         starts = [" ".join(own[:length]) for own in parts]
         groups = [rows for rows in repeats(starts) if re.search(r"\d", starts[rows[0]])]
-        visits = [
-            rows
-            for rows in groups
-            if any(_OCCASION.match(" ".join([*parts[row][length:], ""])) for row in rows)
-        ]
+        on_occasion = [bool(_OCCASION.match(" ".join([*own[length:], ""]))) for own in parts]
+        # The wells D1 to D12 are spelt like days, but are only a few of their plate's.
+        visits = [rows for rows in groups if 3 * sum(on_occasion[row] for row in rows) >= len(rows)]
         paired = [
             rows for rows in groups if len({labels[row] for row in rows}) == len(rows) == len(set(labels))
         ]
@@ -119,7 +118,8 @@ def may_name_subjects(heading: str, column: Sequence[str], roster: Roster) -> bo
     """Say whether a column seems to name people, and gives one name to what count as different subjects."""
     names = len(set(column) - {""})
     headed_like_people = names >= FEWEST_NAMES and role_of(heading) in ("sample", "subject", "identifier")
-    if not (headed_like_people or (not holds_numbers(column) and _look_like_people(column, roster.labels))):
+    may_hold_names = not holds_numbers(column) and not names_a_kind(heading)
+    if not (headed_like_people or (may_hold_names and _look_like_people(column, roster.labels))):
         return False
     subjects = roster.subjects
     return any(len({subjects[row] for row in rows}) > 1 for rows in _rows_sharing_a_value(column))
