@@ -1,5 +1,7 @@
 """Signal is claimed for the cells, and never for a batch, an age effect, repeat visits or an outcome."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from cohorts import codes, quick_fit, read_rows, write_rows, write_study
@@ -38,7 +40,13 @@ def test_age_alone_and_the_cells_beyond_it_are_both_shown():
     assert null.headline().startswith(
         "There is no evidence that these data tell case from control beyond Age"
     )
-    assert real.headline().startswith("Tells case from control beyond Age")
+    assert "Chance, or an effect of Age, cannot be ruled out" in str(null)
+    assert "no better than chance and Age" in null.model.warnings[0].message
+    assert (
+        real.headline().startswith("Tells case from control beyond Age") and "slight" not in real.headline()
+    )
+    doubtful = replace(real, covariates=null.covariates)
+    assert doubtful.headline().endswith("(p ≤ 0.05), but the AUC's interval includes 0.5, which is chance.")
     assert null.covariates.alone == real.covariates.alone and null.covariates.alone.lower > 0.5
     assert null.covariates.cells_beyond.lower < 0.5 < real.covariates.cells_beyond.lower
     assert real.summary()["covariates"]["names"] == ("Age",) and len(real.model.features) == FEATURES
@@ -73,6 +81,7 @@ def test_the_days_that_the_files_declare_are_batches_unless_the_user_says_otherw
     sheet = write_study(tmp_path, tubes=("A",), dates=["02-JAN-2020", "09-JUN-2020"] * 6)
     result = quick_fit(sheet, "aml", features="mean")
     assert not result.permutations.signal and "(from the files' date)" in str(result)
+    assert "no batch in common" in result.headline() and "p = 1" not in result.headline()
     pooled = quick_fit(sheet, "aml", features="mean", columns={"batch": "none"})
     assert pooled.permutations.signal and "may reflect the date" in pooled.headline()
 

@@ -26,6 +26,13 @@ def test_only_a_clear_loss_on_an_unseen_batch_is_warned_of(auc, error, warned):
     assert bool(warnings.batch_warnings(figures(0.9, 0.1), figures(auc, error), Aim())) == warned
 
 
+def test_only_the_figure_that_is_worse_on_an_unseen_batch_is_called_worse():
+    (calls,) = warnings.batch_warnings(figures(0.55, 0.3), figures(0.75, 0.7), Aim())
+    (auc,) = warnings.batch_warnings(figures(0.9, 0.3), figures(0.75, 0.2), Aim())
+    assert "worse: 70% of calls wrong" in calls.message and "AUC" not in calls.message
+    assert "worse: AUC 0.750" in auc.message and "calls" not in auc.message
+
+
 @pytest.mark.parametrize(("subjects", "warned"), [(14, True), (26, False)])
 def test_a_class_of_few_subjects_is_warned_of(subjects, warned):
     labels = Labels.of(table(np.random.default_rng(0), subjects).roster, "ill")

@@ -20,6 +20,7 @@ from cytorule.patients.explanation.account import OUTPUTS, Explanation
 from cytorule.patients.methods.lasso_comparison import LassoComparison
 from cytorule.patients.methods.method import Method
 from cytorule.patients.model import PatientModel, channel_tables
+from cytorule.patients.validation.comparisons import can_compare
 from cytorule.patients.validation.covariates import CovariateFigures
 from cytorule.patients.validation.held_out import HeldOut
 from cytorule.patients.validation.intervals import Estimate
@@ -112,7 +113,12 @@ class PatientFit(FolderResult):
             names = joined(self.covariates.names)
             conditions.append(f"beyond {names}")
         task = f"{task} {' and '.join(conditions)}".strip()
-        if not self.permutations.signal:
+        if not can_compare(self.tested.labels):
+            verdict = (
+                f"There is no evidence that these data tell {task}, and not just how the samples were run: the "
+                "classes have no batch in common in which to compare them."
+            )
+        elif not self.permutations.signal:
             verdict = f"There is no evidence that these data tell {task} (permutation {self.permutations})."
         elif conditions:
             verdict = f"Tells {task} on held-out subjects."
@@ -155,6 +161,12 @@ class PatientFit(FolderResult):
             return ""
         if self.unexplained:
             return f"This may reflect the {self.unexplained[0]} and not the diagnosis."
+        auc = self.covariates.cells_beyond if self.covariates else self.tested.auc
+        if auc.lower <= 0.5:
+            return (
+                f"The evidence is slight: few shuffles of the labels did as well ({self.permutations}), but the "
+                "AUC's interval includes 0.5, which is chance."
+            )
         if self.panel.chosen == 0:
             return ""
         kept = self.panel.kept_names

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from cytorule.data.cohort import Roster
 from cytorule.face import option
 from cytorule.findings import Finding
-from cytorule.patients.commands.fit.wording import figures_in_words, percent_limits
+from cytorule.patients.commands.fit.wording import auc_in_words, calls_in_words, percent_limits
 from cytorule.patients.labels import Labels
 from cytorule.patients.methods.aim import Aim
 from cytorule.patients.methods.lasso_comparison import LassoComparison
@@ -34,13 +34,20 @@ def model_warnings(
             message = f"When this model was fitted, the {confounder.name} alone predicted the label."
             warnings.append(Finding("confounded", "warning", message))
     if not test.signal:
-        message = f"When this model was fitted, it did no better than chance ({test})."
+        rivals = joined(["chance", *_allowed_for(held_out.labels)])
+        message = f"When this model was fitted, it did no better than {rivals} ({test})."
         warnings.append(Finding("no_signal", "warning", message))
     barely_penalised = lasso is not None and lasso.chosen.at_end
     if barely_penalised or held_out.brier > held_out.baseline_brier:
         message = "This model's probabilities are more extreme than its data warrant."
         warnings.append(Finding("overconfident_probabilities", "warning", message))
     return warnings
+
+
+def _allowed_for(labels: Labels) -> list[str]:
+    """Return what may give a high AUC without any signal, as "the batches" or "Age"."""
+    design = labels.design
+    return [*(["the batches"] if design.batch_columns else []), *design.covariate_columns]
 
 
 def subject_notes(roster: Roster) -> list[Finding]:
@@ -107,15 +114,19 @@ def batch_warnings(within: HeldOut, across: HeldOut | None, aim: Aim) -> list[Fi
             "every class left when any batch is left out with its subjects."
         )
         return [Finding("batches_not_checked", "warning", message)]
-    losses = [within.auc.value - across.auc.value]
     if aim.stated:
-        losses += [rate.value - across.rates[title].value for title, rate in within.rates.items()]
+        calls_lost = max(rate.value - across.rates[title].value for title, rate in within.rates.items())
     else:
-        losses.append(across.error.value - within.error.value)
-    if max(losses) <= BATCH_LOSS:
+        calls_lost = across.error.value - within.error.value
+    worse = []
+    if within.auc.value - across.auc.value > BATCH_LOSS:
+        worse.append(f"AUC {auc_in_words(across.auc)}")
+    if calls_lost > BATCH_LOSS:
+        worse.append(calls_in_words(across, aim))
+    if not worse:
         return []
     message = (
-        f"On a batch that it has not seen, the classifier does worse: {figures_in_words(across, aim)}. "
+        f"On a batch that it has not seen, the classifier does worse: {', and '.join(worse)}. "
         "A new batch is likelier to be like that."
     )
     return [Finding("worse_on_new_batch", "warning", message)]
@@ -124,7 +135,9 @@ def batch_warnings(within: HeldOut, across: HeldOut | None, aim: Aim) -> list[Fi
 def signal_warnings(held_out: HeldOut, test: PermutationTest) -> list[Finding]:
     """Warn if there is no signal, or if there is and the probabilities are poor all the same."""
     if not test.signal:
-        message = "Chance cannot be ruled out. Do not rely on this model or on its markers."
+        rivals = _allowed_for(held_out.labels)
+        doubt = f"Chance, or an effect of {joined(rivals)}," if rivals else "Chance"
+        message = f"{doubt} cannot be ruled out. Do not rely on this model or on its markers."
         return [Finding("no_signal", "warning", message)]
     if held_out.brier > held_out.baseline_brier:
         message = (
