@@ -21,7 +21,7 @@ from cytorule.preprocessing.scales import Scale
 DRAWN_EVENTS = (
     20_000  # of a sample, to adapt to, judge and plot. A population of 0.1% has 20 cells among them.
 )
-LANDMARKS = 5_000  # training events that a model keeps. They show a new population of 0.7% to be new.
+LANDMARKS = 5_000  # training events that a model keeps. They show a new population of 0.3% to be new.
 ENOUGH_EVENTS = 200  # fewer cannot show how a sample has drifted
 # The description of unaligned samples is blurred, and takes some of their differences for kinds of cell. A second
 # round starts from a sharper one.

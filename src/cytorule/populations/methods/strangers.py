@@ -16,7 +16,7 @@ from cytorule.numerics.alignment.description import log_densities
 # channel, and is this many times as crowded as that place was in training. Known populations at a new site can
 # pass either test, but seldom both.
 LEAST_GAP = 3.5
-LEAST_CROWDING = 50
+LEAST_CROWDING = 20
 FEWEST_CELLS = 20
 CORE = 0.75  # crowding is measured where this share of a cluster's cells lie
 WORST_FITTING = (
