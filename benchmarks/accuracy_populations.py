@@ -136,7 +136,7 @@ def donor(rng: np.random.Generator, spread: float, *, follow: bool, gain: float 
     return pd.DataFrame(values, columns=["CD3", "CD19", "CD38"]).assign(label=labels)
 
 
-def donors(studies: int = 4) -> None:
+def donors(studies: int = 3) -> None:
     """Simulated donors who differ in brightness: macro F1 with and without adapting."""
     for spread, follow in ((0.1, False), (0.3, False), (0.3, True)):
         scores = []

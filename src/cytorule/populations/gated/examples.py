@@ -82,7 +82,7 @@ class Examples:
         populations = sorted(choice.populations, key=lambda each: self.weights[self.members[each]].sum())
         inside = self.members[populations]
         in_any = np.asarray(inside.any(axis=0))
-        all_drawn = self.drawn[:, populations].all(axis=1)[self.sample_of]
+        all_drawn = np.asarray(self.drawn[:, populations].all(axis=1))[self.sample_of]
         rows = np.flatnonzero(in_any | (all_drawn & self.within(self.hierarchy.parent_of(choice))))
         return rows, np.where(in_any, np.array(populations)[inside.argmax(axis=0)], NONE)[rows]
 
