@@ -96,3 +96,9 @@ def expanded(paths: Iterable[Path]) -> list[Path]:
             matches = glob.glob(str(path).replace("[", "[[]"))  # noqa: PTH207 (Path.glob takes no absolute pattern)
             files += sorted(map(Path, matches)) or [path]
     return files
+
+
+def leak_limit(text: str) -> tuple[str, float]:
+    """Parse NAME=SHARE, or a bare SHARE, which is for every class that is not named ("*")."""
+    name, _, limit = text.rpartition("=")
+    return name.strip() or "*", share(limit)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import cytorule
 from cytorule.cli import options, values
-from cytorule.cli.cells.fit import _leak
+from cytorule.cli.values import leak_limit
 from cytorule.result import Result
 
 
@@ -27,7 +27,7 @@ def register(commands: options.Commands) -> None:
     add = parser.add_argument_group(
         "target for --class, as in `cells fit` (default: the model's own)"
     ).add_argument
-    add("--max-leak", type=_leak, metavar="[NAME=]SHARE", **options.REPEATED)
+    add("--max-leak", type=leak_limit, metavar="[NAME=]SHARE", **options.REPEATED)
     for name in ("--min-yield", "--min-purity", "--prevalence", "--confidence"):
         add(name, type=values.share, metavar="SHARE")
     options.add_seed(parser)

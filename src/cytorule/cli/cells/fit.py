@@ -5,7 +5,7 @@ from argparse import Namespace
 import cytorule
 from cytorule.cli import options, values
 from cytorule.cli.labelled import add_labelled, labelled
-from cytorule.cli.values import by_name, named
+from cytorule.cli.values import by_name, leak_limit, named
 from cytorule.result import Result
 
 EXAMPLE = (
@@ -19,7 +19,7 @@ def register(commands: options.Commands) -> None:
     add = parser.add_argument_group("target (one kind; default: equal priors and no guarantee)").add_argument
     add(
         "--max-leak",
-        type=_leak,
+        type=leak_limit,
         metavar="[NAME=]SHARE",
         help="most of each unwanted class to keep",
         **options.REPEATED,
@@ -46,12 +46,6 @@ def register(commands: options.Commands) -> None:
     add("--panel", action="store_true", help="drop channels with the rule's own method, however slow")
     options.add_seed(parser)
     options.add_out(parser)
-
-
-def _leak(text: str) -> tuple[str, float]:
-    """Parse NAME=SHARE, or a bare SHARE, which is for every class that is not named ("*")."""
-    name, _, limit = text.rpartition("=")
-    return name.strip() or "*", values.share(limit)
 
 
 def _fit(arguments: Namespace) -> Result:
