@@ -13,7 +13,7 @@ KEEP, PURGE, MARKER = "it's $a^$ &amp;", "</script><i>$\\x$", "_CD4 $^$ <img>"
 REPORTS = {
     "fit": ["scores", "boundaries", "purity", "samples", "channels"],
     "gates": ["scores", "gates", "purity", "channels"],
-    "apply": ["files", "scores"],
+    "apply": ["dots", "scores", "files"],
     "stability": ["errors", "boundaries", "rare", "coefficients"],
     "patients": ["performance", "probabilities", "markers", "panel", "path"],
     "predict": ["probabilities", "reasons"],

@@ -194,4 +194,4 @@ def test_a_report_on_many_files_stays_small_and_shows_the_flagged(cases):
     files[-1] = replace(files[-1], findings=(cytorule.Finding("odd", "flag", "odd"),))
     text = cytorule.report.html(replace(cases["apply"], files=tuple(files)))
     assert "⚠ 1999.fcs" in text and "30 of the 2,000 files" in text
-    assert len(text) < 2e6
+    assert len(text) < 3e6

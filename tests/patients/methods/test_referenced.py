@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from cohorts import table
@@ -71,7 +73,10 @@ def test_the_method_gives_the_probabilities_of_the_first_release(subjects, expec
         table(np.random.default_rng(0), subjects, shift=2),
         table(np.random.default_rng(1), 4, shift=2),
     )
-    rule, decision = Method().fit(study.values, Labels.of(study.roster, "ill"), 0)
+    # That release numbered subjects alphabetically, and the numbers decide the inner folds.
+    alphabetical = np.unique(study.roster.subjects, return_inverse=True)[1]
+    labels = replace(Labels.of(study.roster, "ill"), subject_of=alphabetical)
+    rule, decision = Method().fit(study.values, labels, 0)
     np.testing.assert_allclose(
         decision.probabilities(rules.scores(rule, new.values))[:, 1], expected, atol=1e-5
     )

@@ -149,8 +149,11 @@ def features(
         parent=parent,
     )
     choices = ColumnChoices(columns=columns, covariates=covariates)
-    cohort = _read_sheet(source, choices, "source")
-    scale_cohort = cohort if scales_from is None else _read_sheet(scales_from, choices, "scales_from")
+    listed = _read_sheet(source, choices, "source")
+    cohort = listed.in_order()
+    scale_cohort = (
+        cohort if scales_from is None else _read_sheet(scales_from, choices, "scales_from").in_order()
+    )
     _refuse_missing_tubes(cohort, scale_cohort.tubes)
     settled = settle_tubes(scale_cohort, reading, client=client)
     readings = read_files(
@@ -178,9 +181,10 @@ def features(
         **vars(reading),
     }
     inputs = tuple(dict.fromkeys((*inputs_of(cohort, gates, compensation), *inputs_of(scale_cohort))))
-    return Features(
-        data.roster, data.names, data.values, data.tubes, tuple(notes), Provenance(settings, inputs)
-    )
+    # The rows keep the sheet's order, so that the table can be set beside the sheet.
+    row_of = {sample: row for row, sample in enumerate(data.roster.samples)}
+    values = data.values[[row_of[sample] for sample in listed.roster.samples]]
+    return Features(listed.roster, data.names, values, data.tubes, tuple(notes), Provenance(settings, inputs))
 
 
 def _read_sheet(source: Any, choices: ColumnChoices, parameter: str) -> Cohort:
@@ -188,7 +192,7 @@ def _read_sheet(source: Any, choices: ColumnChoices, parameter: str) -> Cohort:
     if not isinstance(cohort, Cohort):
         message = "This is a feature table already. A sample sheet has a 'file' column."
         raise CytoruleError(message, code="sheet_needed", parameter=parameter)
-    return cohort.in_order()
+    return cohort
 
 
 def _refuse_missing_tubes(cohort: Cohort, tubes: Sequence[str]) -> None:

@@ -194,7 +194,7 @@ def test_a_rare_parent_gate_is_searched_for_before_it_is_flagged(study, tmp_path
     write_fcs(tmp_path / "rare.fcs", CHANNELS, values)
     drawn = GateFile(doc.workspace(doc.entry(doc.node("rare", doc.rectangle("FSC-A", 2e5)))), "w.wsp")
     parent = drawn.population("rare", cytorule.read(tmp_path / "rare.fcs"))
-    model = replace(fitted(study[False], "lda", channels=PAIR), parent=parent, baseline=None)
+    model = replace(fitted(study[False], "lda", channels=PAIR), parent=parent, baseline=None, cleanup=None)
     assert not cells.export(model, to="gatingml", sample=tmp_path / "rare.fcs").flags
 
 
@@ -274,7 +274,7 @@ def test_a_time_gate_is_saved_as_written_and_exported_in_the_samples_seconds(stu
     drawn = doc.entry(doc.node("steady", doc.rectangle("Time", 6, 18)), scales={"Time": doc.LINEAR})
     parent = GateFile(doc.workspace(drawn), "w.wsp").population("steady", cytorule.read(file))
     alone = fitted(study[False], "lda", channels=["FITC-A"])
-    cytorule.save(replace(alone, parent=parent), tmp_path / "model.json")
+    cytorule.save(replace(alone, parent=parent, cleanup=None), tmp_path / "model.json")
     model = cytorule.load(tmp_path / "model.json")
     expected = cells.apply(alone, file).files[0].keep & (times >= 5) & (times < 15)
     assert (cells.apply(model, file).files[0].keep == expected).all()

@@ -42,6 +42,8 @@ def _classes(fit: Performance) -> Table:
     rows = [_class_row(fit, label) for label in range(len(fit.model.classes))]
     columns = ["Class", "Aim", "Cells tested", "Kept", "95% interval", "Guaranteed", "Log depletion"]
     limits = f" ({_auc(area.lower)} to {_auc(area.upper)})" if area.lower and area.upper else ""
+    if area.lower and _auc(area.lower) == _auc(area.auc):
+        limits = ""  # they would only repeat the figure
     note = f"AUC {_auc(area.auc)}{limits}."
     if fit.target.prevalence and fit.purity is not None:
         note += f" Purity {percent(fit.purity)} when {percent(fit.prevalence)} of the cells are unwanted."
