@@ -34,5 +34,5 @@ def test_no_answer_can_become_an_option():
 def test_messages_name_the_fields_of_the_form():
     face = AppFace("cells fit")
     assert face.option("max_leak") == "“Leak that you can tolerate”"
-    assert face.option("group", "none") == "“Group: none”"
+    assert face.option("group", "none") == "“Donor or sample: none”"
     assert face.command("cells calibrate") == "“Calibrate a rule”"

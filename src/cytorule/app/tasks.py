@@ -4,11 +4,13 @@ Only the fields that most runs need are listed here. A form takes the rest from 
 the app can do whatever the command can.
 """
 
+import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from cytorule.face import Face
+from cytorule.wording import listing
 
 # How a field is filled in. The first five choose among the folder's files.
 Control = Literal["events", "sheet", "gates", "model", "tubes", "name", "choice", "text", "switch"]
@@ -38,6 +40,8 @@ class Field:
         The ways of labelling cells for which it is asked. Empty for all of them.
     titles
         What to call the choices of a "choice", if not by their own names.
+    optional
+        Whether it may be left empty, though it belongs to a way of labelling.
     """
 
     parameter: str
@@ -46,6 +50,7 @@ class Field:
     hint: str = ""
     ways: tuple[str, ...] = ()
     titles: Mapping[str, str] = field(default_factory=dict)
+    optional: bool = False
 
 
 @dataclass(frozen=True)
@@ -75,11 +80,19 @@ _LABELLED = (
         "classes",
         "Pure tubes",
         "tubes",
-        "Name the cells in each tube. A class may have several tubes.",
+        "Give the same name to tubes that hold the same cells.",
         ("tubes",),
     ),
     Field("data", "Files", "events", ways=("gates", "column")),
     Field("gates", "Gate file", "gates", "A FlowJo workspace, or gates drawn here and saved.", ("gates",)),
+    Field(
+        "parent",
+        "Parent gate",
+        "name",
+        "Only the cells in this gate are used. Leave it empty to start from all events.",
+        ("gates",),
+        optional=True,
+    ),
     Field("label", "Column of labels", "name", ways=("column",)),
 )
 _MODEL = Field("model", "Model", "model")
@@ -88,6 +101,9 @@ _SHEET = Field(
     "source", "Sample sheet", "sheet", "A row for each file, or a table with a row for each sample."
 )
 _POSITIVE = Field("positive", "Who is a case", "name", "The label that is to be detected.")
+_LOCAL_SHEET = Field(
+    "source", "Sample sheet", "sheet", "Samples of known label that were run at the new site."
+)
 _METHODS = {"auto": "The rule with the best yield", "gates": "Gates that a sorter can take"}
 _FORMATS = {
     "flowjo": "A FlowJo workspace",
@@ -183,7 +199,7 @@ TASKS = {
             "patients calibrate",
             "Calibrate for a site",
             "Adapt a classifier to another site, from a few local samples of known label.",
-            (_MODEL, _SHEET),
+            (_MODEL, _LOCAL_SHEET),
             ("patients predict",),
         ),
         Task(
@@ -198,6 +214,33 @@ TASKS = {
 
 # Options that no form offers. The app chooses where results go, and it never uses the network.
 NOT_OFFERED = ("help", "json", "out", "no_report", "client")
+# What to call the rarer options whose own names would mean little in a form.
+_LABELS = {
+    "allow_small": "Allow small samples",
+    "alpha": "Elastic net's alpha",
+    "clean": "Cleaning",
+    "cv_folds": "Folds of cross-validation",
+    "cv_repeats": "Repeats of cross-validation",
+    "dataset": "Data set",
+    "gates": "Gate file",
+    "group": "Donor or sample",
+    "kept_only": "Kept events only",
+    "max_gates": "Most gates",
+    "max_leak": "Leak that you can tolerate",
+    "min_purity": "Purity that you need",
+    "min_sensitivity": "Sensitivity that you need",
+    "min_yield": "Yield that you need",
+    "no_adapt": "Do not adapt to each sample",
+    "panel": "Thorough search for a smaller panel",
+    "parent": "Parent gate",
+    "priors": "Class shares",
+    "purge": "Cells to purge",
+    "rectangles": "Rectangles only",
+    "reference": "The same samples at the first site",
+    "select": "Choice of penalty",
+}
+_CONTROLS: dict[str, Control] = {"gates": "gates", "parent": "name", "purge": "name", "reference": "sheet"}
+_LABEL_SOURCES = ("classes", "data", "label")  # which are asked for only in their own way of labelling
 
 
 def shown_fields(task: Task, values: Mapping[str, Any]) -> list[Field]:
@@ -207,25 +250,39 @@ def shown_fields(task: Task, values: Mapping[str, Any]) -> list[Field]:
 
 def rarer_fields(task: Task, options: Sequence[Option], values: Mapping[str, Any]) -> list[Field]:
     """Return a field for each other option of the command."""
-    listed = {each.parameter: each for each in task.fields}
-    shown = {each.parameter for each in shown_fields(task, values)}
-    fields = []
-    for option in options:
-        if option.parameter == "gates" and "gates" not in shown:  # any kind of label can have a parent gate
-            fields.append(Field("gates", "Gate file", "gates", option.help))
-        elif option.parameter not in (*listed, *NOT_OFFERED):
-            text = Field(option.parameter, _label_of(option.parameter), "text", option.help)
-            if option.switch or option.choices:
-                fields.append(replace(text, control="switch" if option.switch else "choice"))
-            elif option.parameter in ("parent", "purge"):
-                fields.append(replace(text, control="name"))
-            else:
-                fields.append(text)
-    return fields
+    taken = (*(each.parameter for each in shown_fields(task, values)), *_LABEL_SOURCES, *NOT_OFFERED)
+    return [
+        Field(
+            option.parameter, _label_of(option.parameter), _control_of(option), _hint(task, option, options)
+        )
+        for option in options
+        if option.parameter not in taken
+    ]
 
 
 def _label_of(parameter: str) -> str:
-    return parameter.replace("_", " ").capitalize()
+    return _LABELS.get(parameter) or parameter.replace("_", " ").capitalize()
+
+
+def _control_of(option: Option) -> Control:
+    if option.switch:
+        return "switch"
+    return "choice" if option.choices else _CONTROLS.get(option.parameter, "text")
+
+
+def _hint(task: Task, option: Option, options: Sequence[Option]) -> str:
+    """Return an option's help, with the other options that it mentions called as the form calls them."""
+    hint, face = option.help, AppFace(task.command)
+    for other in options:
+        if other.flag:
+            for choice in other.choices:
+                hint = _reworded(hint, f"{other.flag} {choice}", face.option(other.parameter, choice))
+            hint = _reworded(hint, other.flag, face.option(other.parameter))
+    return hint
+
+
+def _reworded(text: str, old: str, new: str) -> str:
+    return re.sub(rf"{re.escape(old)}(?![\w-])", new, text)
 
 
 def texts_of(each: Field, option: Option, value: Any) -> list[str]:
@@ -237,6 +294,18 @@ def texts_of(each: Field, option: Option, value: Any) -> list[str]:
     text = (value or "").strip()
     parts = text.split(";") if option.several and each.control == "text" else [text]
     return [part.strip() for part in parts if part.strip()]
+
+
+def files_given(task: Task, values: Mapping[str, Any]) -> str:
+    """Return the files that a run was given, by which a user tells it from others."""
+    names = []
+    for each in shown_fields(task, values):
+        value = values.get(each.parameter) or []
+        if each.control == "tubes":
+            names += [file for _, file in value if file]
+        elif each.control in ("events", "sheet", "gates", "model"):
+            names += value if isinstance(value, list) else [value]
+    return listing(names, 6) if names else ""
 
 
 def words_of(task: Task, options: Sequence[Option], values: Mapping[str, Any], run: str) -> list[str]:

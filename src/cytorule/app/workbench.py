@@ -53,6 +53,10 @@ class Workbench:
             self.gatings[key] = gating
         return self.gatings[key]
 
+    def discard(self, gating: Gating) -> None:
+        """Forget the changes to some gates, so that they are read from their file again."""
+        self.gatings = {key: other for key, other in self.gatings.items() if other is not gating}
+
     def open_sheet(self, name: str) -> None:
         """Put a sheet, or a draft for a folder, among `sheets`. It is read again unless it has been edited here."""
         if name not in self.sheets or not self.sheets[name].is_edited:

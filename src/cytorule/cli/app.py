@@ -68,7 +68,7 @@ def _option(action: Action) -> "Option":
     hint = (action.help or "") % vars(action)
     form = action.metavar if isinstance(action.metavar, str) else ""
     if "=" in form or "," in form:
-        hint += f". Type it as {form}"
+        hint += f"{'. ' if hint else ''}Type it as {form}"
     if "=" in form and action.nargs == "+":
         hint += ", with ; between several"
     return Option(

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
+from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -61,6 +62,11 @@ class Gating:
         self.axes = self._usual_axes()
         if gate_file is not None:
             self._take_gates(gate_file)
+        self._as_opened = list(self.gates)
+
+    @property
+    def is_edited(self) -> bool:
+        return any(now is not then for now, then in zip_longest(self.gates, self._as_opened))
 
     def _usual_axes(self) -> dict[str, Axis]:
         """Compensate and scale each channel as a fit would. One that a fit leaves out is shown as it is."""

@@ -75,7 +75,7 @@ def _overview(bench: Workbench, entries: list[Entry]) -> None:
                 "panel": numbers.get(entry.panel),
                 "instrument": entry.instrument,
                 "problem": entry.problem,
-                "link": _link(entry),
+                **_links(entry),
             }
             for entry in sorted(entries, key=lambda entry: not entry.problem)
         ]
@@ -102,7 +102,8 @@ def _overview(bench: Workbench, entries: list[Entry]) -> None:
         table.add_slot(
             "body-cell-name",
             '<q-td :props="props"><a v-if="props.row.link" :href="props.row.link" class="text-primary">'
-            "{{ props.value }}</a><span v-else>{{ props.value }}</span></q-td>",
+            "{{ props.value }}</a><span v-else>{{ props.value }}</span>"
+            '<a v-for="[text, link] in props.row.uses" :href="link" class="text-primary q-ml-md">{{ text }}</a></q-td>',
         )
     if panels:
         with ui.column().classes("panel gap-1"):
@@ -113,8 +114,13 @@ def _overview(bench: Workbench, entries: list[Entry]) -> None:
                 )
 
 
-def _link(entry: Entry) -> str:
-    """An FCS file opens as a plot. A table may be events or a sheet, which the page for sheets finds out."""
+def _links(entry: Entry) -> dict[str, object]:
+    """Return where a file's name leads or, for a table that may hold events or samples, a link for each use."""
+    plot = layout.address("/gates", file=entry.name)
     if entry.kind == "fcs" or entry.name.lower().endswith((".parquet", ".h5ad")):
-        return layout.address("/gates", file=entry.name)
-    return layout.address("/sheet", name=entry.name) if entry.kind == "table" else ""
+        return {"link": plot}
+    if entry.kind == "table":
+        return {
+            "uses": [("Edit as a sheet", layout.address("/sheet", name=entry.name)), ("Plot as events", plot)]
+        }
+    return {"link": layout.address("/gates", gates=entry.name)} if entry.kind == "gates" else {}

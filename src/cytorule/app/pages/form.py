@@ -2,16 +2,19 @@
 
 import copy
 from argparse import ArgumentTypeError
+from collections.abc import Sequence
 from pathlib import PurePosixPath
 from typing import Any
 
 from fastapi import Request
+from fastapi.responses import RedirectResponse
 from nicegui import ui
 
 from cytorule.app.folder import Kind, is_result, whole_subfolders
 from cytorule.app.pages import layout
+from cytorule.app.runs import Run
 from cytorule.app.suggestions import suggestions
-from cytorule.app.tasks import TASKS, WAYS, Field, Task, rarer_fields, shown_fields, texts_of
+from cytorule.app.tasks import TASKS, WAYS, Field, Option, Task, rarer_fields, shown_fields, texts_of
 from cytorule.app.workbench import Workbench
 from cytorule.errors import CytoruleError, unknown
 from cytorule.findings import Finding
@@ -26,21 +29,29 @@ FILE_KINDS: dict[str, tuple[Kind, ...]] = {
 
 def register(bench: Workbench) -> None:
     @ui.page("/form/{name}", response_timeout=layout.SECONDS_TO_BUILD)
-    async def form(name: str, request: Request) -> None:
+    async def form(name: str, request: Request) -> RedirectResponse | None:
         task = TASKS.get(name.replace("-", " "))
+        if task is not None and request.query_params:
+            # Another page has filled in some answers, such as the model that it has just made. Earlier answers
+            # were for other files, so they go; and the address is made plain, so that a reload keeps new ones.
+            bench.forms[task.command] = _given(request, bench.options.get(task.command, ()))
+            return RedirectResponse(layout.form_address(task.command))
         with layout.page(bench, task.title if task else "Not found", task.purpose if task else ""):
             if task is None or task.command not in bench.options:
                 raise unknown("form", name, TASKS)
-            values = copy.deepcopy(
-                bench.forms.get(task.command, {})
-            )  # so that two tabs never mix their answers
-            # Another page may fill in some answers, such as the model that it has just made.
-            for option in bench.options[task.command]:
-                if given := request.query_params.getlist(option.parameter):
-                    values[option.parameter] = given if option.several else given[0]
-            if request.query_params.get("way") in WAYS:
-                values["way"] = request.query_params["way"]
-            await Form(bench, task, values).show()
+            # A copy, so that two tabs never mix their answers.
+            await Form(bench, task, copy.deepcopy(bench.forms.get(task.command, {}))).show()
+        return None
+
+
+def _given(request: Request, options: Sequence[Option]) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for option in options:
+        if given := request.query_params.getlist(option.parameter):
+            values[option.parameter] = given if option.several else given[0]
+    if request.query_params.get("way") in WAYS:
+        values["way"] = request.query_params["way"]
+    return values
 
 
 class Form:
@@ -54,6 +65,8 @@ class Form:
         self.suggested: dict[str, list[str]] = {}
         self.files: dict[str, Kind] = {}
         self.models: list[str] = []
+        self.typed: dict[str, str] = {}  # in a list, since something was last chosen from it
+        self.unmatched: dict[str, str] = {}  # what was typed in a list and left, though it fits no one choice
 
     async def show(self, refusal: Finding | None = None) -> None:
         """Draw the form, with a refusal at the field that caused it."""
@@ -75,7 +88,8 @@ class Form:
             self._show_error(self._concerned(refusal), refusal.message)
 
     async def _change_way(self, event: Any) -> None:
-        self.values |= {"way": event.value, "keep": [], "gates": None}
+        self.values |= {"way": event.value, "keep": [], "purge": [], "gates": None, "parent": None}
+        self.bench.forms[self.task.command] = self.values
         self._draw_fields()
         await self._suggest()
 
@@ -123,12 +137,25 @@ class Form:
             element.props["hint"] = field.hint
         element.on_value_change(lambda event: self._set(parameter, event.value))
         self.inputs[parameter] = element
+        if field.control == "model":
+            element.on_value_change(lambda: self._describe_model(element))
+            self._describe_model(element)
+
+    def _describe_model(self, select: ui.input | ui.select) -> None:
+        """Say under a model what its run found, since its path tells only when it was made."""
+        name = select.value or ""
+        record = Run(self.bench.folder.path(name).parent).record() if name else None
+        none_yet = (
+            "" if self.models else "This folder has no model for this job yet. Learn one, or copy one in."
+        )
+        select.props["hint"] = record.headline if record else none_yet
+        select.update()
 
     def _list(self, field: Field, *, several: bool) -> ui.select:
         """Return a list to choose from, which narrows as the user types."""
         choices = self._choices(field, several=several)
         always_chosen = field.control == "model" or bool(field.titles)
-        if always_chosen and self.values.get(field.parameter) not in choices:
+        if always_chosen and not self.values.get(field.parameter):
             self.values[field.parameter] = next(iter(choices), None)
         value = self.values.get(field.parameter) or None
         is_name = field.control == "name"  # which may also be typed, since only the first file is searched
@@ -147,7 +174,43 @@ class Form:
             select.props("use-chips")
         if is_name:
             self.name_lists[field.parameter] = select
+        if field.control != "choice":
+            self._heed_typing(select, field.parameter, any_name=is_name)
         return select
+
+    def _heed_typing(self, select: ui.select, parameter: str, *, any_name: bool = False) -> None:
+        """Take what is typed in a list and left there, or object to it. The list itself would quietly drop it."""
+
+        def leave() -> None:
+            typed = self.typed.pop(parameter, "").strip()
+            titles = (
+                select.options
+                if isinstance(select.options, dict)
+                else {name: name for name in select.options}
+            )
+            fitting = [name for name, title in titles.items() if typed in (name, title)]
+            if not fitting:
+                fitting = (
+                    [typed] if any_name else [name for name in titles if typed.casefold() in name.casefold()]
+                )
+            if not typed:
+                return
+            if len(fitting) != 1:
+                self.unmatched[parameter] = f"Choose from the list. “{typed}” was not taken."
+                self._show_error(parameter, self.unmatched[parameter])
+                return
+            if any_name:
+                select.set_options(list(dict.fromkeys([*titles, *fitting])))
+            select.set_value(
+                list(dict.fromkeys([*_as_list(select.value), *fitting])) if select.multiple else fitting[0]
+            )
+
+        def chosen() -> None:
+            self.typed.pop(parameter, None)
+            self.unmatched.pop(parameter, None)
+
+        select.on("input-value", lambda event: self.typed.update({parameter: event.args or ""}))
+        select.on("blur", leave).on_value_change(chosen)
 
     def _choices(self, field: Field, *, several: bool) -> dict[str, str]:
         """Return what each choice is called, by its value."""
@@ -176,9 +239,10 @@ class Form:
                 await self._set(field.parameter, rows)
 
             async def set_file(event: Any) -> None:
+                is_users_own = name.value not in ("", _usual_name(row[1]))
                 row[1] = event.value
-                if event.value and not name.value and "*" not in event.value:
-                    name.value = PurePosixPath(event.value).stem  # tubes are often named for their cells
+                if not is_users_own:
+                    name.value = _usual_name(event.value)
                 await self._set(field.parameter, rows)
 
             number = next(place for place, other in enumerate(rows, 1) if other is row)
@@ -193,8 +257,9 @@ class Form:
                     on_change=set_file,
                 )
                 name = ui.input(f"Cells in tube {number}", value=row[0], on_change=set_name)
+            self._heed_typing(tube, field.parameter)
             tube.props(layout.FIELD).classes("grow")
-            name.props(layout.FIELD).classes("w-56")
+            name.props(layout.FIELD).classes("w-64")
 
         def add_row() -> None:
             rows.append(["", None])
@@ -256,10 +321,12 @@ class Form:
         if option.switch:
             return None
         texts = texts_of(field, option, self.values.get(field.parameter))
-        if not texts and (option.required or field.ways):
+        if field.parameter in self.unmatched:
+            return self.unmatched.pop(field.parameter)  # said once: the list now shows what will be used
+        if not texts and (option.required or (field.ways and not field.optional)):
             return "This is needed."
-        if field.control == "tubes" and any(text.startswith("=") or text.count("=") == 0 for text in texts):
-            return "Name the cells in each tube."
+        if field.control == "tubes" and (mistake := _mistake_in_tubes(self.values[field.parameter])):
+            return mistake
         try:
             for text in texts:
                 option.check(text)
@@ -282,6 +349,22 @@ class Form:
             self.general.set_text(str(error))
         else:
             ui.navigate.to(layout.address(f"/run/{run.folder.name}"))
+
+
+def _usual_name(file: str | None) -> str:
+    """Tubes are often named for their cells."""
+    return PurePosixPath(file).stem if file and "*" not in file else ""
+
+
+def _mistake_in_tubes(rows: Sequence[Sequence[Any]]) -> str | None:
+    for number, (name, file) in enumerate(rows, 1):
+        if file and not name.strip():
+            return f"Name the cells in tube {number}."
+        if name.strip() and not file:
+            return f"Choose a file for tube {number}, or clear its name."
+        if "=" in name:
+            return f"The name of the cells in tube {number} cannot have = in it."
+    return None
 
 
 def _as_list(value: Any) -> list[str]:

@@ -58,6 +58,10 @@ def register(bench: Workbench) -> None:
             if file:
                 gating = await layout.in_background(bench, bench.gating, file, gates)
                 await Viewer(bench, gating, file, gates).show()
+            else:
+                ui.label(
+                    "Choose a file to see its cells." if events else "This folder has no file of events yet."
+                )
 
 
 class Viewer:
@@ -81,16 +85,16 @@ class Viewer:
         with ui.row(wrap=False).classes("w-full items-start"):
             with ui.column().classes("panel w-auto gap-1 p-3"):
                 with ui.row(wrap=False).classes("w-full gap-2"):
-                    self.x = ui.select(titles, label="Across").props(layout.FIELD).classes("w-40")
-                    self.y = ui.select([*titles, HISTOGRAM], label="Up").props(layout.FIELD).classes("w-40")
-                    self.tool = ui.toggle(TOOLS, value="select", on_change=self._change_tool).props(
-                        "unelevated no-caps"
-                    )
+                    self.x = ui.select(titles, label="Across").props(layout.FIELD).classes("w-64")
+                    self.y = ui.select([HISTOGRAM, *titles], label="Up").props(layout.FIELD).classes("w-64")
                 self.canvas = Canvas()
-                self.hint = ui.label(HINTS["select"]).classes("muted text-xs")
+                with ui.row(wrap=False).classes("items-center gap-3"):
+                    self.tool = ui.toggle(TOOLS, value="select", on_change=self._change_tool)
+                    self.tool.props("unelevated no-caps")
+                    self.hint = ui.label(HINTS["select"]).classes("muted text-xs w-60")
             with ui.column().classes("panel w-auto grow min-w-0 gap-2 p-3"):
                 self.tree = (
-                    ui.column().classes("w-full gap-0 overflow-auto").style("max-height: calc(100vh - 330px)")
+                    ui.column().classes("w-full gap-0 overflow-auto").style("max-height: calc(100vh - 410px)")
                 )
                 self.details = ui.column().classes("w-full gap-1")
                 self._saving()
@@ -118,7 +122,7 @@ class Viewer:
                 .classes("grow")
             )
             ui.button("Save", on_click=self._save)
-        self.next_steps = ui.row().classes("gap-2")
+        self.next_steps = ui.row().classes("gap-2 items-center")
 
     async def _refresh(self, *, picture: bool = False) -> None:
         if picture:
@@ -129,6 +133,7 @@ class Viewer:
         self.canvas.props["shapes"] = await layout.in_background(self.bench, self.plot.shapes, self.chosen)
         self.canvas.update()
         self._draw_tree()
+        self._draw_next_steps()
 
     def _draw_tree(self) -> None:
         frequencies, gates = self.gating.frequencies(), self.gating.gates
@@ -152,6 +157,7 @@ class Viewer:
                 label.classes("font-bold")
             if number == self.chosen and number is not None:
                 row.classes("bg-pink-1")
+                ui.run_javascript(f"getHtmlElement({row.id})?.scrollIntoView({{block: 'nearest'}})")
             for child, gate in enumerate(gates):
                 if gate.parent == number:
                     draw(child, depth + 1)
@@ -242,10 +248,23 @@ class Viewer:
         except (CytoruleError, OSError) as error:
             layout.set_error(self.file_name, str(error))
             return
-        layout.set_error(self.file_name, None)
+        # The saved file is opened, so that the counts on the page are those that a form will get from it.
+        self.bench.discard(self.gating)
+        ui.navigate.to(layout.address("/gates", file=self.file, gates=name))
+
+    def _discard(self) -> None:
+        self.bench.discard(self.gating)
+        ui.navigate.reload()
+
+    def _draw_next_steps(self) -> None:
+        """Offer the forms only while the gate file holds the gates that are shown."""
         with self.next_steps.clear():
-            ui.label("Saved. Use these gates to:").classes("w-full")
-            for command, text in (("cells fit", "Learn a rule"), ("populations fit", "Learn a gating")):
-                layout.link_button(
-                    text, layout.form_address(command, way="gates", gates=name, data=self.file)
-                )
+            if self.gating.is_edited:
+                ui.label("Save your changes to use them in a form.").classes("muted text-sm")
+                ui.button("Discard changes", on_click=self._discard).props("flat dense")
+            elif self.gates and self.gating.gates:
+                ui.label("Saved. Use them to:" if self.gating.saved else "Use them to:").classes("text-sm")
+                for command, text in (("cells fit", "Learn a rule"), ("populations fit", "Learn a gating")):
+                    layout.link_button(
+                        text, layout.form_address(command, way="gates", gates=self.gates, data=self.file)
+                    )

@@ -25,7 +25,6 @@ def register(bench: Workbench) -> None:
                         ui.link(TASKS[record.task].title, layout.address(f"/run/{run.folder.name}")).classes(
                             "font-medium"
                         )
-                        ui.label(f"{record.started:%d %b %Y, %H:%M}").classes("muted text-sm")
                         if record.state != "done":
                             ui.badge(
                                 STATES[record.state],
@@ -33,5 +32,6 @@ def register(bench: Workbench) -> None:
                             )
                     refusal = record.findings[0].message if record.state == "refused" else ""
                     ui.label(record.headline or refusal).classes("text-sm line-clamp-2")
+                    ui.label(layout.origin(record)).classes("muted text-xs")
             if len(runs) > MOST_RUNS:
                 ui.label(f"The {len(runs) - MOST_RUNS:,} older runs are in that folder too.").classes("muted")

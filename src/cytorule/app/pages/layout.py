@@ -9,7 +9,8 @@ from urllib.parse import quote, urlencode
 from nicegui import ui
 
 from cytorule import face
-from cytorule.app.tasks import TASKS, AppFace
+from cytorule.app.runs import Record
+from cytorule.app.tasks import TASKS, AppFace, files_given
 from cytorule.app.workbench import Workbench
 from cytorule.errors import CytoruleError
 from cytorule.findings import Finding
@@ -78,6 +79,12 @@ def page(bench: Workbench, title: str, purpose: str = "") -> Iterator[None]:
             yield
         except (CytoruleError, OSError) as error:
             problem(str(error))
+
+
+def origin(record: Record) -> str:
+    """Return when a run was started, and on which files."""
+    parts = [f"{record.started:%d %b %Y, %H:%M}", files_given(TASKS[record.task], record.values)]
+    return " · ".join(filter(None, parts))
 
 
 def heading(text: str, *, level: int = 2) -> None:

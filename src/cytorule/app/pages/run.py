@@ -1,5 +1,7 @@
 """One run: its progress, and then its result or the form with what was wrong."""
 
+from pathlib import PurePosixPath
+
 from nicegui import ui
 
 from cytorule.app.folder import RUNS
@@ -26,7 +28,11 @@ def register(bench: Workbench) -> None:
     async def run_page(name: str) -> None:
         run = bench.run(name) if name in [run.folder.name for run, _ in bench.history()] else None
         record = run.record() if run else None
-        with layout.page(bench, TASKS[record.task].title if record else "Not found"):
+        with layout.page(
+            bench,
+            TASKS[record.task].title if record else "Not found",
+            layout.origin(record) if record else "",
+        ):
             if run is None or record is None:
                 raise CytoruleError("There is no such run in this folder.", code="missing_file")
             if record.state == "running":
@@ -95,10 +101,11 @@ def _result(run: Run, record: Record) -> None:
                 :MOST_DOWNLOADS
             ]:
                 ui.link(name, layout.address(f"/file/{within}/{name}"))
-            ui.label(f"All of them are in {run.folder}.").classes("muted text-sm w-full")
+            ui.label(f"The results are in the folder {within}.").classes("muted text-sm w-full")
     with (
         ui.expansion("The command that repeats this run")
-        .classes("panel py-1")
+        .classes("panel")
+        .style("padding: 4px")
         .props("dense switch-toggle-side")
     ):
         ui.label(record.command_line()).classes("command")
@@ -117,16 +124,25 @@ def _demo_is_loaded() -> None:
         layout.link_button("Look at a tube", layout.address("/gates", file="demo/cells/mixed.fcs"))
 
 
+def _file_called(sample: str | None, chosen: list[str]) -> str | None:
+    """Return a sample's file, unless several of the chosen files and patterns could be it."""
+    folders = {
+        path.parent
+        for path in map(PurePosixPath, chosen)
+        if sample and path.name in (sample, f"*{PurePosixPath(sample).suffix}")
+    }
+    return f"{folders.pop() / sample}" if sample and len(folders) == 1 else None
+
+
 def _next_steps(record: Record, model: str) -> None:
     for command in TASKS[record.task].follow_ups:
         layout.link_button(TASKS[command].title, layout.form_address(command, model=model))
     flagged = [finding for finding in record.findings if finding.severity in ("flag", "error")]
     if flagged and record.task in WAYS_FORWARD:
         command = WAYS_FORWARD[record.task]
-        files = [
-            name for name in record.values.get("files") or () if name.rpartition("/")[2] == flagged[0].sample
-        ]
-        sample = files[0] if files else record.values.get("sample")
+        sample = _file_called(flagged[0].sample, record.values.get("files") or []) or record.values.get(
+            "sample"
+        )
         layout.link_button(
             TASKS[command].title, layout.form_address(command, model=record.values["model"], sample=sample)
         )

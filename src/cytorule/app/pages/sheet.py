@@ -61,7 +61,7 @@ class Editor:
 
     def __init__(self, bench: Workbench, name: str) -> None:
         self.bench, self.name, self.sheet = bench, name, bench.sheets[name]
-        self.last_row = 0  # in which a cell had the focus
+        self.last_row: int | None = None  # in which a cell had the focus
 
     async def show(self) -> None:
         with ui.column().classes("panel gap-2"):
@@ -151,13 +151,15 @@ class Editor:
         rows = [row for row in self.problems if row is not None]
         sentences = self.problems.get(None, [])
         if rows:
-            shown = self.last_row if self.last_row in rows else min(rows)
+            shown = next((row for row in rows if row == self.last_row), min(rows))
             sentences = [*sentences, f"{counted(len(rows), 'row')} with a problem:", *self.problems[shown]]
         self.status.set_text(" ".join(sentences) or "The sheet has no problems.")
         self.status.classes(replace="problem" if sentences else "muted")
 
     async def _check(self) -> None:
         """Send the rows again. The grid knows each by its line, so the focus and the scroll stay where they are."""
+        if self.sheet.content() != self.sheet.saved:
+            self.next_steps.clear()  # they would run on the sheet as it was saved, not as it is shown
         rows = self._rows(await self._problems())
         self.grid.run_grid_method("setGridOption", "rowData", rows)
         self._show_status()
@@ -185,6 +187,9 @@ class Editor:
         self.grid.run_grid_method("ensureIndexVisible", len(self.sheet.rows) - 1)
 
     async def _delete_row(self) -> None:
+        if self.last_row is None:
+            ui.notify("Click a cell of the row first.")
+            return
         del self.sheet.rows[self.last_row : self.last_row + 1]
         await self._check()
 
