@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING
 from cytorule.lazy import on_first_use
 
 if TYPE_CHECKING:
+    from cytorule.patients.commands.calibrate.result import PatientCalibration as PatientCalibration
+    from cytorule.patients.commands.calibrate.run import calibrate as calibrate
     from cytorule.patients.commands.features import Features as Features
     from cytorule.patients.commands.features import features as features
     from cytorule.patients.commands.fit.result import PatientFit as PatientFit
@@ -17,9 +19,11 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "Features": "commands.features",
+    "PatientCalibration": "commands.calibrate.result",
     "PatientFit": "commands.fit.result",
     "PatientModel": "model",
     "Prediction": "commands.predict.result",
+    "calibrate": "commands.calibrate.run",
     "features": "commands.features",
     "fit": "commands.fit.run",
     "predict": "commands.predict.run",

@@ -23,6 +23,7 @@ from cytorule.patients.measurements.features import (
 from cytorule.patients.measurements.shares.atlas import Atlas
 from cytorule.patients.measurements.sketches import Landmarks
 from cytorule.patients.rules import Rule
+from cytorule.patients.sites.saved import Home, Site
 from cytorule.preprocessing.pipeline import Preprocessing
 from cytorule.qc.channel_health import LEVELS, RAW_QUANTILES, Limits
 from cytorule.qc.drift import Brightness, Envelope
@@ -143,6 +144,8 @@ class PatientModel(Struct, frozen=True, tag="patients"):
         How a table's missing values are filled in, if training met any.
     has_positive
         Whether a class was named as the one to detect. With more than two, none need be.
+    home, site
+        The training cohort, which format 1 does not describe, and the site that the model was calibrated for.
     """
 
     method: str
@@ -160,6 +163,8 @@ class PatientModel(Struct, frozen=True, tag="patients"):
     populations: tuple[NamedPopulation, ...] = ()
     gaps: Gaps | None = None
     has_positive: bool = True
+    home: Home | None = None
+    site: Site | None = None
 
     def __post_init__(self) -> None:
         if len(self.classes) < 2 or not set(self.kinds) <= set(KINDS):
@@ -202,6 +207,12 @@ class PatientModel(Struct, frozen=True, tag="patients"):
             check_shape("brightness.centres", self.brightness.centres, classes, channels, len(RAW_QUANTILES))
         described = len(LEVELS) * channels if self.tubes else len(required_features(self.rule))
         check_shape("envelope.centres", self.envelope.centres, classes, described)
+        if self.home:
+            check_shape("home.means", self.home.means, classes, features)
+            check_shape("home.level_spreads", self.home.level_spreads, classes, described)
+        if self.site:
+            check_shape("site.features", self.site.features.gain, features)
+            check_shape("site.levels", self.site.levels.gain, described)
 
     @property
     def positive(self) -> str:

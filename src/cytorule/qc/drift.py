@@ -92,14 +92,15 @@ def envelope(values: Floats, labels: Ints, folds: Ints, least_spread: Floats) ->
     """Learn the envelope of samples by values. No spread is taken to be under `least_spread` (by value)."""
 
     def departures(held_out: Mask) -> Floats:
-        others = _fit_envelope(values[~held_out], labels[~held_out], least_spread)
+        others = fit_envelope(values[~held_out], labels[~held_out], least_spread)
         return np.abs(others.departures(values[held_out]))
 
     limit = max(LEAST_DEPARTURE, _cross_validated_limit(departures, folds, DEPARTURE_GROWTH))
-    return replace(_fit_envelope(values, labels, least_spread), limit=limit)
+    return replace(fit_envelope(values, labels, least_spread), limit=limit)
 
 
-def _fit_envelope(values: Floats, labels: Ints, least_spread: Floats) -> Envelope:
+def fit_envelope(values: Floats, labels: Ints, least_spread: Floats) -> Envelope:
+    """Return each class's means and SDs, with no limit yet."""
     classes = [values[labels == label] for label in np.unique(labels)]
     centres = np.array([own.mean(axis=0) for own in classes])
     sums_of_squares = np.array([len(own) * own.var(axis=0) for own in classes])

@@ -6,6 +6,8 @@ retune voltages daily to keep their values the same, so another voltage is only 
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from cytorule.data.channels import channel_key, stain
 from cytorule.data.sample import Channel, Sample
 from cytorule.findings import Finding, Severity
@@ -45,6 +47,17 @@ def compare_training_settings(preprocessing: Preprocessing, samples: Sequence[Sa
         message = f"The files were measured on {joined(preprocessing.instruments)}. {danger}"
         warnings.append(Finding("other_instrument", "warning", message))
     return warnings
+
+
+def with_settings_of(sample: Sample, steps: Preprocessing) -> Preprocessing:
+    """Return the steps with the sample's instrument, voltages and ranges, against which later files are checked."""
+    if sample.kind != "fcs":
+        return steps
+    channels = tuple(
+        replace(sample.channels[column], name=old.name, label=old.label)
+        for old, column in zip(steps.channels, steps.columns(sample), strict=True)
+    )
+    return replace(steps, channels=channels, instruments=(sample.instrument,) if sample.instrument else ())
 
 
 def _differences(preprocessing: Preprocessing, sample: Sample, where: str) -> list[Finding]:

@@ -67,8 +67,9 @@ def test_only_known_labels_are_compared_and_the_probability_names_its_class():
     study = table(np.random.default_rng(0), 18, shift=8, classes=("a", "b", "c"))
     fitted = patients.fit(study, permutations=19).model
     labels = ("pending",) * 15 + ("A", "b", "a")
-    result = patients.predict(fitted, replace(study, roster=replace(study.roster, labels=labels)))
-    assert "2 of 3, which says nothing about accuracy if the model was trained on" in result.headline()
+    new = table(np.random.default_rng(1), 18, shift=8, classes=("a", "b", "c"))
+    result = patients.predict(fitted, replace(new, roster=replace(new.roster, labels=labels)))
+    assert result.validation.subjects == 3 and result.validation.figures["accuracy"].value == 2 / 3
     assert "does not know: pending." in result.findings()[-1].message
     first = dict(zip(*result.rows()[:2], strict=True))
     assert (first["call"], first["of class"], first["probability"]) == ("a", "a", first["probability of a"])

@@ -1,6 +1,7 @@
 """The features that depend on the training samples' labels, and so are learnt again in every fold."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 from msgspec.structs import replace
@@ -10,6 +11,7 @@ from cytorule.patients.labels import Labels
 from cytorule.patients.measurements.measure import Measurements
 from cytorule.patients.methods.referenced import control_class
 from cytorule.patients.model import Tube
+from cytorule.patients.sites.saved import Adjustment
 
 # The rare features average over at most this many controls. Each one adds to the time and to the model file.
 MOST_CONTROLS = 16
@@ -21,6 +23,7 @@ class LearntFeatures:
 
     values: Floats
     control_rows: Ints  # the samples that the rare features are measured against
+    batches: Mapping[str, Adjustment] = field(default_factory=dict)  # how each was adjusted, by name
 
     def saved_tubes(self, data: Measurements) -> tuple[Tube, ...]:
         """Return the tubes, with what it takes to measure a new sample in the same way."""

@@ -17,7 +17,9 @@ from cytorule.patients.labels import Labels, Split
 from cytorule.patients.measurements.measure import Measurements
 from cytorule.patients.methods.learnt_features import LearntFeatures, learn_features
 from cytorule.patients.methods.method import Method
+from cytorule.patients.methods.referenced import control_class
 from cytorule.patients.rules import Rule
+from cytorule.patients.sites.batches import adjust_batches
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +56,14 @@ class Trainer:
         data = self.data
         if np.isnan(data.values).any():
             data = replace(data, values=Gaps.of(data.values[training_rows]).filled(data.values))
-        return learn_features(data, self.labels, training_rows)
+        features = learn_features(data, self.labels, training_rows)
+        if self.method.name == "lasso" or len(set(data.roster.batches or ())) < 2:
+            return features  # the paper's method has no such step
+        assert data.roster.batches
+        labels = self.labels.take(training_rows)
+        controls = training_rows[labels.class_of == control_class(data.statistics[training_rows], labels)]
+        values, batches = adjust_batches(features.values, data.roster.batches, self.labels, controls)
+        return replace(features, values=values, batches=batches)
 
     def train(self, split: Split) -> Fold:
         """Learn everything from the training samples, and score the test samples."""

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -13,19 +12,7 @@ from cytorule.patients.labels import Labels
 from cytorule.patients.methods.training import Fold
 from cytorule.patients.validation.comparisons import adjusted_scores, auc_within, information
 from cytorule.patients.validation.intervals import Estimate, auc_estimate, share_estimate
-
-BAND_EDGES = (0.0, 0.1, 0.3, 0.7, 0.9, 1.0)  # of probability, in the table of calibration
-
-
-@dataclass(frozen=True)
-class CalibrationBand:
-    """The held-out probabilities from `lower` to `upper`, and how often they came true."""
-
-    lower: float
-    upper: float
-    samples: float  # averaged over the repeats
-    mean_probability: float
-    share_true: float
+from cytorule.patients.validation.reliability import CalibrationBand, calibration_bands
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,16 +146,7 @@ class HeldOut:
         scored = self.labels.scored_classes
         stated = self.pooled_probabilities[:, scored]
         came_true = self._indicators(self.truth)[:, scored]
-        band_of = np.digitize(stated, BAND_EDGES[1:-1])
-        repeats = len(self.rows) / len(self.labels)
-        bands = []
-        for band, (lower, upper) in enumerate(pairwise(BAND_EDGES)):
-            inside = band_of == band
-            if inside.any():
-                samples = float(inside.sum() / repeats)
-                mean_probability, share_true = float(stated[inside].mean()), float(came_true[inside].mean())
-                bands.append(CalibrationBand(lower, upper, samples, mean_probability, share_true))
-        return bands
+        return calibration_bands(stated, came_true, repeats=len(self.rows) / len(self.labels))
 
     def _indicators(self, classes: Ints) -> Floats:
         """Return a row for each entry, with 1 in the column of its class and 0 in the others."""

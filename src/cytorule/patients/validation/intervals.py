@@ -30,8 +30,8 @@ def share_estimate(share: float, subjects: int) -> Estimate:
     return Estimate(float(share), math.floor(1000 * lower) / 1000, math.ceil(1000 * upper) / 1000)
 
 
-def auc_estimate(auc: float, cases: float, controls: float) -> Estimate:
-    """Return an AUC with the score interval of Newcombe (2006), widened.
+def auc_estimate(auc: float, cases: float, controls: float, inflation: float = AUC_INFLATION) -> Estimate:
+    """Return an AUC with the score interval of Newcombe (2006), its variance times `inflation`.
 
     The interval holds every true AUC from which the measured one lies within 1.96 standard errors. Each
     standard error is that of the true AUC, so the interval stays wide when the measured AUC is 1.
@@ -39,7 +39,7 @@ def auc_estimate(auc: float, cases: float, controls: float) -> Estimate:
     true_auc = np.linspace(0, 1, 10_001)
     mean_size = (cases + controls) / 2
     dependence = 1 + (mean_size - 1) * ((1 - true_auc) / (2 - true_auc) + true_auc / (1 + true_auc))
-    variance = AUC_INFLATION * true_auc * (1 - true_auc) * dependence / (cases * controls)
+    variance = inflation * true_auc * (1 - true_auc) * dependence / (cases * controls)
     plausible = true_auc[(true_auc - auc) ** 2 <= Z_95**2 * variance]
     return Estimate(auc, float(plausible.min(initial=auc)), float(plausible.max(initial=auc)))
 

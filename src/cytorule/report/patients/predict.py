@@ -5,11 +5,13 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from matplotlib.axes import Axes
 
+from cytorule.numerics import roc
 from cytorule.patients.commands.predict.reasons import Reason
 from cytorule.patients.commands.predict.result import Call, Prediction
+from cytorule.patients.commands.predict.validation import Validation
 from cytorule.patients.model import PatientModel
 from cytorule.report import charts as kit
-from cytorule.report.charts import DASHED, GREY, INK, Chart
+from cytorule.report.charts import BLUE, DASHED, DOTTED, GREY, INK, Chart
 from cytorule.report.patients.population_charts import sample_charts
 from cytorule.report.patients.wording import reading_sentences
 from cytorule.report.wording import PROGRAM, excerpt
@@ -25,6 +27,8 @@ def charts(result: Prediction) -> Iterator[Chart]:
     """Yield the report's figures in order."""
     classes = result.model.classes
     colours = kit.class_colours(name != classes[-1] for name in classes)
+    if result.validation and result.validation.scored_classes:
+        yield _validation(result.validation, colours)
     if made := [call for call in result.calls if call.call]:
         yield _probabilities(result.model, made, colours)
     # Calls of the positive class come first, then flagged ones, and then the more probable.
@@ -33,6 +37,32 @@ def charts(result: Prediction) -> Iterator[Chart]:
     explained = [call for call in made if call.reasons]
     for start in range(0, min(len(explained), MOST_EXPLAINED), PER_FIGURE):
         yield _reasons(classes, explained, start, colours)
+
+
+def _validation(validation: Validation, colours: Sequence[str]) -> Chart:
+    scored, classes = validation.scored_classes, validation.model.classes
+    key = [(f"{kit.short(classes[k])} against the rest", {"color": colours[k]}) for k in scored]
+    figure, (curves, bands) = kit.panels(2, key=key if len(classes) > 2 else ())
+    for index in scored:
+        is_member, is_called = validation.truth == index, validation.calls == index
+        curve = roc.roc_curve(validation.ranking(index), is_member).thinned()
+        curves.plot(curve.false_positive, curve.true_positive, color=colours[index])
+        curves.plot(is_called[~is_member].mean(), is_called[is_member].mean(), **kit.dot(INK), zorder=3)
+    curves.set(title="ROC", xlabel="1 − specificity", ylabel="Sensitivity")
+    for band in validation.calibration():
+        size = 10 + 160 * band.samples / validation.subjects
+        bands.scatter(band.mean_probability, band.share_true, s=size, c=BLUE, zorder=3, clip_on=False)
+    bands.set(title="Calibration", xlabel="Stated probability", ylabel="Share that was true")
+    for panel in (curves, bands):
+        panel.plot([0, 1], [0, 1], **DOTTED)
+        panel.set(xlim=(-0.03, 1.03), ylim=(-0.03, 1.03))
+        kit.as_percent(panel.xaxis)
+        kit.as_percent(panel.yaxis)
+    caption = (
+        "Subjects with a label and a call. Left: the black point is where the calls are made. Right: honest "
+        "probabilities lie near the diagonal; larger points hold more subjects."
+    )
+    return Chart("validation", "How the calls compare with the labels", caption, figure)
 
 
 def _probabilities(model: PatientModel, calls: Sequence[Call], colours: Sequence[str]) -> Chart:
@@ -125,13 +155,24 @@ def methods(result: Prediction) -> str:
         rule = "Each sample was given the class with the greatest probability, weighted by any stated costs."
     else:
         rule = f"A sample was called {model.positive} from a probability of {cutoff:.3g}."
+    if result.groups:
+        causes += ", a shift of the whole cohort that could explain the call,"
+    applied = "unchanged"
+    if model.site:
+        applied = f"after calibration on {counted(model.site.subjects, 'local subject')}"
+    checked = ""
+    if result.validation:
+        checked = (
+            " Calls were compared with the labels by subject, with 95% intervals by the methods of Clopper and "
+            "Pearson for shares and of Newcombe for the AUC."
+        )
     return (
-        f"A saved classifier of {joined(model.classes)} (method {model.method}) was applied unchanged to "
+        f"A saved classifier of {joined(model.classes)} (method {model.method}) was applied {applied} to "
         f"{counted(len(result.calls), 'sample')} with {PROGRAM}. "
         f"{preparation}Probabilities assume that "
         f"{100 * model.decision.priors[-1]:.3g}% of samples are {model.positive}. {rule} Calls were withheld for "
         f"{causes} or values far outside the training samples' "
         f"({counted(withheld, 'sample')}), and other samples unlike every "
         "training class were flagged. The reasons for a call are the populations and markers that moved its "
-        "score furthest towards that call from a sample half-way between the classes."
+        f"score furthest towards that call from a sample half-way between the classes.{checked}"
     )

@@ -16,9 +16,9 @@ from cytorule.data.sample import Sample
 from cytorule.errors import CytoruleError
 from cytorule.face import command, option
 from cytorule.numerics.alignment import Alignment, align, describe
-from cytorule.preprocessing.pipeline import Preprocessing
 from cytorule.preprocessing.scales import plain
 from cytorule.qc.channel_health import CHECKED_EVENTS, Health
+from cytorule.qc.instrument_settings import with_settings_of
 
 # With fewer events, chance alone moves a channel by about as much as `scales.NEAR_ENOUGH`.
 FEWEST_EVENTS = 200
@@ -73,7 +73,7 @@ def follow(model: CellModel, sample: Sample, raw: Values, seed: int) -> tuple[Ce
     model = replace(
         model,
         decision=Decision(model.cutoff),
-        preprocessing=replace(_with_settings_of(sample, model.preprocessing), scales=scales),
+        preprocessing=replace(with_settings_of(sample, model.preprocessing), scales=scales),
         parent=parent,
         calibration=Calibration(sample.name, target=earlier.target or model.guarantee, parent=drawn),
     )
@@ -116,17 +116,6 @@ def _drifts(baseline: Baseline, alignment: Alignment) -> list[Drift]:
             zip(baseline.preprocessing.scales, correction.today, correction.training, strict=True)
         )
     ]
-
-
-def _with_settings_of(sample: Sample, steps: Preprocessing) -> Preprocessing:
-    """Return the steps with the sample's instrument, voltages and ranges, against which later files are checked."""
-    if sample.kind != "fcs":
-        return steps
-    channels = tuple(
-        replace(sample.channels[column], name=old.name, label=old.label)
-        for old, column in zip(steps.channels, steps.columns(sample), strict=True)
-    )
-    return replace(steps, channels=channels, instruments=(sample.instrument,) if sample.instrument else ())
 
 
 def _refuse_dead_channels(model: CellModel, sample: Sample, raw: Values) -> None:

@@ -12,6 +12,7 @@ from cytorule.patients.methods.learnt_features import LearntFeatures
 from cytorule.patients.methods.training import Fold, Trainer
 from cytorule.patients.model import PatientModel, SavedWarning, required_features
 from cytorule.patients.rules import Rule
+from cytorule.patients.sites.home import describe_home
 from cytorule.qc.channel_health import LEVELS
 from cytorule.qc.drift import Brightness, Envelope, brightness, envelope
 
@@ -45,6 +46,7 @@ def build_model(
         envelope=training_envelope,
         brightness=training_brightness,
         warnings=tuple(SavedWarning(warning.code, warning.message, warning.channel) for warning in warnings),
+        home=describe_home(data, values, labels, training_envelope, features.batches),
     )
 
 

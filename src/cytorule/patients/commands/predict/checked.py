@@ -15,6 +15,8 @@ class CheckedSamples:
     findings: Sequence[Sequence[Finding]]  # by sample; an error withholds the call
     rows: Sequence[int]  # the samples that could be measured
     values: Floats  # those samples by the model's features
+    levels: Floats  # those samples by the values that the model's envelope describes
+    fingerprints: Sequence[Sequence[str]] = ()  # of those samples; none for a table that lacks a feature
     notes: tuple[Finding, ...] = ()  # about the sheet as a whole
     readings: Sequence[Sequence[Reading]] = ()  # `rows` by tubes; a table has none
 

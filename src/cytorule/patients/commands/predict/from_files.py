@@ -6,14 +6,18 @@ from typing import Any
 
 import numpy as np
 
+from cytorule.arrays import Floats
 from cytorule.data.cohort import Cohort
 from cytorule.errors import CytoruleError
 from cytorule.findings import Finding, messages
+from cytorule.patients.commands.predict.adjusting import adjusted
 from cytorule.patients.commands.predict.checked import CheckedSamples, rows_without_errors
 from cytorule.patients.measurements.features import in_tube, tube_key, tube_title
 from cytorule.patients.measurements.files import Reading, read_files
 from cytorule.patients.measurements.measure import Measurements, join_tubes
 from cytorule.patients.model import PatientModel, Tube
+from cytorule.patients.sites import fingerprints
+from cytorule.preprocessing.scales import Corrected
 from cytorule.qc.channel_health import LEVELS
 from cytorule.wording import listing
 
@@ -32,11 +36,15 @@ def check_files(model: PatientModel, cohort: Cohort, client: Any) -> CheckedSamp
     findings = [_check_sample(model.tubes, own) for own in readings]
     rows = rows_without_errors(findings)
     if not rows:
-        return CheckedSamples(findings, rows, np.empty((0, len(model.features))), notes)
+        no_values, no_levels = np.empty((0, len(model.features))), model.envelope.centres[:0]
+        return CheckedSamples(findings, rows, no_values, no_levels, notes=notes)
     data = join_tubes(cohort, model.tubes, model.kinds, readings, rows)
-    for row, drift in zip(rows, _check_drift(model, data), strict=True):
+    levels = model.site.levels.apply(data.channel_levels()) if model.site else data.channel_levels()
+    for row, drift in zip(rows, _check_drift(model, data, levels), strict=True):
         findings[row] += drift
-    return CheckedSamples(findings, rows, data.with_rare_features(model.tubes), notes, data.readings)
+    values = adjusted(model, cohort.roster, rows, data.with_rare_features(model.tubes))
+    digests = [fingerprints.of_files(own) for own in data.readings]
+    return CheckedSamples(findings, rows, values, levels, digests, notes, data.readings)
 
 
 def _with_model_tubes(cohort: Cohort, tubes: Sequence[Tube]) -> tuple[Cohort, tuple[Finding, ...]]:
@@ -96,7 +104,7 @@ def _check_file(tube: Tube, reading: Reading) -> list[Finding]:
     return found + [fault.finding(tube.markers[fault.channel]).changed(severity="error") for fault in faults]
 
 
-def _check_drift(model: PatientModel, data: Measurements) -> list[list[Finding]]:
+def _check_drift(model: PatientModel, data: Measurements, levels: Floats) -> list[list[Finding]]:
     """Return for each sample what the levels and the gains of its channels say against it."""
     markers = [marker for tube in model.tubes for marker in tube.markers]
     tubes = [tube.name for tube in model.tubes for _ in tube.markers]
@@ -106,9 +114,18 @@ def _check_drift(model: PatientModel, data: Measurements) -> list[list[Finding]]
         return [item for item in by_channel for _ in LEVELS]
 
     found = model.envelope.check(
-        data.channel_levels(), for_each_level(names), for_each_level(tubes), for_each_level(markers)
+        levels, for_each_level(names), for_each_level(tubes), for_each_level(markers)
     )
     if model.brightness is not None:
-        gains = model.brightness.check(data.channel_quantiles(), names, markers)
-        found = [levels + gain for levels, gain in zip(found, gains, strict=True)]
+        gains = model.brightness.check(_quantiles_at_home(model, data), names, markers)
+        found = [own + gain for own, gain in zip(found, gains, strict=True)]
     return found
+
+
+def _quantiles_at_home(model: PatientModel, data: Measurements) -> Floats:
+    """Return the raw quantiles without the gains that a calibration has already allowed for."""
+    quantiles = data.channel_quantiles()
+    for j, scale in enumerate(scale for tube in model.tubes for scale in tube.preprocessing.scales):
+        if isinstance(scale, Corrected):
+            quantiles[:, j] = scale.base.inverse(scale.forward(quantiles[:, j]))
+    return quantiles

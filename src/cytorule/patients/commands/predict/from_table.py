@@ -8,11 +8,13 @@ from cytorule.arrays import Floats
 from cytorule.data.cohort import FeatureTable
 from cytorule.errors import CytoruleError, unknown
 from cytorule.findings import Finding
+from cytorule.patients.commands.predict.adjusting import adjusted
 from cytorule.patients.commands.predict.checked import CheckedSamples, rows_without_errors
 from cytorule.patients.gaps import Gaps
 from cytorule.patients.measurements.features import heading_key
 from cytorule.patients.measurements.screening import feature_limits
 from cytorule.patients.model import PatientModel, required_features
+from cytorule.patients.sites import fingerprints
 from cytorule.wording import listing
 
 LARGEST_VALUE = 1e100  # anything beyond is no measurement, and its square could overflow
@@ -40,17 +42,27 @@ def check_table(model: PatientModel, table: FeatureTable) -> CheckedSamples:
         [*_missing_values(row, values, names, unread, model.gaps), *limits.faults(values).values()]
         for row, values in enumerate(given)
     ]
-    if model.gaps:
-        given = np.where(np.isnan(given), model.gaps.fill[needed], given)
     rows = rows_without_errors(findings)
-    drift = model.envelope.check(given[rows], names, [feature.tube for feature in features], limits.markers)
-    for row, found in zip(rows, drift, strict=True):
-        findings[row] += found
-
     # The features that the rule does not use are given their training means, which have no effect.
     values = np.tile(model.rule.centre, (len(rows), 1))
     values[:, needed] = given[rows]
-    return CheckedSamples(findings, rows, values)
+    values = adjusted(model, table.roster, rows, values)
+    if model.gaps:
+        values = model.gaps.filled(values)
+    levels = values[:, needed]
+    drift = model.envelope.check(levels, names, [feature.tube for feature in features], limits.markers)
+    for row, found in zip(rows, drift, strict=True):
+        findings[row] += found
+    return CheckedSamples(findings, rows, values, levels, _fingerprints(model, table, rows))
+
+
+def _fingerprints(model: PatientModel, table: FeatureTable, rows: Sequence[int]) -> list[list[str]]:
+    """A row is known by all the training features, since the few that a lasso uses can agree by chance."""
+    try:
+        columns = _find_columns([feature.name for feature in model.features], table)
+    except CytoruleError:
+        return []
+    return [[fingerprints.of_row(table.values[row, columns])] for row in rows]
 
 
 def _find_columns(names: Sequence[str], table: FeatureTable) -> list[int]:

@@ -2,19 +2,22 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, ClassVar
 
-from cytorule.data.names import label_key
 from cytorule.findings import Finding, messages
 from cytorule.io.outputs import Recogniser, csv_bytes, marked
+from cytorule.patients.commands.predict.cohort import Group
 from cytorule.patients.commands.predict.reasons import Reason
+from cytorule.patients.commands.predict.subjects import SubjectCall, class_index
+from cytorule.patients.commands.predict.validation import Validation
 from cytorule.patients.explanation.new_samples import PopulationShare
 from cytorule.patients.model import PatientModel
 from cytorule.result import FolderResult, Provenance, Table
 from cytorule.wording import counted, listing, percent
 
 MOST_LISTED = 20  # samples whose flags are spelt out above the tables
+SIGNS_OF_A_SHIFT = ("cohort_shift", "gain_changed")
 
 
 @dataclass(frozen=True)
@@ -80,16 +83,36 @@ class Call:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Prediction(FolderResult):
-    """A call per sample, in the sheet's order, with any `labels` that the sheet gave."""
+    """A call per sample, in the sheet's order, with any `labels` that the sheet gave.
+
+    Attributes
+    ----------
+    subjects
+        A call per subject, from its replicates together.
+    groups
+        The batches, or the whole cohort, as they were judged for a shift.
+    validation
+        How the calls compare with the labels, if any subject that the model has not learnt from has one.
+    """
 
     model: PatientModel
     calls: tuple[Call, ...]
     labels: tuple[str, ...]
+    subjects: tuple[SubjectCall, ...]
+    groups: tuple[Group, ...]
+    validation: Validation | None
     notes: tuple[Finding, ...]
     provenance: Provenance
 
     command: ClassVar[str] = "patients predict"
-    outputs: ClassVar[Mapping[str, Recogniser]] = {"calls.csv": marked("^sample,probability,")}
+    outputs: ClassVar[Mapping[str, Recogniser]] = {
+        "calls.csv": marked("^sample,probability,"),
+        "subjects.csv": marked("^subject,label,samples,call,"),
+    }
+
+    @property
+    def has_replicates(self) -> bool:
+        return len(self.subjects) < len(self.calls)
 
     def headline(self) -> str:
         made = Counter(call.call for call in self.calls)
@@ -99,41 +122,40 @@ class Prediction(FolderResult):
         text = f"{counted(len(self.calls), 'sample')}: {listing(counts)}."
         if flagged := sum(1 for call in self.calls if call.call and call.warnings):
             text += f" Calls with a flag: {flagged}."
-        matches = [
-            label_key(call.call) == label_key(label)
-            for call, label in zip(self.calls, self.labels, strict=True)
-            if call.call and self._is_a_class(label)
-        ]
-        if matches:
-            text += (
-                f" Calls that match the given label: {sum(matches)} of {len(matches)}, which says nothing "
-                "about accuracy if the model was trained on any of these subjects."
-            )
-        return text
-
-    def _is_a_class(self, label: str) -> bool:
-        return label_key(label) in map(label_key, self.model.classes)
+        return f"{text} {self.validation.sentence()}" if self.validation else text
 
     def findings(self) -> list[Finding]:
-        """Return the model's own warnings, the withheld and the flagged calls, and notes on the sheet."""
-        withheld = [call for call in self.calls if call.causes]
-        flagged = [call for call in self.calls if call.warnings and not call.causes]
+        """Return the model's own warnings, what holds for the cohort, and the withheld and the flagged calls."""
+        # What a shift does to each sample is in the table of flags, and is said only once here.
+        said = {row for group in self.groups if group.moves for row in group.rows.tolist()}
+        calls = [
+            replace(call, findings=tuple(f for f in call.findings if f.code not in SIGNS_OF_A_SHIFT))
+            if row in said
+            else call
+            for row, call in enumerate(self.calls)
+            if not any(f.code == "cohort_shift" and f.severity == "error" for f in call.findings)
+        ]
+        withheld = [call for call in calls if call.causes]
+        flagged = [call for call in calls if call.warnings and not call.causes]
         doubtful = withheld + flagged
-        found = list(self.model.findings())
+        found = [*self.model.findings(), *self.notes]
         for call in doubtful[:MOST_LISTED]:
             found += _as_sentences(call)
         if len(doubtful) > MOST_LISTED:
             message = f"{len(doubtful) - MOST_LISTED} more samples have flags; see the table of calls."
             found.append(Finding("more_findings", "flag", message))
+        if split := [each.subject for each in self.subjects if not each.agree]:
+            message = f"The samples of one subject got different calls: {listing(split, 6)}."
+            found.append(Finding("replicates_disagree", "warning", message))
         if unknown := [
-            label for label in dict.fromkeys(self.labels) if label and not self._is_a_class(label)
+            label for label in dict.fromkeys(self.labels) if label and class_index(self.model, label) is None
         ]:
             message = (
                 f"Calls were not compared with labels that the model does not know: {listing(unknown, 6)}. "
                 f"It can only call {listing(self.model.classes)}."
             )
             found.append(Finding("unknown_label", "warning", message))
-        return [*found, *self.notes]
+        return found
 
     def rows(self) -> list[list[Any]]:
         """Return calls.csv, headings first. With over two classes, each has a column of probabilities."""
@@ -157,11 +179,34 @@ class Prediction(FolderResult):
         return rows
 
     def tables(self) -> list[Table]:
-        return [
-            table
-            for table in (self._calls(), self._populations(), self._flags(), self._reasons())
-            if table.rows
+        tables = [*(self.validation.tables() if self.validation else ()), self._subjects(), self._calls()]
+        tables += [self._populations(), self._flags(), self._reasons()]
+        return [table for table in tables if table.rows]
+
+    def _subjects(self) -> Table:
+        """It has rows only where some subject has replicates."""
+        classes = [self.model.positive] if len(self.model.classes) == 2 else self.model.classes
+        formats = {f"Probability of {name}": _probability for name in classes}
+        rows = [
+            [
+                each.subject,
+                each.label,
+                len(each.rows),
+                each.call or "withheld",
+                *(each.probabilities.get(name) for name in classes),
+                self._subject_flags(each),
+            ]
+            for each in self.subjects
+            if self.has_replicates
         ]
+        columns = ["Subject", "Label", "Samples", "Call", *formats, "Flags"]
+        note = "A subject's score is the mean of its samples' scores."
+        return Table("subjects", "Calls by subject", columns, rows, formats, note, brief=True)
+
+    def _subject_flags(self, subject: SubjectCall) -> str:
+        flagged = [self.calls[row].sample for row in subject.rows if self.calls[row].flags]
+        flags = [] if subject.agree else ["its samples got different calls"]
+        return "; ".join([*flags, *([f"see the flags of {listing(flagged)}"] if flagged else [])])
 
     def _calls(self) -> Table:
         classes = [self.model.positive] if len(self.model.classes) == 2 else self.model.classes
@@ -210,13 +255,24 @@ class Prediction(FolderResult):
         return Table("reasons", "Reasons", columns, rows, note=note)
 
     def contents(self) -> dict[str, bytes]:
-        return {"calls.csv": csv_bytes(self.rows())}
+        contents = {"calls.csv": csv_bytes(self.rows())}
+        if self.has_replicates:
+            table = self._subjects()
+            headings = [name[0].lower() + name[1:] for name in table.columns]
+            rows = [
+                [*row[:3], each.call, *row[4:]] for row, each in zip(table.rows, self.subjects, strict=True)
+            ]
+            contents["subjects.csv"] = csv_bytes([headings, *rows])
+        return contents
 
     def fields(self) -> dict[str, Any]:
         return {
             "positive": self.model.positive if self.model.has_positive else None,
             "cutoff": self.model.decision.cutoff,
             "calls": [call.summary() for call in self.calls],
+            "subjects": [each.summary() for each in self.subjects] if self.has_replicates else None,
+            "cohort": [group.summary() for group in self.groups],
+            "validation": self.validation.summary() if self.validation else None,
             "attention": messages(self.findings()),
         }
 

@@ -5,20 +5,28 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from cytorule.data.cohort import Cohort
+import numpy as np
+
+from cytorule.arrays import Floats
+from cytorule.data.cohort import Roster
+from cytorule.findings import Finding
 from cytorule.io.models.document import given_model
-from cytorule.io.sheets.choices import ColumnChoices
-from cytorule.io.sheets.reader import read_cohort
 from cytorule.patients import rules
+from cytorule.patients.commands.predict.adjusting import UNKNOWN_BATCH, depends_on_batch
 from cytorule.patients.commands.predict.checked import CheckedSamples
-from cytorule.patients.commands.predict.from_files import check_files
-from cytorule.patients.commands.predict.from_table import check_table
+from cytorule.patients.commands.predict.cohort import FLAGGED, WITHHELD, Group, cohort_findings, judge_cohort
+from cytorule.patients.commands.predict.learnt_from import learnt_from, learnt_from_findings
 from cytorule.patients.commands.predict.reasons import Reasons
 from cytorule.patients.commands.predict.result import Call, Prediction
+from cytorule.patients.commands.predict.samples import check_samples, read_samples
+from cytorule.patients.commands.predict.subjects import subject_calls
+from cytorule.patients.commands.predict.validation import Validation
 from cytorule.patients.explanation.new_samples import population_shares
 from cytorule.patients.measurements.measure import inputs_of
 from cytorule.patients.model import PatientModel
 from cytorule.result import Provenance
+
+LEARNT_FROM = Finding("training_sample", "note", "the model has learnt from this sample")
 
 
 def predict(
@@ -30,7 +38,8 @@ def predict(
 ) -> Prediction:
     """Return a call for each sample, with its probability and reasons.
 
-    A sample that cannot be trusted gets no call and no probability, and its `flags` say why.
+    A sample that cannot be trusted gets no call and no probability, and its `flags` say why. Nor does one
+    whose call a shift of the whole cohort could explain. With labels, the result is an external validation.
 
     Parameters
     ----------
@@ -45,24 +54,46 @@ def predict(
         A Dask client, whose workers see the files under the same paths.
     """
     model, model_files = given_model(model, PatientModel)
-    needed = [] if model.tubes else [feature.name for feature in model.features]
-    choices = ColumnChoices(columns=columns, markers=needed)
-    cohort = read_cohort(source, labelled=False, choices=choices)
-    checked = check_files(model, cohort, client) if isinstance(cohort, Cohort) else check_table(model, cohort)
-    calls = _calls(model, cohort.roster.samples, checked)
-    provenance = Provenance({}, (*model_files, *inputs_of(cohort)))
-    return Prediction(model, tuple(calls), cohort.roster.labels, checked.notes, provenance)
-
-
-def _calls(model: PatientModel, samples: Sequence[str], checked: CheckedSamples) -> list[Call]:
-    """Return each sample's findings, with a call unless one of them is an error."""
-    calls = [
-        Call(sample, findings=tuple(finding.changed(sample=sample) for finding in findings))
-        for sample, findings in zip(samples, checked.findings, strict=True)
-    ]
-    if not checked.rows:
-        return calls
+    cohort = read_samples(model, source, columns)
+    roster, checked = cohort.roster, check_samples(model, cohort, client)
+    groups, seen = judge_cohort(model, roster, checked), learnt_from(model, checked)
     scores = rules.scores(model.rule, checked.values)
+    calls = _calls(model, _with_findings(model, roster, checked, groups, seen), checked, scores)
+    called = {row: own for row, own in zip(checked.rows, scores, strict=True) if calls[row].call}
+    subjects = subject_calls(model, roster, called)
+    notes = (*cohort_findings(groups, checked), *learnt_from_findings(model, roster, checked, seen))
+    return Prediction(
+        model=model,
+        calls=tuple(calls),
+        labels=roster.labels,
+        subjects=tuple(subjects),
+        groups=tuple(groups),
+        validation=Validation.of(model, subjects, {roster.subjects[row] for row in seen}),
+        notes=(*notes, *checked.notes),
+        provenance=Provenance({}, (*model_files, *inputs_of(cohort))),
+    )
+
+
+def _with_findings(
+    model: PatientModel, roster: Roster, checked: CheckedSamples, groups: Sequence[Group], seen: Sequence[int]
+) -> list[Call]:
+    """Return each sample with no call yet, but with its own findings and those that come from its cohort."""
+    findings = [list(own) for own in checked.findings]
+    for group in groups:
+        for row in group.doubted:
+            findings[row].append(WITHHELD if group.shift.is_harmful else FLAGGED)
+    for row in depends_on_batch(model, roster, checked.rows, checked.values):
+        findings[row].append(UNKNOWN_BATCH)
+    for row in seen:
+        findings[row].append(LEARNT_FROM)
+    return [
+        Call(sample, findings=tuple(finding.changed(sample=sample) for finding in own))
+        for sample, own in zip(roster.samples, findings, strict=True)
+    ]
+
+
+def _calls(model: PatientModel, calls: list[Call], checked: CheckedSamples, scores: Floats) -> list[Call]:
+    """Fill in the call of each sample, unless one of its findings is an error."""
     probabilities, chosen = model.decision.probabilities(scores), model.decision.calls(scores)
     reasons, readings = Reasons(model), checked.readings or [()] * len(checked.rows)
     for row, label, shares, values, own in zip(
@@ -70,12 +101,14 @@ def _calls(model: PatientModel, samples: Sequence[str], checked: CheckedSamples)
     ):
         if not calls[row].causes:
             by_class = dict(zip(model.classes, shares.tolist(), strict=True))
+            # Shares are shown as they were counted, without any adjustment for the site.
+            counted = np.concatenate([reading.summary.values for reading in own]) if own else values
             calls[row] = replace(
                 calls[row],
                 call=model.classes[label],
                 probabilities=by_class,
                 reasons=reasons.of(values, label, own),
-                populations=tuple(population_shares(model, values, own)),
+                populations=tuple(population_shares(model, counted, own)),
                 has_positive=model.has_positive,
             )
     return calls

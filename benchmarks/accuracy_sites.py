@@ -1,0 +1,141 @@
+"""Calls at a second site, with and without calibration: `accuracy_sites.py [table] [sheet] [aml] [melanoma]`."""
+
+import sys
+import tempfile
+from collections import defaultdict
+from dataclasses import replace
+from itertools import combinations
+from pathlib import Path
+
+import numpy as np
+from harness import DATA
+from msgspec import structs
+
+from cytorule import patients
+from cytorule.io.sheets.reader import read_cohort
+from cytorule.patients.commands.fit.saved_model import build_model
+from cytorule.patients.labels import Labels
+from cytorule.patients.measurements.measure import measure
+from cytorule.patients.methods.method import Method
+from cytorule.patients.methods.training import Trainer
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from sites import CHANNELS, DISEASES, Subjects, accuracy, is_stopped, wrong_and_unflagged
+
+MIXES = ((15, 15), (30, 0), (0, 30), (27, 3))  # controls and cases
+
+
+def trained(source, positive="case"):
+    """Return the default model, without the time that its validation takes."""
+    data = measure(source)
+    trainer = Trainer(Method(), data, Labels.of(data.roster, positive))
+    return build_model(trainer, trainer.features(np.arange(len(data.values))), trainer.train_on_all(), ())
+
+
+def unchecked(model):
+    """Return a model whose envelope is so wide that no sample or cohort seems shifted."""
+    wide = 1e9 * model.envelope.spreads
+    envelope, home = (
+        structs.replace(model.envelope, spreads=wide),
+        structs.replace(model.home, level_spreads=wide),
+    )
+    return structs.replace(model, envelope=envelope, home=home)
+
+
+def gains(rng, count):
+    return np.exp(rng.uniform(np.log(0.6), np.log(1.8), count))
+
+
+def simulated(form, studies):
+    """Each study trains on 20 + 20, and has a site for each mix. Every second site changes one channel only."""
+    for disease in DISEASES:
+        found, rng = defaultdict(list), np.random.default_rng(1)
+        with tempfile.TemporaryDirectory() as folder:
+
+            def given(subjects):
+                return getattr(subjects, form)(Path(folder))
+
+            for study in range(studies):
+                model = trained(given(Subjects.draw(disease, 20, 20, rng)))
+                for number, mix in enumerate(MIXES):
+                    site = gains(rng, len(CHANNELS))
+                    if (study + number) % 2:
+                        site = np.where(np.arange(len(site)) == rng.integers(len(site)), site, 1)
+                    new = Subjects.draw(disease, *mix, rng)
+                    home = patients.predict(model, given(new))
+                    away = patients.predict(model, given(new.at(site)))
+                    raw = accuracy(patients.predict(unchecked(model), given(new.at(site))))
+                    found["accuracy unchecked"].append(raw)
+                    if raw >= accuracy(home) and mix[0] == mix[1]:
+                        found["harmless stopped"].append(is_stopped(away))
+                    local = patients.calibrate(
+                        model, given(Subjects.draw(disease, 10, 0, rng).at(site))
+                    ).model
+                    calibrated = patients.predict(local, given(new.at(site)))
+                    found["unshifted stopped"].append(is_stopped(home))
+                    found["wrong and unflagged"].append(wrong_and_unflagged(away))
+                    found["withheld"].append(np.mean([call.call is None for call in away.calls]))
+                    found["accuracy at home"].append(accuracy(home))
+                    found["calibrated"].append(accuracy(calibrated))
+                    found["calibrated stopped"].append(is_stopped(calibrated))
+        print(
+            form, disease, *(f"| {name} {np.mean(values):.1%}" for name, values in found.items()), flush=True
+        )
+
+
+def aml(sites=10):
+    """A gain multiplies the linear forward scatter, and shifts the means of the other channels, of four decades."""
+    model = trained(DATA / "patients/aml/train_98.csv", "aml")
+    test, rng = read_cohort(DATA / "patients/aml/test_98.csv"), np.random.default_rng(0)
+    _, markers, statistics = np.array([name.split("_") for name in test.names]).T
+    for site in range(sites + 1):
+        by_marker = dict(zip(np.unique(markers), gains(rng, len(set(markers))), strict=True))
+        gain = np.array([by_marker[marker] if site else 1 for marker in markers])
+        values = np.where(
+            markers == "FSC", test.values * gain, test.values + (statistics == "mean") * np.log10(gain) / 4
+        )
+        result = patients.predict(model, replace(test, values=values))
+        raw = accuracy(patients.predict(unchecked(model), replace(test, values=values)))
+        print(
+            f"AML site {site}: unchecked {raw:.1%}, right {accuracy(result):.1%}, stopped {is_stopped(result)}"
+        )
+
+
+def melanoma():
+    """Train on each batch, and calibrate on every three of the other's healthy samples in turn."""
+    cohort = read_cohort(DATA / "patients/melanoma_pd1/sheet.csv")
+    labels, batches = np.array(cohort.roster.labels), np.array(cohort.roster.batches)
+
+    def part(rows):
+        roster = cohort.roster.take(list(rows))
+        files = {key: path for key, path in cohort.files.items() if key[0] in roster.samples}
+        return replace(cohort, roster=roster, files=files)
+
+    def counts(model, rows):
+        result = patients.predict(model, part(rows))
+        return result.validation.confusion()
+
+    for batch in np.unique(batches):
+        model, others = (
+            trained(part(np.flatnonzero(batches == batch)), "melanoma"),
+            np.flatnonzero(batches != batch),
+        )
+        print(f"Trained on {batch}; healthy and melanoma by (called healthy, melanoma, withheld)")
+        print("  as it is:", counts(model, others).tolist())
+        total = sum(
+            counts(patients.calibrate(model, part(three)).model, np.setdiff1d(others, three))
+            for three in combinations(others[labels[others] == "healthy"], 3)
+        )
+        wrong = (total[0, 1] + total[1, 0]) / total[:, :2].sum()
+        print(f"  calibrated: {total.tolist()}, {wrong:.1%} of calls wrong", flush=True)
+
+
+if __name__ == "__main__":
+    parts = {
+        "table": lambda: simulated("table", 10),
+        "sheet": lambda: simulated("sheet", 4),
+        "aml": aml,
+        "melanoma": melanoma,
+    }
+    for name in sys.argv[1:] or parts:
+        parts[name]()

@@ -1,0 +1,174 @@
+"""The outcome of `patients calibrate`: the new model, and what was corrected."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from cytorule.arrays import Floats, Ints
+from cytorule.face import command
+from cytorule.findings import Finding
+from cytorule.io.models.document import MODEL_FILE, encode, model_of_kind
+from cytorule.io.outputs import Recogniser
+from cytorule.patients import rules
+from cytorule.patients.commands.calibrate.local import Local
+from cytorule.patients.commands.calibrate.tubes import ChannelMove
+from cytorule.patients.commands.predict.cohort import level_names
+from cytorule.patients.model import PatientModel
+from cytorule.patients.sites.anchors import CLEAR, Anchors
+from cytorule.patients.sites.gains import Move
+from cytorule.patients.sites.home import home_of
+from cytorule.result import FolderResult, Provenance, Table
+from cytorule.wording import counted, listing
+
+ENOUGH_SUBJECTS = 10  # whose mean is known to a third of the SD between subjects
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PatientCalibration(FolderResult):
+    """A `model` for one site.
+
+    Attributes
+    ----------
+    local
+        The samples that it was calibrated on.
+    moves
+        How each channel reads there. A feature table has none.
+    levels
+        Their channels' levels, or their features, against the training site's before any correction.
+    scores_before, scores
+        Those samples by classes, without and with the calibration.
+    """
+
+    model: PatientModel
+    local: Local
+    moves: tuple[ChannelMove, ...]
+    levels: Anchors
+    scores_before: Floats
+    scores: Floats
+    provenance: Provenance
+
+    command: ClassVar[str] = "patients calibrate"
+    outputs: ClassVar[Mapping[str, Recogniser]] = {MODEL_FILE: model_of_kind("patients")}
+
+    @property
+    def samples(self) -> list[str]:
+        return [self.local.roster.samples[row] for row in self.local.rows]
+
+    @property
+    def expected(self) -> Ints:
+        """The class of each local sample: its label or, for a reference, its call at the training site."""
+        if self.local.at_home:
+            return self.model.decision.calls(rules.scores(self.model.rule, self.local.at_home.values))
+        assert self.local.class_of is not None
+        return self.local.class_of
+
+    @property
+    def expected_title(self) -> str:
+        return "call at the training site" if self.local.at_home else "label"
+
+    def shifts(self) -> dict[str, float]:
+        """Return each channel's or feature's clear difference from training in SDs, the largest first."""
+        gaps, names = self.levels.here - self.levels.home, level_names(self.model)
+        sizes = gaps / np.sqrt((home_of(self.model).level_spreads ** 2).mean(axis=0))
+        shifts: dict[str, float] = {}
+        for j in np.argsort(-np.abs(sizes)):
+            if abs(gaps[j]) > CLEAR * self.levels.error[j]:
+                shifts.setdefault(names[j], float(sizes[j]))
+        return shifts
+
+    def headline(self) -> str:
+        shifts, kind = self.shifts(), "channel" if self.model.tubes else "feature"
+        moved = f"No {kind} differs clearly from training."
+        if shifts:
+            moved = f"{counted(len(shifts), kind)} differed clearly from training: {listing(shifts, 4)}."
+        before, after = (
+            int(np.sum(self.model.decision.calls(scores) == self.expected))
+            for scores in (self.scores_before, self.scores)
+        )
+        return (
+            f"Calibrated on {counted(self.local.subjects, 'local subject')}. {moved} Of their "
+            f"{len(self.samples)} samples, the call matched the {self.expected_title} for {before} before, and does "
+            f"for {after} now."
+        )
+
+    def findings(self) -> list[Finding]:
+        found = [*self.model.findings(), *self.local.left_out]
+        calls = self.model.decision.calls(self.scores)
+        if wrong := [self.samples[place] for place in np.flatnonzero(calls != self.expected)]:
+            message = (
+                f"Even now the call differs from the {self.expected_title} for {listing(wrong, 6)}. Check those "
+                "samples, since a mislabelled one misleads the calibration. If they are sound and many, the model "
+                "does not carry over to this site."
+            )
+            found.append(Finding("still_called_wrongly", "warning", message))
+        if self.local.subjects < ENOUGH_SUBJECTS and not self.local.at_home:
+            message = (
+                f"With only {self.local.subjects} subjects, part of the correction reflects who they are, and every "
+                f"later call shares that error. Calibrate again once you have {ENOUGH_SUBJECTS}."
+            )
+            found.append(Finding("few_subjects", "warning", message))
+        if gates := [tube.parent.name for tube in self.model.tubes if tube.parent]:
+            message = f"The gate {listing(dict.fromkeys(gates))} was not moved. Check that it fits here too."
+            found.append(Finding("parent_not_moved", "warning", message))
+        if self.model.home is None:
+            message = (
+                "This model is of an earlier format, and knows its training cohort only roughly. For a closer "
+                f"calibration, run {command('patients fit')} again first."
+            )
+            found.append(Finding("earlier_format", "note", message))
+        message = (
+            "These samples set the calibration, so their calls do not measure its accuracy. For that, run "
+            f"{command('patients predict')} with the new model on other local samples with labels, cases among them."
+        )
+        return [*found, Finding("not_validated", "note", message)]
+
+    def tables(self) -> list[Table]:
+        classes, decision = self.model.classes, self.model.decision
+        by_sample = zip(
+            self.expected, decision.calls(self.scores_before), decision.calls(self.scores), strict=True
+        )
+        calls = [
+            [name, *(classes[k] for k in own)] for name, own in zip(self.samples, by_sample, strict=True)
+        ]
+        columns = ["Sample", self.expected_title.capitalize(), "Call before", "Call now"]
+        channels = [
+            [each.channel, each.at_home, each.here, each.move.gain, each.move.offset]
+            for each in self.moves
+            if each.move != Move()
+        ]
+        tables = [
+            Table(
+                "channels",
+                "Corrected channels",
+                ["Channel", "90th percentile in training", "Here", "Gain", "Further shift"],
+                channels,
+                {"Gain": "{:.2f}".format, "Further shift": "{:.2g}".format},
+                "Percentiles are in the instrument's units, and the further shift is on the channel's scale.",
+                brief=True,
+            ),
+            Table("calls", "The local samples", columns, calls, brief=True),
+            Table(
+                "shifts",
+                "Clear differences from training",
+                ["Channel" if self.model.tubes else "Feature", "SDs between subjects"],
+                list(self.shifts().items()),
+                {"SDs between subjects": "{:+.1f}".format},
+            ),
+        ]
+        return [table for table in tables if table.rows]
+
+    def contents(self) -> dict[str, bytes]:
+        return {MODEL_FILE: encode(self.model)}
+
+    def fields(self) -> dict[str, Any]:
+        (calls,) = (table.rows for table in self.tables() if table.key == "calls")
+        return {
+            "subjects": self.local.subjects,
+            "shifts": self.shifts(),
+            "channels": [{"name": each.channel, **vars(each.move)} for each in self.moves],
+            "samples": [
+                dict(zip(("sample", "expected", "call_before", "call"), row, strict=True)) for row in calls
+            ],
+        }

@@ -1,0 +1,59 @@
+"""Give a model's tubes the scales and the instrument settings of another site."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from cytorule.io.events import read
+from cytorule.patients.measurements.features import in_tube
+from cytorule.patients.measurements.files import Reading
+from cytorule.patients.model import Tube
+from cytorule.patients.sites.anchors import Anchors
+from cytorule.patients.sites.gains import Move, find_move
+from cytorule.preprocessing.scales import plain
+from cytorule.qc.channel_health import LEVELS
+from cytorule.qc.instrument_settings import with_settings_of
+
+
+@dataclass(frozen=True)
+class ChannelMove:
+    """How one channel reads here, and where its bright cells lie in both places, in instrument units."""
+
+    channel: str
+    move: Move
+    at_home: float
+    here: float
+
+
+def plain_tubes(tubes: Sequence[Tube]) -> tuple[Tube, ...]:
+    """Return the tubes without the corrections of any earlier calibration."""
+    return tuple(
+        replace(
+            tube,
+            preprocessing=replace(tube.preprocessing, scales=tuple(map(plain, tube.preprocessing.scales))),
+        )
+        for tube in tubes
+    )
+
+
+def corrected_tubes(
+    tubes: Sequence[Tube], levels: Anchors, example: Sequence[Reading]
+) -> tuple[tuple[Tube, ...], list[ChannelMove]]:
+    """Return the tubes and each channel's move. Later files are checked against the settings of the `example`."""
+    parts = (part.reshape(-1, len(LEVELS)) for part in (levels.home, levels.here, levels.error))
+    by_channel = zip(*parts, strict=True)
+    corrected, moves = [], []
+    for tube, reading in zip(tubes, example, strict=True):
+        scales = []
+        for marker, scale in zip(tube.markers, map(plain, tube.preprocessing.scales), strict=True):
+            home, here, error = next(by_channel)
+            move = find_move(scale, home, here, error)
+            scales.append(move.undone(scale, home))
+            moves.append(
+                ChannelMove(in_tube(marker, tube.name), move, *scale.inverse([home[-1], here[-1]]).tolist())
+            )
+        assert reading.file is not None
+        steps = with_settings_of(read(reading.file, dataset=tube.preprocessing.dataset), tube.preprocessing)
+        corrected.append(replace(tube, preprocessing=replace(steps, scales=tuple(scales))))
+    return tuple(corrected), moves

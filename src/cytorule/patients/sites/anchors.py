@@ -1,0 +1,105 @@
+"""Learn an `Adjustment` from anchors: local subjects of whom it is known how they should read."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from cytorule.arrays import Floats, Ints, Mask
+from cytorule.patients.sites.saved import Adjustment
+
+# A difference of this many standard errors is as likely to be real as not, where most values have not moved.
+CLEAR = 3.0
+MEDIAN_SQUARE = 0.455  # of a standard normal value
+# Two runs of one sample are taken to differ by half of the SD between subjects, until the pairs show otherwise.
+# That guess counts as this many pairs.
+RERUN_SHARE = 0.5
+RERUN_WEIGHT = 3
+
+
+def as_normal(t: Floats, freedom: float) -> Floats:
+    """Return the size of a normal value that is about as rare as Student's t (Wallace 1959)."""
+    return np.asarray(np.sqrt((freedom - 0.5) * np.log1p(t * t / freedom)))
+
+
+def by_group(values: Floats, group_of: Ints) -> Floats:
+    """Return the mean row of each group that occurs, in the order of their numbers."""
+    return np.array([values[group_of == group].mean(axis=0) for group in np.unique(group_of)])
+
+
+@dataclass(frozen=True, eq=False)
+class Anchors:
+    """Subjects by values: what each reads here, what it would be expected to read at home, and how surely."""
+
+    observed: Floats
+    expected: Floats
+    variances: Floats  # of the difference between those two, if the sites were alike
+    freedom: float  # of the variances
+
+    @classmethod
+    def of_classes(
+        cls, observed: Floats, class_of: Ints, *, centres: Floats, spreads: Floats, subjects: Floats
+    ) -> Self:
+        """Each subject should read like its class, whose centre is itself a mean of `subjects`."""
+        # The error of a centre is shared by the class's anchors, so it does not average out among them.
+        shared = np.bincount(class_of, minlength=len(subjects)) / subjects
+        variances = spreads**2 * (1 + shared[:, None])
+        return cls(observed, centres[class_of], variances[class_of], max(subjects.sum() - len(subjects), 1))
+
+    @classmethod
+    def of_pairs(cls, observed: Floats, at_home: Floats, spread: Floats) -> Self:
+        """Each subject should read as it did at home. `spread` is the SD between subjects."""
+        count = len(observed)
+        squares = count * (observed - at_home).var(axis=0) + RERUN_WEIGHT * (RERUN_SHARE * spread) ** 2
+        freedom = count - 1 + RERUN_WEIGHT
+        return cls(observed, at_home, np.tile(squares / freedom, (count, 1)), freedom)
+
+    @cached_property
+    def error(self) -> Floats:
+        """The standard error of `here` − `home`."""
+        return np.asarray((1 / self.variances).sum(axis=0) ** -0.5)
+
+    @cached_property
+    def here(self) -> Floats:
+        return np.asarray(np.average(self.observed, axis=0, weights=1 / self.variances))
+
+    @cached_property
+    def home(self) -> Floats:
+        return np.asarray(np.average(self.expected, axis=0, weights=1 / self.variances))
+
+    @cached_property
+    def trust(self) -> Floats:
+        """How much of each difference to correct, from 0 to 1, since correcting a chance difference adds noise.
+
+        All are trusted as far as the typical one exceeds chance (James and Stein), and one that stands out fully.
+        """
+        squares = as_normal((self.here - self.home) / self.error, self.freedom) ** 2
+        varying = squares[squares > 0]
+        typical = np.median(varying) / MEDIAN_SQUARE if varying.size else 0.0
+        common = 1 - 1 / max(typical, 1.0)
+        stands_out = 1 / (1 + np.exp((CLEAR**2 - squares) / 2))
+        return np.asarray(common + (1 - common) * stands_out)
+
+    def offsets(self) -> Adjustment:
+        """Return the adjustment that takes the trusted part of each difference away."""
+        return Adjustment(np.ones(len(self.here)), self.trust * (self.home - self.here))
+
+    def ratios_or_offsets(self, is_positive: Mask) -> Adjustment:
+        """As `offsets`, but the values that are always positive are multiplied, if their spreads bear that out.
+
+        A gain multiplies a linear value and its spread alike, but only shifts a logarithm.
+        """
+        by_offset = self.offsets()
+        target = self.here + by_offset.offset
+        scalable = is_positive & (self.observed > 0).all(axis=0) & (target > 0)
+        gain = np.divide(target, self.here, out=np.ones(len(target)), where=scalable)
+        by_ratio = Adjustment(gain, np.where(scalable, 0, by_offset.offset))
+        return min(by_ratio, by_offset, key=self._misfit)
+
+    def _misfit(self, adjustment: Adjustment) -> float:
+        """Return minus the log likelihood of the anchors' differences from one another, up to a constant."""
+        residuals = adjustment.apply(self.observed) - self.expected
+        residuals -= np.average(residuals, axis=0, weights=1 / self.variances)
+        stretch = (len(residuals) - 1) * np.log(adjustment.gain).sum()
+        return float((residuals**2 / self.variances).sum() / 2 - stretch)

@@ -1,0 +1,84 @@
+"""What a model keeps about the site where it was trained, and about the one that it was calibrated for."""
+
+from typing import Self
+
+import numpy as np
+from msgspec import Struct
+
+from cytorule.arrays import Floats, check_shape, require
+
+
+class Adjustment(Struct, frozen=True):
+    """Takes values as they read in one place to how they would have read in training: value · gain + offset."""
+
+    gain: Floats
+    offset: Floats
+
+    def __post_init__(self) -> None:
+        check_shape("gain", self.gain, -1)
+        check_shape("offset", self.offset, len(self.gain))
+
+    @classmethod
+    def none(cls, values: int) -> Self:
+        return cls(np.ones(values), np.zeros(values))
+
+    def apply(self, values: Floats) -> Floats:
+        return values * self.gain + self.offset
+
+
+class Home(Struct, frozen=True):
+    """The training cohort.
+
+    Attributes
+    ----------
+    subjects
+        How many each class had.
+    means, spreads
+        Classes by features.
+    level_spreads
+        Classes by the values that the envelope describes. Its own spreads are wider, to spare single samples.
+    fingerprints
+        A digest of each training file or row, in sorted order and without its name or label.
+    batches
+        How the features of each training batch were adjusted, by its name.
+    """
+
+    subjects: Floats
+    means: Floats
+    spreads: Floats
+    level_spreads: Floats
+    fingerprints: tuple[str, ...] = ()
+    batches: dict[str, Adjustment] = {}
+
+    def __post_init__(self) -> None:
+        check_shape("subjects", self.subjects, -1)
+        check_shape("means", self.means, len(self.subjects), -1)
+        check_shape("spreads", self.spreads, *self.means.shape)
+        require((self.subjects >= 1).all(), "every class needs a subject")
+        require(
+            (self.spreads > 1e-100).all() and (self.level_spreads > 1e-100).all(), "spreads must be above 0"
+        )
+        for adjustment in self.batches.values():
+            check_shape("a batch's gain", adjustment.gain, self.means.shape[1])
+
+
+class Site(Struct, frozen=True):
+    """The site that a model was calibrated for. The corrections of its events are in the tubes' scales.
+
+    Attributes
+    ----------
+    subjects
+        How many it was calibrated on.
+    features, levels
+        What is then still to be adjusted in the features, and in the values that the envelope describes.
+    fingerprints
+        Of the files or rows that it was calibrated on.
+    """
+
+    subjects: int
+    features: Adjustment
+    levels: Adjustment
+    fingerprints: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        require(self.subjects >= 1, "a calibration needs a subject")

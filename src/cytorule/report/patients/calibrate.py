@@ -1,0 +1,77 @@
+"""The figures and methods of `patients calibrate`."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from cytorule.patients.commands.calibrate.result import PatientCalibration
+from cytorule.report import charts as kit
+from cytorule.report.charts import BLUE, DASHED, GREY, Chart
+from cytorule.report.wording import PROGRAM, excerpt
+from cytorule.wording import counted
+
+TITLE = "A classifier calibrated for a site"
+
+MOST_DRAWN = 25  # rows of one figure
+
+
+def charts(result: PatientCalibration) -> Iterator[Chart]:
+    """Yield the report's figures in order."""
+    yield _probabilities(result)
+    if shifts := result.shifts():
+        yield _shifts(shifts)
+
+
+def _probabilities(result: PatientCalibration) -> Chart:
+    model, expected = result.model, result.expected[:MOST_DRAWN]
+    rows = np.arange(len(expected))
+    before, after = (
+        model.decision.probabilities(scores)[rows, expected]
+        for scores in (result.scores_before, result.scores)
+    )
+    names = [
+        f"{kit.short(name, 20)}: {model.classes[k]}"
+        for name, k in zip(result.samples, expected, strict=False)
+    ]
+    key = [("Before", kit.dot(GREY, "x")), ("Calibrated", kit.dot(BLUE))]
+    figure, (panel,) = kit.panels(key=key, names=names)
+    panel.hlines(rows, before, after, color=GREY, linewidth=0.8)
+    panel.plot(before, rows, **kit.dot(GREY, "x"))
+    panel.plot(after, rows, **kit.dot(BLUE))
+    panel.set(xlim=(-0.02, 1.02), xlabel=f"Probability of the sample's {result.expected_title}")
+    caption = "These samples set the calibration, so new ones will do less well."
+    caption += excerpt(len(rows), len(result.samples), "samples")
+    return Chart("probabilities", "The local samples, before and after", caption, figure)
+
+
+def _shifts(shifts: dict[str, float]) -> Chart:
+    names = list(shifts)[:MOST_DRAWN]
+    figure, (panel,) = kit.panels(names=names)
+    panel.barh(range(len(names)), [shifts[name] for name in names], height=0.6, color=BLUE)
+    panel.axvline(0, **DASHED)
+    panel.set(xlabel="Difference from training, in SDs between subjects")
+    caption = "Differences of over three standard errors, before the calibration."
+    return Chart(
+        "shifts", "How this site differs", caption + excerpt(len(names), len(shifts), "differences"), figure
+    )
+
+
+def methods(result: PatientCalibration) -> str:
+    """Return a paragraph for the methods section of a paper."""
+    against = (
+        "their own runs at the training site"
+        if result.local.at_home
+        else "the training subjects of their class"
+    )
+    if result.model.tubes:
+        steps = (
+            "Each channel was corrected by the gain and shift that best matched its 10th, 50th and 90th percentiles, "
+            "where these improved the match beyond chance. The features were measured again, and shifted by"
+        )
+    else:
+        steps = "Each feature was shifted or rescaled by"
+    return (
+        f"A saved classifier was calibrated with {PROGRAM}, by comparing "
+        f"{counted(result.local.subjects, 'local subject')} with {against}. {steps} the mean difference, shrunk "
+        "towards zero where chance could explain it. The classifier's weights and cutoff were not changed."
+    )

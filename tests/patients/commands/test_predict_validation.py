@@ -1,0 +1,69 @@
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from cohorts import codes, quick_fit, read_rows, table, write_study
+from scipy.stats import binomtest
+from sklearn.metrics import confusion_matrix, roc_auc_score
+
+from cytorule import patients
+from cytorule.io.models.document import encode
+
+
+@pytest.fixture(scope="module")
+def training():
+    return table(np.random.default_rng(0), 40, shift=2)
+
+
+@pytest.fixture(scope="module")
+def model(training):
+    return quick_fit(training).model
+
+
+def test_the_figures_agree_with_scikit_learn_and_scipy(model):
+    new = table(np.random.default_rng(1), 60, shift=2)
+    new.values[0, 0] = np.nan
+    result = patients.predict(model, new)
+    said, calls, labels = result.fields()["validation"], result.calls[1:], result.labels[1:]
+    assert said["auc"] == pytest.approx(roc_auc_score(labels, [call.probability for call in calls]))
+    counts = confusion_matrix(labels, [call.call for call in calls])
+    assert said["confusion"] == np.column_stack([counts, [1, 0]]).tolist() and said["withheld"] == 1 / 60
+    for name, row in (("specificity", 0), ("sensitivity", 1)):
+        exact = binomtest(counts[row, row], counts[row].sum())
+        assert [said[name], *said[f"{name}_interval"]] == pytest.approx(
+            [exact.statistic, *exact.proportion_ci()]
+        )
+    assert sum(band["samples"] for band in said["calibration"]) == 59 and "validation" in result.figures()
+
+
+def test_one_class_gives_only_the_figures_that_it_can(model):
+    new = table(np.random.default_rng(1), 6, classes=("healthy",))
+    said = patients.predict(model, new).fields()["validation"]
+    assert said["auc"] is said["sensitivity"] is None and said["specificity"] > 0.5
+
+
+def test_replicates_give_one_call_and_count_once(model, tmp_path):
+    result = patients.predict(model, table(np.random.default_rng(1), 10, shift=2, replicates=3))
+    result.write(tmp_path, report=False)
+    rows = read_rows(tmp_path / "subjects.csv")
+    assert result.validation.subjects == len(rows) == 10
+    own = [call.probability for call in result.calls[:3]]
+    assert min(own) < float(rows[0]["probability of ill"]) < max(own)
+
+
+def test_training_rows_are_noticed_and_not_counted(model, training):
+    new = table(np.random.default_rng(1), 10, shift=2)
+    new.values[:4] = training.values[10:14].round(9)
+    result = patients.predict(model, new)
+    assert result.validation.subjects == 6 and "training_sample" in codes(result)
+    assert patients.predict(model, replace(training)).validation is None
+
+
+def test_a_renamed_training_file_is_noticed_by_a_model_that_holds_no_name(tmp_path):
+    (tmp_path / "new").mkdir()
+    fitted = quick_fit(write_study(tmp_path, subjects=8), "aml", features="mean").model
+    new = write_study(tmp_path / "new", subjects=4, seed=1)
+    shutil.copy(tmp_path / "S6A.fcs", new.with_name("S0A.fcs"))
+    assert [bool(call.notes) for call in patients.predict(fitted, new).calls] == [True, False, False, False]
+    assert b"S6" not in encode(fitted)
