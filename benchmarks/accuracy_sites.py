@@ -13,23 +13,11 @@ from msgspec import structs
 
 from cytorule import patients
 from cytorule.io.sheets.reader import read_cohort
-from cytorule.patients.commands.fit.saved_model import build_model
-from cytorule.patients.labels import Labels
-from cytorule.patients.measurements.measure import measure
-from cytorule.patients.methods.method import Method
-from cytorule.patients.methods.training import Trainer
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
-from sites import CHANNELS, DISEASES, Subjects, accuracy, is_stopped, wrong_and_unflagged
+from sites import CHANNELS, DISEASES, Subjects, accuracy, is_stopped, trained, wrong_and_unflagged
 
 MIXES = ((15, 15), (30, 0), (0, 30), (27, 3))  # controls and cases
-
-
-def trained(source, positive="case"):
-    """Return the default model, without the time that its validation takes."""
-    data = measure(source)
-    trainer = Trainer(Method(), data, Labels.of(data.roster, positive))
-    return build_model(trainer, trainer.features(np.arange(len(data.values))), trainer.train_on_all(), ())
 
 
 def unchecked(model):

@@ -7,6 +7,11 @@ import numpy as np
 from cytorule.data.cohort import Cohort, FeatureTable, Roster
 from cytorule.data.sample import Channel
 from cytorule.io.fcs.writer import write_fcs
+from cytorule.patients.commands.fit.saved_model import build_model
+from cytorule.patients.labels import Labels
+from cytorule.patients.measurements.measure import measure
+from cytorule.patients.methods.method import Method
+from cytorule.patients.methods.training import Trainer
 
 CHANNELS = [Channel(f"FL{n}-A", f"CD{n}", range=2**18) for n in range(1, 6)]
 # Log brightness of four populations. The last is the subset that a disease may enlarge.
@@ -58,6 +63,13 @@ class Subjects:
         ]
         names = [f"{channel.label}_{kind}" for kind in ("mean", "sd", "level") for channel in CHANNELS]
         return FeatureTable(self.roster, tuple(names), np.array(rows))
+
+
+def trained(source, positive="case"):
+    """Return the default model, without the time that its validation takes."""
+    data = measure(source)
+    trainer = Trainer(Method(), data, Labels.of(data.roster, positive))
+    return build_model(trainer, trainer.features(np.arange(len(data.values))), trainer.train_on_all(), ())
 
 
 def wrong_and_unflagged(prediction):

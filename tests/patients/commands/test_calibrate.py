@@ -2,9 +2,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from cohorts import codes, quick_fit, write_rows
+from cohorts import codes, table, write_rows
 from msgspec import structs
-from sites import Subjects, accuracy, is_stopped
+from sites import Subjects, accuracy, is_stopped, trained
 
 import cytorule
 from cytorule import CytoruleError, patients
@@ -19,15 +19,15 @@ def draw(controls, cases, seed):
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
     sheet = draw(15, 15, 0).sheet(tmp_path_factory.mktemp("home"))
-    return quick_fit(sheet, "case", features="mean,quantiles,rare").model
+    return trained(sheet)
 
 
 @pytest.fixture(scope="module")
 def table_model():
-    return quick_fit(draw(30, 30, 0).table(), "case").model
+    return trained(draw(30, 30, 0).table())
 
 
-def test_ten_controls_restore_the_calls_from_files(cli, model, tmp_path):
+def test_the_gains_of_files_are_found_and_undone(cli, model, tmp_path):
     new = draw(15, 15, 1)
     home, away = patients.predict(model, new.sheet(tmp_path / "home")), new.at(GAINS).sheet(tmp_path / "away")
     assert is_stopped(patients.predict(model, away)) and not is_stopped(home)
@@ -45,7 +45,13 @@ def test_ten_controls_restore_the_calls_from_files(cli, model, tmp_path):
     assert "How this site differs" in (tmp_path / "out/report.html").read_text(encoding="utf-8")
 
     result = patients.predict(tmp_path / "out/model.json", away)
-    assert accuracy(result) >= accuracy(home) - 2 / 30 and not any(call.flags for call in result.calls)
+    assert not any(call.flags for call in result.calls)
+    references = draw(2, 2, 3)
+    here, there = references.at(GAINS).sheet(tmp_path / "here"), references.sheet(tmp_path / "there")
+    exact = patients.predict(patients.calibrate(model, here, reference=there).model, away)
+    np.testing.assert_allclose(
+        *([call.probability for call in each.calls] for each in (exact, home)), atol=0.1
+    )
     assert (
         patients.predict(tmp_path / "out/model.json", sheet).validation is None
     )  # it has learnt from them all
@@ -53,14 +59,29 @@ def test_ten_controls_restore_the_calls_from_files(cli, model, tmp_path):
     assert again.fields()["channels"] == said["channels"]
 
 
-def test_ten_controls_restore_the_accuracy_from_a_table(table_model):
-    new = draw(60, 60, 1)
-    home, away = accuracy(patients.predict(table_model, new.table())), new.at(GAINS).table()
-    models = [
-        patients.calibrate(table_model, draw(10, 0, seed).at(GAINS).table()).model for seed in range(2, 8)
-    ]
-    assert accuracy(patients.predict(table_model, away)) < 0.6
-    assert np.mean([accuracy(patients.predict(each, away)) for each in models]) > home - 0.03
+def test_ten_controls_restore_the_accuracy_on_average_over_studies():
+    new, losses = draw(60, 60, 100), []
+    home, away = new.table(), new.at(GAINS).table()
+    for seed in range(16):
+        fitted = trained(draw(20, 20, seed).table())
+        local = patients.calibrate(fitted, draw(10, 0, 200 + seed).at(GAINS).table()).model
+        losses.append(accuracy(patients.predict(fitted, home)) - accuracy(patients.predict(local, away)))
+    assert accuracy(patients.predict(fitted, away)) < 0.6 and np.mean(losses) < 0.03
+
+
+def test_chance_differences_in_many_features_do_not_make_local_cases_look_healthy():
+    def cohort(seed, subjects, moved=0):
+        made = table(np.random.default_rng(seed), subjects, width=200)
+        made.values[1::2] += 0.35
+        made.values[:] += moved
+        return made
+
+    moved = np.random.default_rng(0).normal(0, 2, 200)
+    controls = table(np.random.default_rng(1), 5, width=200, classes=("healthy",))
+    local = patients.calibrate(
+        trained(cohort(2, 16), "ill"), replace(controls, values=controls.values + moved)
+    )
+    assert patients.predict(local.model, cohort(3, 60, moved)).validation.figures["sensitivity"].value > 0.8
 
 
 def test_reference_samples_need_no_labels(table_model):

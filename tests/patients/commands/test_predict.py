@@ -69,7 +69,7 @@ def test_only_known_labels_are_compared_and_the_probability_names_its_class():
     labels = ("pending",) * 15 + ("A", "b", "a")
     new = table(np.random.default_rng(1), 18, shift=8, classes=("a", "b", "c"))
     result = patients.predict(fitted, replace(new, roster=replace(new.roster, labels=labels)))
-    assert result.validation.subjects == 3 and result.validation.figures["accuracy"].value == 2 / 3
+    assert result.validation.confusion().sum(axis=1).tolist() == [2, 1, 0]
     assert "does not know: pending." in result.findings()[-1].message
     first = dict(zip(*result.rows()[:2], strict=True))
     assert (first["call"], first["of class"], first["probability"]) == ("a", "a", first["probability of a"])

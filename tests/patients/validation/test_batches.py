@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from cohorts import codes, quick_fit, table, trainer_of
@@ -12,7 +14,9 @@ def test_a_batch_effect_passing_for_disease_is_exposed():
     study = table(rng, 60, batches=tuple(np.where(late, "late", "early").tolist()))
     study.values[:] += 3 * late[:, None]
     result = quick_fit(study)
-    assert result.held_out.unstratified_auc.value > 0.75 > result.across_batches.auc.value
+    undeclared = quick_fit(replace(study, roster=replace(study.roster, batches=None)))
+    assert undeclared.held_out.auc.value > 0.75 > result.across_batches.auc.value
+    assert result.held_out.unstratified_auc.value < 0.75  # each batch is corrected by its controls
     assert not result.permutations.signal and "within batches" in result.headline()
     assert "confounded" in codes(result)
 

@@ -9,12 +9,24 @@ from cytorule.result import Result
 
 
 def register(commands: options.Commands) -> None:
-    purpose = "compare ways of choosing a model as the training set grows"
+    purpose = "see how accuracy grows with the subjects, and how many it would take"
     example = "patients study samples.csv --positive aml --out study"
     parser = options.command(commands, "study", _study, purpose, example)
     add_cohort(parser)
     parser.add_argument("--positive", required=True, metavar="NAME", help="the label to detect")
     add = parser.add_argument_group("study").add_argument
+    add(
+        "--accuracy",
+        type=values.share,
+        metavar="SHARE",
+        help="say how many training subjects this would take",
+    )
+    add(
+        "--margin",
+        type=values.share,
+        metavar="SHARE",
+        help="say how many test subjects give an interval of ± this",
+    )
     add(
         "--criteria",
         type=values.names,
@@ -40,7 +52,18 @@ def _study(arguments: Namespace) -> Result:
     from cytorule.patients.commands.study.result import StudyResult
 
     StudyResult.check_folder(arguments.out, report=not arguments.no_report)
-    keys = ("positive", "criteria", "shares", "draws", "alpha", "cv_folds", "cv_repeats", "seed")
+    keys = (
+        "positive",
+        "accuracy",
+        "margin",
+        "criteria",
+        "shares",
+        "draws",
+        "alpha",
+        "cv_folds",
+        "cv_repeats",
+        "seed",
+    )
     given = {key: getattr(arguments, key) for key in keys if getattr(arguments, key) is not None}
     with options.cluster(arguments) as client:
         result = cytorule.patients.study(**cohort(arguments), **given, client=client)

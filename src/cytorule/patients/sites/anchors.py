@@ -23,6 +23,29 @@ def as_normal(t: Floats, freedom: float) -> Floats:
     return np.asarray(np.sqrt((freedom - 0.5) * np.log1p(t * t / freedom)))
 
 
+def _trust(squares: Floats, typical: float) -> Floats:
+    """Return how much of each difference to believe, from 0 to 1, given its square in standard errors.
+
+    All are believed as far as the `typical` square exceeds chance (James and Stein), and one that stands out fully.
+    """
+    common = 1 - 1 / max(typical, 1.0)
+    stands_out = 1 / (1 + np.exp((CLEAR**2 - squares) / 2))
+    return np.asarray(common + (1 - common) * stands_out)
+
+
+def _likely_centres(centres: Floats, spreads: Floats, subjects: Floats, freedom: float) -> Floats:
+    """Return the classes' centres without the part of their differences that chance explains.
+
+    The rule was fitted to that part too. Moving local controls onto it would make everyone look healthier.
+    """
+    overall = np.average(centres, axis=0, weights=subjects)
+    share = (subjects / subjects.sum())[:, None]
+    variances = spreads**2 / subjects[:, None]
+    errors = np.sqrt(variances * (1 - 2 * share) + (share**2 * variances).sum(axis=0))
+    squares = as_normal((centres - overall) / errors, freedom) ** 2
+    return np.asarray(overall + _trust(squares, squares.mean()) * (centres - overall))
+
+
 def by_group(values: Floats, group_of: Ints) -> Floats:
     """Return the mean row of each group that occurs, in the order of their numbers."""
     return np.array([values[group_of == group].mean(axis=0) for group in np.unique(group_of)])
@@ -45,7 +68,9 @@ class Anchors:
         # The error of a centre is shared by the class's anchors, so it does not average out among them.
         shared = np.bincount(class_of, minlength=len(subjects)) / subjects
         variances = spreads**2 * (1 + shared[:, None])
-        return cls(observed, centres[class_of], variances[class_of], max(subjects.sum() - len(subjects), 1))
+        freedom = max(subjects.sum() - len(subjects), 1)
+        expected = _likely_centres(centres, spreads, subjects, freedom)
+        return cls(observed, expected[class_of], variances[class_of], freedom)
 
     @classmethod
     def of_pairs(cls, observed: Floats, at_home: Floats, spread: Floats) -> Self:
@@ -70,16 +95,10 @@ class Anchors:
 
     @cached_property
     def trust(self) -> Floats:
-        """How much of each difference to correct, from 0 to 1, since correcting a chance difference adds noise.
-
-        All are trusted as far as the typical one exceeds chance (James and Stein), and one that stands out fully.
-        """
+        """How much of each difference to correct, since correcting a chance difference adds noise."""
         squares = as_normal((self.here - self.home) / self.error, self.freedom) ** 2
         varying = squares[squares > 0]
-        typical = np.median(varying) / MEDIAN_SQUARE if varying.size else 0.0
-        common = 1 - 1 / max(typical, 1.0)
-        stands_out = 1 / (1 + np.exp((CLEAR**2 - squares) / 2))
-        return np.asarray(common + (1 - common) * stands_out)
+        return _trust(squares, np.median(varying) / MEDIAN_SQUARE if varying.size else 0.0)
 
     def offsets(self) -> Adjustment:
         """Return the adjustment that takes the trusted part of each difference away."""

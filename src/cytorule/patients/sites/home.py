@@ -8,13 +8,15 @@ from cytorule.arrays import Floats
 from cytorule.patients.labels import Labels
 from cytorule.patients.measurements.measure import Measurements
 from cytorule.patients.model import PatientModel
+from cytorule.patients.rules import ReferencedRule
 from cytorule.patients.sites import fingerprints
 from cytorule.patients.sites.saved import Adjustment, Home
 from cytorule.qc.drift import Envelope, fit_envelope
 
 LEAST_SPREAD = 0.05  # of a feature's SD over all samples, for one that never varied within a class
 LEAST_LEVEL_SPREAD = 0.2  # of the envelope's, for a level that never varied, as in a channel that is mostly 0
-# A model of format 1 does not say how many subjects it had. Few are assumed, so that a chance difference is not
+# A model of format 1 does not say how many subjects it had. At least these few are assumed, so that
+# a chance difference is not
 # taken for a shift. The range of so many normal values is about three SDs.
 ASSUMED_SUBJECTS = 10
 SDS_IN_RANGE = 3.0
@@ -45,4 +47,7 @@ def home_of(model: PatientModel) -> Home:
     lowest, median, highest = model.ranges.transpose(1, 0, 2)
     least = np.maximum(LEAST_SPREAD * (highest.max(axis=0) - lowest.min(axis=0)), 1e-12)
     spreads = np.maximum(highest - lowest, least) / SDS_IN_RANGE
-    return Home(np.full(len(model.classes), float(ASSUMED_SUBJECTS)), median, spreads, model.envelope.spreads)
+    # The default rule's basis has a row for each control, unless there were fewer features than that.
+    largest = len(model.rule.basis) if isinstance(model.rule, ReferencedRule) else 0
+    subjects = np.maximum(largest * model.decision.shares / model.decision.shares.max(), ASSUMED_SUBJECTS)
+    return Home(subjects, median, spreads, model.envelope.spreads)

@@ -49,14 +49,17 @@ def accuracy(
         error_title = "Error in this study's mix"
     shares[error_title] = held_out.error
     if across_batches:
-        aucs["AUC on an unseen batch"] = across_batches.auc
-        shares[f"{error_title} on an unseen batch"] = across_batches.error
+        aucs["AUC with each batch left out"] = across_batches.auc
+        shares[f"{error_title} with each batch left out"] = across_batches.error
     rows = [[title, *map(THREE_PLACES, astuple(estimate))] for title, estimate in aucs.items()]
     rows += [[title, *map(percent, astuple(estimate))] for title, estimate in shares.items()]
     columns = ["Figure", "Value", "Lower 95%", "Upper 95%"]
     note = _accuracy_note(model, held_out)
     if across_batches:
-        note += " The figures for an unseen batch come from models with fewer samples, and a new batch may differ more."
+        note += (
+            " A batch that was left out was scored, uncalibrated, by a model of the others. Those figures and their "
+            "intervals describe these batches, and a new one may differ more."
+        )
     return Table("held_out", "On held-out subjects", columns, rows, note=note, brief=True)
 
 

@@ -1,17 +1,24 @@
 """What `patients study` found: learning curves, model sizes and stability, by criterion."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 
-from cytorule.arrays import Floats, Mask
+from cytorule.arrays import Floats, Ints, Mask
 from cytorule.face import command
 from cytorule.findings import Finding, messages
 from cytorule.io.outputs import Recogniser, csv_bytes, marked
 from cytorule.numerics.lasso.stability import dice, empty_pairs, nogueira
+from cytorule.patients.commands.study.planning import (
+    USUAL_ACCURACIES,
+    USUAL_MARGINS,
+    Curve,
+    ForAccuracy,
+    ForMargin,
+)
 from cytorule.patients.methods.lasso import CRITERION_TITLES, Lasso
 from cytorule.patients.model import Tube
 from cytorule.result import FolderResult, Provenance, Table
@@ -54,6 +61,10 @@ class StudyResult(FolderResult):
         What was compared, and the settings that the lasso's criteria share.
     shares, sizes
         The shares of the subjects that were trained on, and the mean number of samples in each.
+    subjects, training_subjects, commonest
+        The number of subjects in all and at each share, and the share of samples in the larger class.
+    accuracy, margin
+        What the user wants to plan for, if anything.
     errors, aucs
         Shares by draws by criteria.
     at_end
@@ -75,6 +86,11 @@ class StudyResult(FolderResult):
     lasso: Lasso
     shares: Floats
     sizes: Floats
+    subjects: int
+    training_subjects: Ints
+    commonest: float
+    accuracy: float | None
+    margin: float | None
     errors: Floats
     aucs: Floats
     at_end: Mask
@@ -126,11 +142,49 @@ class StudyResult(FolderResult):
         curves["at_grid_end"] = self.at_end.mean(axis=1)
         return curves
 
+    @property
+    def planned_for(self) -> str:
+        """The criterion whose curve the plan rests on. Taking the best of them would be taking its luck too."""
+        return DEFAULT if DEFAULT in self.criteria else self.criteria[0]
+
+    @cached_property
+    def curve(self) -> Curve:
+        errors = self.curves["error"][:, self.criteria.index(self.planned_for)]
+        return Curve(self.training_subjects, errors, self.subjects)
+
+    def for_accuracies(self) -> list[ForAccuracy]:
+        return [
+            self.curve.for_accuracy(each) for each in ([self.accuracy] if self.accuracy else USUAL_ACCURACIES)
+        ]
+
+    def for_margins(self) -> list[ForMargin]:
+        return [self.curve.for_margin(each) for each in ([self.margin] if self.margin else USUAL_MARGINS)]
+
+    def _plan(self) -> Table:
+        rows = [[f"An accuracy of {100 * each.accuracy:g}%", each.answer()] for each in self.for_accuracies()]
+        rows += [
+            [f"An interval of ±{100 * each.margin:g} points", each.answer()] for each in self.for_margins()
+        ]
+        reached = self.curve.reached
+        note = (
+            f"{title(self.planned_for)}: {percent(reached.value)} right with {self.training_subjects[-1]} training "
+            f"subjects (95% interval {percent(reached.lower)} to {percent(reached.upper)}). Always calling the larger "
+            f"class gets {percent(self.commonest)}. An interval for sensitivity counts only the cases."
+        )
+        return Table(
+            "plan", "How many subjects it would take", ["Wanted", "Takes"], rows, note=note, brief=True
+        )
+
     def headline(self) -> str:
         sentences = [f"Detecting {self.positive} in {self.samples} samples, over {self.draws} draws a share."]
         sentences.append(self._best_at(0))
         if len(self.shares) > 1:
             sentences.append(self._best_at(len(self.shares) - 1))
+        answers = [f"{wanted} takes {answer}." for wanted, answer in self._plan().rows]
+        if self.accuracy:
+            sentences.append(answers[0])
+        if self.margin:
+            sentences.append(answers[-1])
         return " ".join(sentences)
 
     def _best_at(self, row: int) -> str:
@@ -163,7 +217,10 @@ class StudyResult(FolderResult):
         return findings
 
     def tables(self) -> list[Table]:
-        return [self._table(name) for name in MEASURES if not np.isnan(self.curves[name]).all()]
+        return [
+            *(self._table(name) for name in MEASURES if not np.isnan(self.curves[name]).all()),
+            self._plan(),
+        ]
 
     def criteria_with(self, measure: str) -> list[int]:
         """Return the indices of the criteria that a measure applies to."""
@@ -215,6 +272,11 @@ class StudyResult(FolderResult):
             "positive": self.positive,
             "draws": self.draws,
             "results": [dict(zip(headings, row, strict=True)) for row in rows],
+            "plan": {
+                "criterion": self.planned_for,
+                "accuracy": [asdict(each) for each in self.for_accuracies()],
+                "margin": [asdict(each) for each in self.for_margins()],
+            },
             "notes": messages(self.findings()),
         }
 

@@ -42,6 +42,8 @@ def study(
     covariates: str | Sequence[str] | None = None,
     keep_columns: str | Sequence[str] | None = None,
     ignore_columns: str | Sequence[str] | None = None,
+    accuracy: float | None = None,
+    margin: float | None = None,
     criteria: Sequence[str] | None = None,
     shares: Sequence[float] = SHARES,
     draws: int = 200,
@@ -71,6 +73,10 @@ def study(
         The label to detect, against all others.
     columns, covariates, keep_columns, ignore_columns
         What the columns are for, as for `fit`.
+    accuracy
+        The share of right calls that is wanted. The result says how many training subjects it would take.
+    margin
+        The wanted half-width of a 95% interval. The result says how many subjects a validation would take.
     criteria
         Any of "bee", "bee-general", "cv", "loo", "bic" and "ebic", which choose the lasso's penalty, and
         "default" for the default method of `fit`. By default all, but "loo" only for up to 40 subjects.
@@ -88,6 +94,7 @@ def study(
         A Dask client on which to read the files and train the models.
     """
     _check_sizes(shares, draws)
+    _check_wishes(accuracy=accuracy, margin=margin)
     lasso = Lasso(alpha=alpha, cv_folds=cv_folds, cv_repeats=cv_repeats)
     reading = ReadingSettings(
         tubes=tubes,
@@ -135,6 +142,8 @@ def study(
         notes.append(Finding("shares_merged", "note", message, parameter="shares"))
     settings = {
         "positive": positive,
+        "accuracy": accuracy,
+        "margin": margin,
         "criteria": criteria,
         "shares": list(shares),
         "draws": draws,
@@ -157,6 +166,11 @@ def study(
         lasso=lasso,
         shares=np.array(list(counts)),
         sizes=np.mean([[trial.training_samples for trial in row] for row in trials], axis=1),
+        subjects=len(set(data.roster.subjects)),
+        training_subjects=np.array([sum(own) for own in counts.values()]),
+        commonest=float(np.bincount(labels.class_of).max() / len(labels)),
+        accuracy=accuracy,
+        margin=margin,
         errors=np.array([[trial.errors for trial in row] for row in trials]),
         aucs=np.array([[trial.aucs for trial in row] for row in trials]),
         at_end=np.array([[trial.at_end for trial in row] for row in trials]),
@@ -173,6 +187,13 @@ def _check_sizes(shares: Sequence[float], draws: int) -> None:
     if len(shares) == 0 or not all(0 < share < 1 for share in shares):
         message = f"Give one or more training shares between 0 and 1, such as {option('shares', [0.1, 0.5])}."
         raise CytoruleError(message, code="invalid_option", parameter="shares")
+
+
+def _check_wishes(**wishes: float | None) -> None:
+    for name, share in wishes.items():
+        if share is not None and not 0 < share < 1:
+            message = f"{option(name)} is {share:g}, and must be a share between 0 and 1."
+            raise CytoruleError(message, code="invalid_option", parameter=name)
 
 
 def _chosen_criteria(typed: Sequence[str] | None, subjects: int) -> tuple[str, ...]:
