@@ -72,6 +72,7 @@ class Followed:
 
     moves: Floats  # clusters by channels, in the units of the values
     shares: Floats  # of the sample's events in each cluster
+    events: Floats  # by cluster: the effective number of events that placed it
 
 
 def cluster(values: Floats, classes: Ints) -> Clusters:
@@ -147,7 +148,7 @@ def follow(clusters: Clusters, values: Floats, weights: Floats, start: Floats) -
         # The curve is not carried beyond the clusters that were seen, where it would magnify their noise.
         gaps = np.where(start > 0, np.abs(first - second), np.inf)
         moves = np.take_along_axis(moves, gaps.argmin(axis=2).T, axis=0)
-    return Followed(moves * clusters.unit, totals / totals.sum())
+    return Followed(moves * clusters.unit, totals / totals.sum(), effective)
 
 
 def _memberships(events: Floats, centres: Floats, variances: Floats, sizes: Floats) -> tuple[Values, Values]:

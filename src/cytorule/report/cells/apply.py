@@ -118,5 +118,5 @@ def methods(result: Applied) -> str:
         "kept. Shares were estimated by the adjusted count, which corrects the share of events beyond a cut of the "
         "score by the rates of held-out training cells. The 95% intervals allow for counting error and for "
         f"differences between samples. {check} "
-        f"Of {len(result.files):,}, {flagged:,} were flagged by this or another check."
+        f"This and other checks flagged {counted(flagged, 'file')}."
     )

@@ -13,6 +13,7 @@ from cytorule.report.charts import DASHED, GREY, INK, Chart
 from cytorule.report.dots import class_key, extents, label_channels, telling_pairs
 
 BARS = 40  # into which a histogram's bins are joined
+FEW_DOTS = 300  # are drawn larger, or residual disease would not show on its cloud
 
 
 def over_training(model: CellModel, events: Mapping[str, Floats], remark: str = "") -> Chart:
@@ -36,8 +37,9 @@ def over_training(model: CellModel, events: Mapping[str, Floats], remark: str = 
         panels[0].set_title(kit.short(title))
         for panel, pair in zip(panels, pairs, strict=False):
             _scatter(panel, values, pair, limits, size=22, shade=shades.tolist(), alpha=0.16)
-            _scatter(panel, scaled[~kept], pair, limits, size=1.6, shade=GREY, alpha=0.9)
-            _scatter(panel, scaled[kept], pair, limits, size=1.6, shade=INK, alpha=0.9)
+            for side, shade in ((scaled[~kept], GREY), (scaled[kept], INK)):
+                size = 1.6 if len(side) > FEW_DOTS else 7
+                _scatter(panel, side, pair, limits, size=size, shade=shade, alpha=0.9)
             panel.grid(False)
             panel.set(xlim=limits[pair[0]], ylim=limits[pair[1]] if len(pair) > 1 else (0, 1))
             label_channels(panel, model.preprocessing, pair, limits)
@@ -46,7 +48,8 @@ def over_training(model: CellModel, events: Mapping[str, Floats], remark: str = 
     caption = (
         "A file's dots should lie on the coloured clouds of the training classes. Events with high, middling and "
         "low scores are drawn in equal numbers where there are enough, so rare cells show, and the dots do not "
-        "give shares."
+        "give shares. For the same reason, a dense patch on the edge of a cloud may be only that cloud's tail: "
+        "the counts of scores show whether it holds more cells than it should."
     )
     return Chart("dots", "The cells, over those of training", caption + remark, figure)
 

@@ -7,6 +7,9 @@ import pandas as pd
 import pytest
 
 import cytorule
+from cytorule.cells.commands.apply import wording
+from cytorule.gating import read_gates
+from cytorule.numerics.prevalence import Estimate
 
 MARKERS = ["CD45", "CD3", "CK", "CD19"]
 NOISE = {
@@ -111,6 +114,57 @@ def test_the_headline_stays_true_of_a_clone_that_has_lost_its_marker(model):
     result, _ = apply(model, sample(np.random.default_rng(7), 20_000, 200, height=0))
     assert "Cells like the tumour cells of training: not detected" in result.headline()
     assert "cannot be seen" in result.headline()
+
+
+def test_the_headline_stays_true_if_most_cells_are_tumour_and_some_have_lost_its_marker(model):
+    rng = np.random.default_rng(7)
+    result, _ = apply(model, pd.concat([sample(rng, 7000, 7000), sample(rng, 3000, 1500, height=0)]))
+    assert "Cells like the tumour cells of training among those kept" in result.headline()
+    assert "cannot be seen" in result.headline()
+    assert "cannot be seen" in result.tables()[0].note
+
+
+@pytest.mark.parametrize("marked", [400, 8000])
+@pytest.mark.parametrize("height", [2, 2.5, 3])
+def test_a_flagged_clone_is_never_called_absent_or_bounded_too_low(model, marked, height):
+    result, file = apply(model, sample(np.random.default_rng(10), 40_000, marked, height=height))
+    assert file.flags
+    assert file.summary()["detected"] is not False
+    assert "not detected" not in str(result)
+    assert file.before is None or file.before.upper >= marked / 40_000
+
+
+def test_the_ends_of_a_narrow_interval_differ():
+    assert wording.share(Estimate(0.3006, 0.2977, 0.3034)) == "30.1% (29.8% to 30.3%)"
+
+
+def test_dilutions_of_the_training_sample_are_seldom_flagged(data):
+    marrow = pd.read_parquet(data / "cells" / "aml_marrow.parquet").sample(frac=1, random_state=20)
+    is_blast, marrow = marrow.label.str.startswith("blast"), marrow.drop(columns=["sample", "label"])
+    blasts, normal = marrow[is_blast], marrow[~is_blast]
+    classes = {"blast": blasts[::2], "normal": normal[::2]}
+    rule = cytorule.cells.fit(classes=classes, keep="normal", max_leak=0.01).model
+    dilutions = [pd.concat([blasts[1::2][:count], normal[1::2]]) for count in (0, 10, 30, 60, 100, 300)]
+    assert sum(bool(file.flags) for file in cytorule.cells.apply(rule, dilutions).files) <= 1
+
+
+@pytest.mark.parametrize("strength", [0.15, 0.1])
+def test_a_weak_stain_is_not_explained_away_as_bias(data, strength):
+    folder = data / "cells" / "flowjo"
+    tube = cytorule.read(folder / "68983.fcs")
+    gates = read_gates(folder / "gating.wsp")
+    nk, positive = (gates.population(name, tube).members(tube) for name in ("NK cells", "NK1_1+"))
+    options = {"gates": folder / "gating.wsp", "keep": "NK cells", "parent": "Singlets2", "max_leak": 0.01}
+    rule = cytorule.cells.fit(data=tube.holding(tube.values[::2]), **options).model
+    names, spillover, raw = [c.name for c in tube.channels], tube.spillover, tube.values.astype(float)
+    columns = [names.index(name) for name in spillover.channels]
+    dyes = raw[:, columns] @ spillover.unmixing_matrix()
+    dyes[positive, spillover.channels.index("PE-A")] *= strength
+    raw[:, columns] = dyes @ spillover.matrix
+    _, file = apply(rule, tube.holding(raw[1::2]))
+    assert file.keep[nk[1::2]].mean() < 0.9
+    assert codes(file) == ["yield_falls"]
+    assert file.rare is None or file.rare.upper > 0.0167
 
 
 def test_the_rare_class_leads(rare_model):

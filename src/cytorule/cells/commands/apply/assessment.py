@@ -1,6 +1,6 @@
 """What can be said of one file, from the counts of its scores and a draw of its events."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from cytorule.labelled.events import cells_of
 from cytorule.numerics import detection
 from cytorule.numerics.detection import DetectionLimits
 from cytorule.numerics.prevalence import Estimate, usable_cuts
+from cytorule.wording import percent
 
 SENSITIVITY = 1e-4  # one cell in 10,000, which guidelines for residual disease ask for at the least
 WIDEST = 0.75  # an interval that is wider says nothing, and is not given
@@ -61,15 +62,17 @@ def assess(
     unmoved = unchanged.unwanted_share()
     guess = _by_class(model, unmoved.upper, 1 - unmoved.lower) * _found(model, unchanged)
     expected = forecast(reference.cells, model.rule.score, model.cutoff, *drawn, guess)
-    findings = harm.findings(model, expected, parent)
-    if any(finding.severity == "flag" for finding in findings):  # the second look takes as long as the first
-        as_it_stands = _by_class(model, unmoved.share, 1 - unmoved.share)
-        expected = without_bias(expected, model.rule.score, guess, as_it_stands)
+    # The second look takes as long as the first, so it is for forecasts that are harmful if taken as exact.
+    findings = harm.findings(model, replace(expected, class_events=np.full(len(guess), np.inf)), parent)
+    if any(finding.severity == "flag" for finding in findings):
+        expected = without_bias(expected, model.rule.score, guess)
         findings = harm.findings(model, expected, parent)
     scores = fitted(expected.class_shares, expected)
     shares = scores.shares()
     before, after = shares.before, shares.after
-    is_gross = harm.is_gross(model, expected)
+    rarer = model.wanted == (unmoved.share > 0.5)
+    is_hidden = harm.is_gross(model, expected, rarer)  # so that an upper limit for the rarer cells is a guess
+    is_gross = is_hidden or harm.is_gross(model, expected, ~rarer)
     if any(finding.severity == "flag" for finding in findings):
         # Either one class has moved, or the other has gained cells that training did not have. The estimate is
         # that of the file as it stands, and the interval holds both readings.
@@ -77,7 +80,10 @@ def assess(
     else:
         # The forecast can be misled, so the estimate goes only half of the way with it.
         before = Estimate.within((before.share + unmoved.share) / 2, before.lower, before.upper)
-        findings = _unexplained(model, expected, shares, scores.events) or findings
+        if unexplained := _unexplained(model, expected, shares):
+            findings = unexplained
+            # Only the edge of a changed class shows as a surplus, and more of it may lie among the other.
+            is_hidden = shares.surplus > before.share or before.lower == 0 or before.upper == 1
 
     if before.width > WIDEST:
         why = (
@@ -90,6 +96,9 @@ def assess(
         return Assessment(
             findings=(drift, _no_estimate(model, "the classes overlap too much, given that drift,"))
         )
+    if is_hidden:
+        why = "the rarer cells may have changed too much"
+        return Assessment(findings=(*findings, _no_estimate(model, why)))
     if is_gross:
         note = _no_estimate(model, "the cells have moved too far", "the purity after the sort")
         return Assessment(before, findings=(*findings, note))
@@ -144,21 +153,22 @@ def _no_estimate(model: CellModel, why: str, what: str = "the unwanted share") -
     return Finding("no_estimate", "note", f"{why} to estimate {what}; {harm.control_advice(model)}")
 
 
-def _unexplained(model: CellModel, expected: Forecast, shares: Shares, events: int) -> list[Finding]:
+def _unexplained(model: CellModel, expected: Forecast, shares: Shares) -> list[Finding]:
     """Flag cells between the classes that would break the limit on the leak if they were unwanted."""
     limit = harm.leak_limit(model, harm.outlook(model, expected, ~model.wanted))
     if shares.surplus > harm.LEAK_FACTOR * limit * shares.before.upper:
         what = (
-            f"up to {round(shares.surplus * events):,} of the kept cells score lower than wanted cells should"
+            f"up to {percent(shares.surplus)} of the cells are kept but score lower than wanted cells should"
         )
+        advice = harm.control_advice(model)
     elif not shares.fits:
         what = "more cells score between the classes than any mixture of them explains"
+        advice = (
+            f"run control tubes of both kinds of cell today, and give them to {command('cells calibrate')}"
+        )
     else:
         return []
-    message = (
-        f"{what}: one class may have changed, as when a marker dims, and the intervals allow for that; "
-        f"look at the dot plots, or {harm.control_advice(model)}"
-    )
+    message = f"{what}: one class may have changed, as when a marker dims; look at the dot plots, or {advice}"
     return [Finding("unexplained_cells", "flag", message)]
 
 

@@ -22,10 +22,12 @@ class Forecast:
     cells: SavedCells
     cutoff: float
     events: int  # that were followed
+    class_events: Floats  # by class: the effective number of events on which its moves rest
     moves: Floats  # cells by channels
     scores: Floats  # of the moved cells
     weights: Floats  # the share of its class that each cell stands for in this file
     class_shares: Floats  # rough, from the clusters' shares
+    biased: "Forecast | None" = None  # as it was before `without_bias`
 
     @cached_property
     def change_in_kept(self) -> Floats:
@@ -71,19 +73,27 @@ def forecast(
     growth[:, absent] = 1
     today = cells.weights * (cells.memberships @ growth)[np.arange(len(moves)), cells.classes]
     today *= (np.bincount(cells.classes, cells.weights) / np.bincount(cells.classes, today))[cells.classes]
-    return Forecast(cells, cutoff, len(values), moves, score(cells.values + moves), today, class_shares)
+
+    # A rare class's clusters also take its neighbours' events, which say nothing of it. A class that was not found
+    # moves with the others, so its moves rest on their events.
+    within = (parts + 1e-12 * make_up) / (class_shares + 1e-12)
+    placing = 1 / (within.T**2 @ (1 / (followed.events + 1e-6)))
+    class_events = np.where(absent, followed.events.sum(), np.minimum(placing, class_shares * weights.sum()))
+    scores = score(cells.values + moves)
+    return Forecast(cells, cutoff, len(values), class_events, moves, scores, today, class_shares)
 
 
-def without_bias(found: Forecast, score: Scorer, guess: Floats, class_shares: Floats) -> Forecast:
-    """Take away the moves that are found in the unmoved training cells, mixed in the file's `class_shares`.
+def without_bias(found: Forecast, score: Scorer, guess: Floats) -> Forecast:
+    """Take away the moves that are found in the unmoved training cells, mixed in the shares that were found.
 
     The clusters of a class that has become rare are drawn towards its common neighbour, though nothing moved.
+    The shares are the clusters', since the scores undercount a class that has moved, and would overstate the bias.
     """
     cells = found.cells
-    weights = cells.weights * class_shares[cells.classes] * TYPICAL_EVENTS
+    weights = cells.weights * found.class_shares[cells.classes] * TYPICAL_EVENTS
     bias = follow(cells.clusters, cells.values, weights, _start(cells, guess)).moves
     moves = found.moves - cells.memberships @ bias * cells.movable
-    return replace(found, moves=moves, scores=score(cells.values + moves))
+    return replace(found, moves=moves, scores=score(cells.values + moves), biased=found)
 
 
 def _make_up(cells: SavedCells) -> Floats:

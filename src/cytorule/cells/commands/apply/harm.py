@@ -1,5 +1,6 @@
 """Flags for a file on which the rule is expected to lose yield or to leak, and a note on harmless moves."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,15 +11,20 @@ from cytorule.cells.model import CellModel
 from cytorule.face import command, option
 from cytorule.findings import Finding
 from cytorule.labelled.events import cells_of
-from cytorule.numerics.prevalence import TINY, Z
+from cytorule.numerics.prevalence import TINY, Z, odds_times
 from cytorule.wording import joined, listing, percent
 
 # Harm is a yield that falls by ten points, or a leak of three times the limit. A forecast tends to fall short
-# of the true change, so the flags are raised earlier.
-YIELD_FALL = 0.06  # a leak that rises by as much is flagged too, whatever its limit
-LEAK_FACTOR = 1.75
+# of the true change, so the flags are raised earlier, once even its more hopeful limit passes these.
+YIELD_FALL = 0.04
+LEAK_FACTOR = 1.5
+LEAK_RISE = 0.06  # is flagged whatever the limit
 PARENT_FALL = 0.1  # of the share of events in the parent gate
 USUAL_LIMIT = 0.01  # stands in for the limit of a rule that has none, unless its own leak is higher
+
+LOG_ODDS_PER_SD = 2.0  # how a class's share beyond a cut answers to a shift, for shares of about 10%
+PRIOR_EVENTS = 10  # a cluster with few events is held near the others' moves, as if it had this many more
+SMALLEST_SHARE = 0.001  # that the saved cells can measure
 
 # Once this share of a side is forecast to change sides, an estimate would rest on the forecast alone.
 GROSS_CHANGE = 0.3
@@ -37,7 +43,8 @@ class Outlook:
     classes: Mask
     then: float
     now: float
-    chance: float  # how far `now` may be off because few events were followed
+    lower: float  # the limits of `now`, which is unsure if few events of these classes were followed
+    upper: float
 
 
 @dataclass(frozen=True)
@@ -71,30 +78,36 @@ def outlook(model: CellModel, forecast: Forecast, classes: Mask) -> Outlook:
     """Return the outlook for some classes together, in the proportions that the file has them."""
     weights = (forecast.class_shares + TINY) * classes
     weights /= weights.sum()
-    then, change = (
-        float(weights @ model.reference.kept(model.cutoff)),
-        float(weights @ forecast.change_in_kept),
+    then = float(weights @ model.reference.kept(model.cutoff))
+    now, biased = (
+        min(max(then + float(weights @ each.change_in_kept), 0), 1)
+        for each in (forecast, forecast.biased or forecast)
     )
-    now = min(max(then + change, 0), 1)
-    # A mean of n events is off by up to Z / √n SD, and a shift of one SD changes a rate's log odds by about 1.7.
-    # One side is taken to have half of the events, since the draw favours the rarer.
-    middle = (then + now) / 2
-    return Outlook(classes, then, now, 1.7 * middle * (1 - middle) * Z / (forecast.events / 2) ** 0.5)
+    # Both errors are in log odds. The mean of n events has a standard error of 1 / √n SD.
+    chance = LOG_ODDS_PER_SD * math.sqrt(weights**2 @ (1 / (forecast.class_events + PRIOR_EVENTS)))
+    bias_left = _log_odds(biased) - _log_odds(now)  # the correction may be off by as much as its size
+    factor = math.exp(math.hypot(Z * chance, bias_left))
+    lower, upper = (float(odds_times(np.array(now), each)) for each in (1 / factor, factor))
+    return Outlook(classes, then, now, lower, upper)
+
+
+def _log_odds(share: float) -> float:
+    return math.log((share + SMALLEST_SHARE) / (1 - share + SMALLEST_SHARE))
 
 
 def findings(model: CellModel, forecast: Forecast, parent: ParentShare | None) -> list[Finding]:
     """Return a flag if the yield is forecast to fall and one if the leak is to rise, or else a note on moves."""
     found = [] if parent is None else _leaving_parent(model, forecast, parent)
     yield_ = outlook(model, forecast, model.wanted)
-    if yield_.then - yield_.now > YIELD_FALL + yield_.chance:
+    if yield_.then - yield_.upper > YIELD_FALL:
         found.append(_flag("yield_falls", "the yield may fall", model, forecast, yield_))
     # A limit holds for each unwanted class by itself.
     each = model.guarantee is not None and model.guarantee.max_leak is not None
     groups = np.eye(len(model.classes), dtype=bool)[~model.wanted] if each else [~model.wanted]
     leaks = [outlook(model, forecast, classes) for classes in groups]
-    worst = max(leaks, key=lambda leak: leak.now / leak_limit(model, leak))
-    tolerated = min(LEAK_FACTOR * max(leak_limit(model, worst), worst.then), worst.then + YIELD_FALL)
-    if worst.now - worst.chance > tolerated:
+    worst = max(leaks, key=lambda leak: leak.lower / leak_limit(model, leak))
+    tolerated = min(LEAK_FACTOR * max(leak_limit(model, worst), worst.then), worst.then + LEAK_RISE)
+    if worst.lower > tolerated:
         which = cells_of(np.array(model.classes)[worst.classes].tolist(), "unwanted cells")
         found.append(_flag("leak_rises", f"the leak of {which} may rise", model, forecast, worst))
     return found or _harmless_moves(model, forecast)
@@ -126,6 +139,8 @@ def _flag(code: str, what: str, model: CellModel, forecast: Forecast, change: Ou
         message = f"{harm}, as more of the cells lie near the cutoff; {control_advice(model)}"
         return Finding(code, "flag", message)
     message = f"{joined(causes.values())} than in training, so {harm}; {calibrate_advice()}"
+    if change.now > change.then:
+        message += ", but only a control tube can bound the leak again"
     return Finding(code, "flag", message, channel=next(iter(causes)))
 
 
@@ -149,10 +164,10 @@ def _causes(model: CellModel, forecast: Forecast, change: Outlook) -> dict[str, 
     return _in_words(model, guilty, mean_move)
 
 
-def is_gross(model: CellModel, forecast: Forecast) -> bool:
-    """Say whether so much of either side is forecast to cross the cutoff that the forecast itself is in doubt."""
-    sides = (outlook(model, forecast, classes) for classes in (model.wanted, ~model.wanted))
-    return any(abs(side.now - side.then) > GROSS_CHANGE + side.chance for side in sides)
+def is_gross(model: CellModel, forecast: Forecast, classes: Mask) -> bool:
+    """Say whether so much of one side is forecast to cross the cutoff that the forecast itself is in doubt."""
+    side = outlook(model, forecast, classes)
+    return max(side.lower - side.then, side.then - side.upper) > GROSS_CHANGE
 
 
 def any_drift(model: CellModel, forecast: Forecast) -> Finding | None:

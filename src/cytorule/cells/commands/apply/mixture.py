@@ -14,6 +14,8 @@ from cytorule.numerics.prevalence import TINY, Estimate, Rates
 # A few training samples understate how samples differ. So the odds that a cell of a class lies beyond a cut may
 # be this many times higher or lower than in any of them.
 BETWEEN_SAMPLES = 2.0
+# A surplus of cells is judged against a smaller factor, by which the tails of like tubes differ.
+LIKE_SAMPLES = 1.25
 # A file that has moved differs in ways that the forecast misses, too. The factor grows by this for each standard
 # deviation of its largest mean move, up to MOST_MOVE of them.
 PER_MOVE, MOST_MOVE = 2.0, 1.0
@@ -32,7 +34,7 @@ class Side:
     """The wanted or the unwanted classes together: the share of their cells above each cut."""
 
     rates: Rates
-    as_seen: Rates  # with limits that leave out the allowance for how samples differ
+    as_seen: Rates  # with limits that allow only for how like tubes differ
 
 
 @dataclass(frozen=True)
@@ -112,7 +114,10 @@ class Mixture:
         of_wanted = wanted.share[CUTOFF] - wanted.share
         expected = (1 - unwanted) * of_wanted + unwanted * (other.share[CUTOFF] - other.share)
         surplus = seen.share[CUTOFF] - seen.share - expected
-        error = np.sqrt(seen.up**2 + ((1 - unwanted) * wanted.down) ** 2 + (unwanted * other.up[CUTOFF]) ** 2)
+        wanted_error = np.hypot(wanted.down, wanted.up[CUTOFF])  # at the two ends of the range
+        error = np.sqrt(
+            seen.up**2 + ((1 - unwanted) * wanted_error) ** 2 + (unwanted * other.up[CUTOFF]) ** 2
+        )
         beyond_chance = self.past_cutoff & (of_wanted <= TAIL) & (surplus > SEARCH_MARGIN * error)
         return float((surplus + error)[beyond_chance].max(initial=0))
 
@@ -195,4 +200,4 @@ def _side(
         up = prevalence.odds_times(high, factor) - share
         return Rates(share, np.hypot(down, chance.down), np.hypot(up, chance.up))
 
-    return Side(rates(allowance), as_seen=rates(1))
+    return Side(rates(allowance), as_seen=rates(LIKE_SAMPLES))

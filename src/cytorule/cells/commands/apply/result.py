@@ -65,6 +65,13 @@ class AppliedFile:
         return self.before.complement() if self.before and self.wanted_is_rare else self.before
 
     @property
+    def detected(self) -> bool | None:
+        """Whether the rarer side is detected. A flagged file cannot show that it is absent."""
+        if self.rare is None or (self.flags and self.rare.lower == 0):
+            return None
+        return self.rare.lower > 0
+
+    @property
     def flags(self) -> tuple[str, ...]:
         """The reasons to distrust the decisions and estimates."""
         return tuple(messages(self.findings, "flag"))
@@ -89,7 +96,7 @@ class AppliedFile:
             **_estimate_fields("unwanted_kept", self.after, self.scored_kept),
             "rare": "wanted" if self.wanted_is_rare else "unwanted",
             **_estimate_fields("rare", self.rare, self.scored),
-            "detected": None if self.rare is None else self.rare.lower > 0,
+            "detected": self.detected,
             "blank_limit": limits.blank,
             "detection_limit": limits.detection,
             "quantification_limit": limits.quantification,
@@ -148,8 +155,9 @@ class Applied(FolderResult):
         amount = wording.amount(file.rare, file.limits, file.scored, whole)
         sentences = [f"Cells like the {self._side(file.wanted_is_rare)} of training: {amount}."]
         if file.after:
-            sentences.append(f"Unwanted among the kept cells: {wording.share(file.after)}.")
-        if not file.wanted_is_rare:
+            which = f"Cells like the {self._side(False)} of training" if file.wanted_is_rare else "Such cells"
+            sentences.append(f"{which} among those kept: {wording.share(file.after)}.")
+        if file.after or not file.wanted_is_rare:
             sentences.append(UNSEEN)
         return " ".join(sentences)
 
@@ -186,7 +194,9 @@ class Applied(FolderResult):
                 file.events,
                 file.kept,
                 self._side(file.wanted_is_rare),
-                wording.share_or_not_detected(file.rare),
+                f"not detected ({wording.share(file.rare)})"
+                if file.detected is False
+                else wording.share(file.rare),
                 wording.share(file.after),
                 "yes" if file.flags else "",
             ]
@@ -194,7 +204,9 @@ class Applied(FolderResult):
         ]
         share = "Their share" if self.model.parent is None else f"Share of {self.model.parent.name}"
         columns = ["File", "Events", "Kept", "Rarer cells", share, "Unwanted among kept", "Flagged"]
-        note = "Estimates with 95% intervals, which allow for the rule's errors and for how samples differ."
+        note = f"Estimates with 95% intervals, which allow for the rule's errors and for how samples differ. {UNSEEN}"
+        if any(file.flags for file in self.files):
+            note += " A flagged file's estimates may be far off."
         return Table("files", "Files", columns, rows, note=note, brief=True)
 
     def _limits_table(self) -> Table:

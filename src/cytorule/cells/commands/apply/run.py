@@ -132,7 +132,10 @@ def _renamed(file: AppliedFile, name: str) -> AppliedFile:
 
 def _try_source(job: _Job, source: Source) -> None:
     """Refuse a file that cannot be read or does not match the model."""
-    Sorting(job.model, read(source, dataset=job.dataset))
+    model, sample = job.model, read(source, dataset=job.dataset)
+    model.preprocessing.bind(sample)
+    if model.parent is not None and not (model.cleanup and model.cleanup.has_gates):  # those may be skipped
+        model.parent.bind(sample)
 
 
 def _apply_one(job: _Job, task: tuple[Source, Path | None, bool]) -> AppliedFile:

@@ -12,14 +12,8 @@ def share(estimate: Estimate | None) -> str | None:
     if estimate is None:
         return None
     if estimate.lower > 0:
-        return f"{percent(estimate.share)} {_interval(estimate)}"
+        return " ".join(_share_and_interval(estimate))
     return f"at most {percent(estimate.upper)}"
-
-
-def share_or_not_detected(estimate: Estimate | None) -> str | None:
-    if estimate is not None and estimate.lower == 0:
-        return f"not detected ({share(estimate)})"
-    return share(estimate)
 
 
 def cells(estimate: Estimate | None, events: int) -> str | None:
@@ -39,7 +33,7 @@ def amount(estimate: Estimate, limits: DetectionLimits | None, events: int, whol
             f"; the limit of detection is {percent(limits.detection)}" if limits and limits.detection else ""
         )
         return f"not detected ({share(estimate)} of {whole}{limit})"
-    found = f"{percent(estimate.share)} of {whole} {_interval(estimate)}"
+    found = f" of {whole} ".join(_share_and_interval(estimate))
     found += f", or about {float(f'{estimate.share * events:.2g}'):,.0f} cells"
     if limits and limits.detection and estimate.share < limits.detection:
         return f"{found}, which is under the limit of detection ({percent(limits.detection)}) and needs confirming"
@@ -48,5 +42,11 @@ def amount(estimate: Estimate, limits: DetectionLimits | None, events: int, whol
     return found
 
 
-def _interval(estimate: Estimate) -> str:
-    return f"({percent(estimate.lower)} to {percent(estimate.upper)})"
+def _share_and_interval(estimate: Estimate) -> tuple[str, str]:
+    """A narrow interval gets more digits, so that its ends differ."""
+    values = estimate.share, estimate.lower, estimate.upper
+    middle, lower, upper = map(percent, values)
+    if lower == upper and estimate.width > 0:
+        decimals = -math.floor(math.log10(100 * estimate.width))
+        middle, lower, upper = (f"{value:.{decimals}%}" for value in values)
+    return middle, f"({lower} to {upper})"
