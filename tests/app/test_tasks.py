@@ -36,3 +36,9 @@ def test_messages_name_the_fields_of_the_form():
     assert face.option("max_leak") == "“Leak that you can tolerate”"
     assert face.option("group", "none") == "“Donor or sample: none”"
     assert face.command("cells calibrate") == "“Calibrate a rule”"
+
+
+def test_no_hint_spells_an_option_of_the_command_line():
+    for command, task in TASKS.items():
+        for field in rarer_fields(task, OPTIONS[command], {}):
+            assert "--" not in field.hint, (command, field.parameter)

@@ -48,7 +48,10 @@ class Workbench:
         if key not in self.gatings:
             gating = Gating(self.folder.sample(file), read_gates(self.folder.path(gates)) if gates else None)
             document = self.folder.path(gates).read_bytes() if gates.lower().endswith(".xml") else b""
-            if SIGNATURE.encode() in document:  # gates from another program are never saved over
+            # Gates from another program are never saved over, nor are those that this file could not show.
+            if SIGNATURE.encode() in document and all(
+                each.code != "unusable_gate" for each in gating.findings
+            ):
                 gating.saved = document
             self.gatings[key] = gating
         return self.gatings[key]

@@ -70,3 +70,19 @@ def test_flowjos_gates_are_shown_with_the_commands_counts(data, name):
             plot = Plot(gating, gate.parent, axes)
             assert all(axis["ticks"] for axis in plot.picture()["axes"])
             assert number in [shape["number"] for shape in plot.shapes(None)]
+
+
+@pytest.mark.parametrize("name", ["flowjo/68983.fcs", "flowjo_tissues/390C_Liver_026.fcs"])
+def test_flowjos_gates_all_survive_saving(data, name, tmp_path):
+    file = data / "cells" / name
+    gating = Gating(cytorule.read(file), cytorule.gating.read_gates(file.with_name("gating.wsp")))
+    gating.save(tmp_path / "gates.xml")
+    assert counted(tmp_path / "gates.xml", file) == pytest.approx(counts(gating), rel=0.03, abs=5)
+
+
+def test_a_gating_knows_when_it_differs_from_its_file(data):
+    file = data / "cells/flowjo/68983.fcs"
+    gating = Gating(cytorule.read(file), cytorule.gating.read_gates(file.with_name("gating.wsp")))
+    assert not gating.is_edited
+    gating.rename(0, "Small cells")
+    assert gating.is_edited

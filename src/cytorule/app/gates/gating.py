@@ -17,9 +17,10 @@ from cytorule.errors import CytoruleError
 from cytorule.findings import Finding
 from cytorule.gating import GateFile
 from cytorule.gating.flowjo.clock import Clock
-from cytorule.gating.gatingml.writer import gatingml
+from cytorule.gating.gatingml.writer import expressible, gatingml
 from cytorule.gating.geometry.axes import Axis, Signal
 from cytorule.gating.geometry.regions import Boolean, Box, Region
+from cytorule.gating.geometry.scales import Biex
 from cytorule.gating.population import Gate, Population, in_region, positions_on
 from cytorule.gating.sample_gates import renumbered
 from cytorule.gating.signals import Signals
@@ -237,10 +238,22 @@ class Gating:
             raise CytoruleError("Draw a gate first.", code="no_gates")
         if path.is_file() and path.read_bytes() != self.saved:
             raise CytoruleError(f"{path.name} exists already. Choose another name.", code="would_overwrite")
-        document = gatingml(Population(tuple(self.gates), self.matrices))
+        document = gatingml(Population(tuple(map(self._standard, self.gates)), self.matrices))
         with Outputs(path.parent, "app") as outputs:
             outputs.draft(path.name, lambda path: True).write_bytes(document)
         self.saved = document
+
+    def _standard(self, gate: Gate) -> Gate:
+        """Return a gate as Gating-ML can hold it. One drawn on FlowJo's biexponential scale has to be traced."""
+        if not any(isinstance(axis.scale, Biex) for axis in gate.axes):
+            return gate
+        ranges = {}
+        for axis in gate.axes:
+            values = self.positions(Axis(axis.source))
+            reach = np.append(values[np.isfinite(values)], axis.scale.inverse(np.array(self.limits(axis))))
+            ranges[axis.source] = (float(reach.min()), float(reach.max()))
+        (traced,) = expressible(Population((replace(gate, parent=None),), self.matrices), ranges).gates
+        return replace(traced, parent=gate.parent)
 
 
 def _is_curved(gate: Gate) -> bool:

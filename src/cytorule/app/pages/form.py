@@ -1,8 +1,9 @@
 """The form of any task."""
 
+import asyncio
 import copy
 from argparse import ArgumentTypeError
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -65,7 +66,7 @@ class Form:
         self.suggested: dict[str, list[str]] = {}
         self.files: dict[str, Kind] = {}
         self.models: list[str] = []
-        self.typed: dict[str, str] = {}  # in a list, since something was last chosen from it
+        self.leavers: list[Callable[[], None]] = []  # each deals with what was typed in one list
         self.unmatched: dict[str, str] = {}  # what was typed in a list and left, though it fits no one choice
 
     async def show(self, refusal: Finding | None = None) -> None:
@@ -81,7 +82,7 @@ class Form:
                     ui.radio(WAYS, value=self.values["way"], on_change=self._change_way).props("inline")
             self.body = ui.column().classes("w-full gap-2")
             self.general = layout.problem()
-            ui.button("Start", icon="play_arrow", on_click=self._start)
+            self.start = ui.button("Start", icon="play_arrow", on_click=self._start)
         self._draw_fields()
         await self._suggest()
         if refusal is not None:
@@ -99,7 +100,7 @@ class Form:
         )
 
     def _draw_fields(self) -> None:
-        self.inputs, self.name_lists = {}, {}
+        self.inputs, self.name_lists, self.leavers = {}, {}, []
         main, self.rarer = self._fields()
         with self.body.clear():
             for field in main:
@@ -181,8 +182,12 @@ class Form:
     def _heed_typing(self, select: ui.select, parameter: str, *, any_name: bool = False) -> None:
         """Take what is typed in a list and left there, or object to it. The list itself would quietly drop it."""
 
+        pending = {"text": ""}  # typed since something was last chosen
+
         def leave() -> None:
-            typed = self.typed.pop(parameter, "").strip()
+            typed = pending.pop("text", "").strip()
+            if not typed:
+                return
             titles = (
                 select.options
                 if isinstance(select.options, dict)
@@ -193,8 +198,6 @@ class Form:
                 fitting = (
                     [typed] if any_name else [name for name in titles if typed.casefold() in name.casefold()]
                 )
-            if not typed:
-                return
             if len(fitting) != 1:
                 self.unmatched[parameter] = f"Choose from the list. “{typed}” was not taken."
                 self._show_error(parameter, self.unmatched[parameter])
@@ -206,10 +209,11 @@ class Form:
             )
 
         def chosen() -> None:
-            self.typed.pop(parameter, None)
+            pending.clear()
             self.unmatched.pop(parameter, None)
 
-        select.on("input-value", lambda event: self.typed.update({parameter: event.args or ""}))
+        self.leavers.append(leave)
+        select.on("input-value", lambda event: pending.update(text=event.args or ""))
         select.on("blur", leave).on_value_change(chosen)
 
     def _choices(self, field: Field, *, several: bool) -> dict[str, str]:
@@ -334,13 +338,16 @@ class Form:
             return f"{error}."
         return None
 
-    def _start(self) -> None:
+    async def _start(self) -> None:
+        for leave in self.leavers:  # a quick click arrives before the news that a list was left
+            leave()
+        await asyncio.sleep(0)  # so that the handlers of those lists take their new values
         main, rarer = self._fields()
         mistakes = {field.parameter: self._mistake(field) for field in main + rarer}
         self.general.set_text("")
         for parameter, mistake in mistakes.items():
             self._show_error(parameter, mistake)
-        if any(mistakes.values()):
+        if any(mistakes.values()) or not self.start.enabled:
             return
         self.bench.forms[self.task.command] = self.values
         try:
@@ -348,6 +355,7 @@ class Form:
         except (CytoruleError, OSError) as error:
             self.general.set_text(str(error))
         else:
+            self.start.disable()  # or a double click would start two runs
             ui.navigate.to(layout.address(f"/run/{run.folder.name}"))
 
 
