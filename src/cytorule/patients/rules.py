@@ -7,7 +7,7 @@ classes only the positive one is scored, and the other's score is its negative.
 import numpy as np
 from msgspec import Struct
 
-from cytorule.arrays import Floats, Ints, check_shape, require
+from cytorule.arrays import Floats, Ints, Values, check_shape, require
 
 NORMAL_RANGE = 2.0  # in SDs of the controls, as in a laboratory's reference range
 TERMS = 5  # that `terms` makes of each feature
@@ -100,15 +100,15 @@ class SharesRule(Struct, frozen=True, tag="shares"):
     def contributions(self, values: Floats) -> Floats:
         """Return each feature's part of each score, as samples by scored classes by features."""
         parts = (values - self.centre)[:, None, :] * self.weights
-        parts[:, :, self.statistics] = self.referenced.contributions(values[:, self.statistics])
+        parts[:, :, self.statistics] = self.referenced.contributions(values.take(self.statistics, axis=1))
         return parts
 
 
 Rule = LassoRule | ReferencedRule | SharesRule
 
 
-def terms(z_scores: Floats, residuals: Floats, features_used: int) -> Floats:
-    """Return what the default method weighs, as samples by TERMS by features.
+def terms(z_scores: Values, residuals: Values, features_used: int) -> Values:
+    """Return what the default method weighs, as samples by TERMS by features, in the precision of `z_scores`.
 
     The terms are, in order:
 
@@ -119,14 +119,13 @@ def terms(z_scores: Floats, residuals: Floats, features_used: int) -> Floats:
        square. It is divided among the features in proportion to their squared residuals, so that a call can
        be traced to markers.
     """
-    found = np.zeros((len(z_scores), TERMS, z_scores.shape[1]))
+    found = np.zeros((len(z_scores), TERMS, z_scores.shape[1]), z_scores.dtype)
     for first_term, values in ((0, z_scores), (2, residuals)):
         size = np.abs(values)
         np.copysign(np.log(1 + size), values, out=found[:, first_term])
-        is_outside = size > NORMAL_RANGE  # few are, so the others are spared the logarithm
-        found[:, first_term + 1][is_outside] = np.log(size[is_outside] + (1 - NORMAL_RANGE))
+        np.log(np.maximum(size + (1 - NORMAL_RANGE), 1), out=found[:, first_term + 1])
     # The two small constants keep the quotient and the logarithm finite when every residual is 0.
-    squares = residuals * residuals + 1e-12
+    squares = np.square(residuals, dtype=np.float64) + 1e-12
     total = squares.sum(axis=1, keepdims=True, initial=1e-300)  # which is above 0 even with no feature
     log_distance = np.log(total / max(features_used, 1) + 0.01) / 2
     found[:, 4] = squares * (log_distance / total)

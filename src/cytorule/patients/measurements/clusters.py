@@ -3,16 +3,19 @@
 Points are held as channels by points in single precision, which lets the processor work on many at once.
 """
 
+from functools import lru_cache
+
 import numpy as np
 from numpy.typing import NDArray
 
 from cytorule.arrays import Floats, Ints
-from cytorule.jit import inner_kernel, summing_kernel
+from cytorule.jit import kernel, summing_kernel
+from cytorule.numerics.vectors import LANES, add, load, multiply_add, repeat, store, where_above
 
 Singles = NDArray[np.float32]
 Assignments = NDArray[np.int32]  # each point's cluster
 
-_CHUNK = 1024  # points whose distances are worked out together; few enough to stay in the processor's cache
+_TILE = 2 * LANES  # points that are measured against every centre while their sums stay in registers
 
 
 def standardised(points: Floats, origin: Floats, spread: Floats) -> Singles:
@@ -33,9 +36,9 @@ def cluster(columns: Singles, count: int, *, rounds: int = 2) -> tuple[Floats, I
 
 def nearest_centres(columns: Singles, centres: Floats) -> tuple[Singles, Assignments]:
     """Return each point's squared distance to the nearest centre, and that centre's index."""
-    squares = np.full(columns.shape[1], np.inf, dtype=np.float32)
-    nearest = np.zeros(columns.shape[1], dtype=np.int32)
-    _find_nearest(np.ascontiguousarray(columns), centres.astype(np.float32, order="C"), squares, nearest)
+    squares = np.empty(columns.shape[1], dtype=np.float32)
+    nearest = np.empty(columns.shape[1], dtype=np.int32)
+    _find_nearest(np.ascontiguousarray(columns), np.ascontiguousarray(-centres, np.float32), squares, nearest)
     return squares, nearest
 
 
@@ -48,12 +51,20 @@ def _seeded_clusters(columns: Singles, count: int) -> Assignments:
     A weighted draw is the point with the largest weight / E, where each point has its own exponential
     random number E (Efraimidis and Spirakis 2006). One set of such numbers serves for every draw.
     """
-    points = columns.shape[1]
-    exponentials = np.random.default_rng(0).standard_exponential(points, dtype=np.float32)
-    inverse_exponentials = 1 / np.maximum(exponentials, 1e-9)
-    nearest = np.zeros(points, dtype=np.int32)
-    _seed(np.ascontiguousarray(columns), inverse_exponentials, count, nearest)
-    return nearest
+    channels, points = columns.shape
+    # The points are padded to whole vectors. The padding has no weight, so it is never drawn.
+    padded = np.zeros((channels, points + -points % LANES), dtype=np.float32)
+    padded[:, :points] = columns
+    state = np.zeros((3, padded.shape[1]), dtype=np.float32)
+    state[0], state[2, :points] = np.inf, _inverse_exponentials(1 << points.bit_length())[:points]
+    _seed(padded, state, int(state[2].argmax()), count)
+    return state[1, :points].astype(np.int32)
+
+
+@lru_cache(maxsize=4)
+def _inverse_exponentials(count: int) -> Singles:
+    exponentials = np.random.default_rng(0).standard_exponential(count, dtype=np.float32)
+    return np.asarray(1 / np.maximum(exponentials, 1e-9))
 
 
 def _means(columns: Singles, nearest: Assignments, count: int) -> tuple[Floats, Ints]:
@@ -77,72 +88,66 @@ def _add_up(columns: Singles, nearest: Assignments, sums: Floats) -> None:
             sums[nearest[point], channel] += columns[channel, point]
 
 
-@summing_kernel
-def _find_nearest(columns: Singles, centres: Singles, squares: Singles, nearest: Assignments) -> None:
-    new_squares = np.empty(_CHUNK, dtype=np.float32)
-    for start in range(0, len(squares), _CHUNK):
-        for number in range(len(centres)):
-            _add_centre(columns, centres, number, start, new_squares, squares, nearest)
+@kernel
+def _find_nearest(columns: Singles, negated_centres: Singles, squares: Singles, nearest: Assignments) -> None:
+    tile, found = np.zeros((len(columns), _TILE), dtype=np.float32), np.empty((2, _TILE), dtype=np.float32)
+    zero = repeat(np.float32(0))
+    for start in range(0, len(squares), _TILE):
+        size = min(_TILE, len(squares) - start)
+        for channel in range(len(columns)):
+            if size == _TILE:
+                store(tile, channel, 0, load(columns, channel, start))
+                store(tile, channel, LANES, load(columns, channel, start + LANES))
+            else:
+                for i in range(size):
+                    tile[channel, i] = columns[channel, start + i]
+        least_left = least_right = repeat(np.float32(np.inf))
+        nearest_left = nearest_right = zero
+        for number in range(len(negated_centres)):
+            left = right = zero
+            for channel in range(len(columns)):
+                move = repeat(negated_centres[number, channel])
+                step_left, step_right = add(load(tile, channel, 0), move), add(load(tile, channel, LANES), move)
+                left = multiply_add(step_left, step_left, left)
+                right = multiply_add(step_right, step_right, right)
+            this = repeat(np.float32(number))
+            nearest_left = where_above(least_left, left, this, nearest_left)
+            nearest_right = where_above(least_right, right, this, nearest_right)
+            least_left = where_above(least_left, left, left, least_left)
+            least_right = where_above(least_right, right, right, least_right)
+        store(found, 0, 0, least_left)
+        store(found, 0, LANES, least_right)
+        store(found, 1, 0, nearest_left)
+        store(found, 1, LANES, nearest_right)
+        for i in range(size):
+            point = np.uint64(start + i)  # an unsigned index spares the test for a negative one
+            squares[point], nearest[point] = found[0, i], np.int32(found[1, i])
 
 
-@summing_kernel
-def _seed(columns: Singles, inverse_exponentials: Singles, count: int, nearest: Assignments) -> None:
-    centres = np.empty((count, len(columns)), dtype=np.float32)
-    squares = np.full(len(nearest), np.inf, dtype=np.float32)
-    new_squares, weights = np.empty(_CHUNK, dtype=np.float32), np.empty(_CHUNK, dtype=np.float32)
-    # Positive numbers have the same order as their bits, and the greatest of integers is quicker to find.
-    weight_bits = weights.view(np.int32)
-    drawn = inverse_exponentials.argmax()
-    for number in range(count):
-        centres[number], greatest = columns[:, drawn], np.int32(-1)
-        for start in range(0, len(squares), _CHUNK):
-            _add_centre(columns, centres, number, start, new_squares, squares, nearest)
-            size, most = min(_CHUNK, len(squares) - start), np.int32(-1)
-            for i in range(size):
-                point = np.uint64(start + i)
-                weights[i] = squares[point] * squares[point] * inverse_exponentials[point]
-            for i in range(size):
-                most = max(most, weight_bits[i])
-            if most > greatest:
-                greatest, drawn = most, start + weight_bits[:size].argmax()
+@kernel
+def _seed(columns: Singles, state: Singles, drawn: int, count: int) -> None:
+    """Draw `count` centres, the first being point `drawn`.
 
-
-@inner_kernel
-def _add_centre(
-    columns: Singles,
-    centres: Singles,
-    number: int,
-    start: int,
-    new_squares: Singles,
-    squares: Singles,
-    nearest: Assignments,
-) -> None:
-    """Update `squares` and `nearest` for the points of one chunk that are nearer to this centre than to any yet.
-
-    Points have unsigned indices, which spares the test for a negative one, and no slices are taken, since each
-    costs as much as a hundred points.
+    The rows of `state` are each point's squared distance to its nearest centre, that centre's number, and 1 / E.
     """
-    size, channels = min(_CHUNK, len(squares) - start), len(columns)
-    for i in range(size):
-        new_squares[i] = 0
-    for j in range(0, channels - 3, 4):
-        c0, c1, c2, c3 = (
-            centres[number, j],
-            centres[number, j + 1],
-            centres[number, j + 2],
-            centres[number, j + 3],
-        )
-        for i in range(size):
-            point = np.uint64(start + i)
-            d0, d1 = columns[j, point] - c0, columns[j + 1, point] - c1
-            d2, d3 = columns[j + 2, point] - c2, columns[j + 3, point] - c3
-            new_squares[i] += d0 * d0 + d1 * d1 + d2 * d2 + d3 * d3
-    for j in range(channels - channels % 4, channels):
-        middle = centres[number, j]
-        for i in range(size):
-            difference = columns[j, np.uint64(start + i)] - middle
-            new_squares[i] += difference * difference
-    for i in range(size):
-        point = np.uint64(start + i)
-        nearest[point] = np.int32(number) if new_squares[i] < squares[point] else nearest[point]
-        squares[point] = min(new_squares[i], squares[point])
+    negated_centre, by_lane = np.empty(len(columns), dtype=np.float32), np.empty((2, LANES), dtype=np.float32)
+    zero = repeat(np.float32(0))
+    for number in range(count):
+        for channel in range(len(columns)):
+            negated_centre[channel] = -columns[channel, drawn]
+        this, greatest, start_of_greatest = repeat(np.float32(number)), zero, zero
+        for start in range(0, columns.shape[1], LANES):
+            new, least = zero, load(state, 0, start)
+            for channel in range(len(columns)):
+                step = add(load(columns, channel, start), repeat(negated_centre[channel]))
+                new = multiply_add(step, step, new)
+            store(state, 1, start, where_above(least, new, this, load(state, 1, start)))
+            least = where_above(least, new, new, least)
+            store(state, 0, start, least)
+            weights = multiply_add(multiply_add(least, least, zero), load(state, 2, start), zero)
+            start_of_greatest = where_above(weights, greatest, repeat(np.float32(start)), start_of_greatest)
+            greatest = where_above(weights, greatest, weights, greatest)
+        store(by_lane, 0, 0, greatest)
+        store(by_lane, 1, 0, start_of_greatest)
+        lane = by_lane[0].argmax()
+        drawn = int(by_lane[1, lane]) + lane

@@ -13,7 +13,8 @@ from functools import cached_property
 import numpy as np
 from msgspec import Struct
 
-from cytorule.arrays import Floats, Ints, Values, check_shape
+from cytorule.arrays import Floats, Ints, Mask, check_shape
+from cytorule.jit import kernel
 from cytorule.patients.measurements.clusters import Singles, cluster, nearest_centres, standardised
 from cytorule.patients.measurements.features import RARE_SHARES
 
@@ -90,7 +91,7 @@ class TubeSketches:
             if row not in self._distances_to:
                 self._distances_to[row] = self._distances(self.sketches[row].landmarks)
             other_subject = subject_of != subject_of[row]
-            total += self._distances_to[row] * other_subject[:, None]
+            _add_rows(total, self._distances_to[row], other_subject)
             controls_used += other_subject
         return self._features(total / np.maximum(controls_used, np.float32(1))[:, None])
 
@@ -106,11 +107,27 @@ class TubeSketches:
         """Return samples by clusters: each centre's distance to one control."""
         return control.distances(self._all_centres).reshape(-1, CLUSTERS)
 
-    def _features(self, distances: Values) -> Floats:
-        """Go through each sample's clusters from the farthest inwards, until they hold each share of events."""
-        farthest_first = np.argsort(-distances, axis=1)
-        cumulative_shares = np.take_along_axis(self._shares, farthest_first, axis=1).cumsum(axis=1)
-        ranks = (cumulative_shares[:, :, None] < np.array(RARE_SHARES)).sum(axis=1)
-        clusters = np.take_along_axis(farthest_first, ranks, axis=1)
-        reached = np.take_along_axis(distances, clusters, axis=1).astype(np.float64)
+    def _features(self, distances: Singles) -> Floats:
+        reached = np.empty((len(distances), len(RARE_SHARES)))
+        _find_reached(distances, np.argsort(distances, axis=1), self._shares, np.array(RARE_SHARES), reached)
         return np.log(reached + LEAST_DISTANCE)
+
+
+@kernel
+def _add_rows(total: Singles, added: Singles, is_added: Mask) -> None:
+    for row in range(len(total)):
+        if is_added[row]:
+            for column in range(total.shape[1]):
+                total[row, column] += added[row, column]
+
+
+@kernel
+def _find_reached(distances: Singles, nearest_first: Ints, shares: Floats, wanted: Floats, reached: Floats) -> None:
+    """Go through each sample's clusters from the farthest inwards, until they hold each `wanted` share of events."""
+    for sample in range(len(distances)):
+        for number in range(len(wanted)):
+            held, rank = 0.0, distances.shape[1]
+            while held < wanted[number] and rank > 0:
+                rank -= 1
+                held += shares[sample, nearest_first[sample, rank]]
+            reached[sample, number] = distances[sample, nearest_first[sample, rank]]

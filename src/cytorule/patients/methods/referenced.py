@@ -10,7 +10,10 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.linalg import cholesky, solve_triangular
+from numpy.typing import DTypeLike
+from scipy.linalg import cholesky
+from scipy.linalg.blas import dtrmm
+from scipy.linalg.lapack import dtrtri
 
 from cytorule.arrays import Floats, Mask, Values
 from cytorule.patients.labels import Labels
@@ -28,6 +31,9 @@ LEAST_SPREAD = 0.05
 FEW_CONTROLS = 4
 ENOUGH_CONTROLS = 12
 FEWEST_CONTROLS = 3  # two samples say too little about a class's spread for it to be chosen as the controls
+# A model saves a number for each control and feature. Beyond this many, which take 28 MB, only some of the
+# controls are measured against. The others are still learnt from.
+MOST_BASIS_NUMBERS = 2_500_000
 
 _TINY = 1e-300  # added to a divisor that may be 0
 
@@ -75,16 +81,18 @@ class Referenced:
     centre: Floats
     gain: Floats
     residuals: "Residuals"
-    design: Floats
+    design: Values
 
     @classmethod
-    def of(cls, values: Floats, labels: Labels) -> Self:
-        is_control = labels.class_of == control_class(values, labels)
+    def of(cls, values: Floats, labels: Labels, precision: DTypeLike = np.float64) -> Self:
+        """Return the samples measured against their controls, with `design` in this precision."""
+        is_control = _within_model_size(labels.class_of == control_class(values, labels), values.shape[1])
         centre, gain = _centre_and_gain(values, is_control)
         z_scores = (values - centre) * gain
         residuals = fit_residuals(z_scores, is_control)
         z_scores[is_control] = as_if_left_out(z_scores[is_control])
-        all_terms = terms(z_scores, residuals.values, int(np.count_nonzero(gain)))
+        used = int(np.count_nonzero(gain))
+        all_terms = terms(z_scores.astype(precision), residuals.values.astype(precision), used)
         overall_distance = all_terms[:, -1].sum(axis=1, keepdims=True)
         design = np.hstack([all_terms[:, :-1].reshape(len(values), -1), overall_distance])
         return cls(centre, gain, residuals, design)
@@ -106,6 +114,15 @@ class Referenced:
         by_term[:, -1] = weights[:, -1:]
         basis = self.residuals.basis.round(8)  # it makes up most of the model file, and lies within ±1
         return ReferencedRule(self.centre, self.gain, basis, self.residuals.gain, by_term, intercepts)
+
+
+def _within_model_size(is_control: Mask, features: int) -> Mask:
+    """Return all the controls, or as many evenly spaced ones as MOST_BASIS_NUMBERS allows."""
+    rows = np.flatnonzero(is_control)
+    if min(len(rows), features) * features <= MOST_BASIS_NUMBERS:
+        return is_control
+    count = max(MOST_BASIS_NUMBERS // features, ENOUGH_CONTROLS)
+    return np.isin(np.arange(len(is_control)), rows[np.arange(count) * len(rows) // count])
 
 
 def _borrowing(controls: int) -> float:
@@ -135,9 +152,9 @@ def as_if_left_out(z_scores: Floats) -> Floats:
     n = len(z_scores)
     if n <= FEWEST_CONTROLS:  # too few would be left to have a spread
         return z_scores
-    variance = (n - 1 - z_scores * z_scores * n / (n - 1)) / (n - 2)
+    variance = (n - 1) / (n - 2) - z_scores * z_scores * (n / (n - 1) / (n - 2))
     # The variance is 0 if all the others have one value, so it is given a floor.
-    return z_scores * n / (n - 1) / np.sqrt(np.maximum(variance, 0.01))
+    return z_scores * (n / (n - 1)) / np.sqrt(np.maximum(variance, 0.01))
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,23 +178,36 @@ def fit_residuals(z_scores: Floats, is_control: Mask) -> Residuals:
     penalty = max(n - 1, 1) * SHRINKAGE
     # With more controls than features, the R of C = QR has the same C′C in fewer rows.
     rows = np.asarray(np.linalg.qr(controls, mode="r")) if n > controls.shape[1] else controls
-    lower = cholesky(rows @ rows.T + penalty * np.eye(len(rows)), lower=True, check_finite=False)
-    basis = np.ascontiguousarray(solve_triangular(lower, rows, lower=True, check_finite=False))
-    residuals = z_scores - (z_scores @ basis.T) @ basis
+    basis, of_controls = _basis_and_residuals(rows, penalty)
+    if rows is not controls:
+        of_controls = controls - (controls @ basis.T) @ basis
 
     # Dividing by 1 − leverage gives each control the residual that it would have had if left out.
-    leverage = (residuals[is_control] * controls).sum(axis=1) / penalty + 1 / n
-    residuals[is_control] /= np.maximum(1 - leverage, 1e-9)[:, None]
+    leverage = np.einsum("sf,sf->s", of_controls, controls) / penalty + 1 / n
+    of_controls /= np.maximum(1 - leverage, 1e-9)[:, None]
+    residuals, others = np.empty_like(z_scores), z_scores[~is_control]
+    residuals[is_control], residuals[~is_control] = of_controls, others - (others @ basis.T) @ basis
 
     # Scale each residual by its SD in the controls. Few controls borrow from the average over all features.
     varies = z_scores.any(axis=0)
     sd = np.ones(z_scores.shape[1])
     if n > 1:
-        variance = (residuals[is_control] ** 2).mean(axis=0)
+        variance = np.einsum("sf,sf->f", of_controls, of_controls) / n
         pooled_variance = variance.sum() / max(1, varies.sum())
         sd = np.maximum(np.sqrt(variance + _borrowing(n) * (pooled_variance - variance)), 0.01)
     gain = np.where(varies, 1 / sd, 0)
     return Residuals(basis, gain, residuals * gain)
+
+
+def _basis_and_residuals(rows: Floats, penalty: float) -> tuple[Floats, Floats]:
+    """Return B = L⁻¹C, and C − CB′B, which equals p L′⁻¹B. Triangular products give them in a third of the time."""
+    if rows.size == 0:
+        return rows, rows.copy()
+    lower = cholesky(rows @ rows.T + penalty * np.eye(len(rows)), lower=True, check_finite=False)
+    inverse, _ = dtrtri(lower, lower=True)
+    # BLAS holds a matrix by columns, so it is given the transposes, which need no copy.
+    basis = dtrmm(1.0, inverse, rows.T, side=1, lower=True, trans_a=True).T
+    return basis, dtrmm(penalty, inverse, basis.T, side=1, lower=True).T
 
 
 def strengths(centred: Values, target: Mask) -> Floats:

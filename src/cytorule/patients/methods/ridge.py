@@ -1,9 +1,9 @@
 """Ridge regression of ±1 on many columns, with the two classes weighted equally."""
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
+from scipy.linalg import cho_factor, cho_solve, solve_triangular
 
-from cytorule.arrays import Floats, Mask
+from cytorule.arrays import Floats, Mask, Values
 
 # The penalty. The prior variances of each kind of column add up to about 1, however many columns there are,
 # so one value serves every panel.
@@ -14,7 +14,7 @@ def _sample_weights(target: Mask) -> Floats:
     return np.where(target, 0.5 / target.mean(), 0.5 / (1 - target.mean()))
 
 
-def balanced_ridge(design: Floats, target: Mask, variances: Floats) -> tuple[Floats, float]:
+def balanced_ridge(design: Values, target: Mask, variances: Floats) -> tuple[Floats, float]:
     """Return the weights and the intercept, given each weight's prior variance."""
     if design.shape[1] > len(design):  # then the system by samples is the smaller
         ridge = KernelRidge(gram_of(design, variances), target)
@@ -28,10 +28,10 @@ def balanced_ridge(design: Floats, target: Mask, variances: Floats) -> tuple[Flo
     return weights, -float(middle @ weights)
 
 
-def gram_of(design: Floats, variances: Floats) -> Floats:
+def gram_of(design: Values, variances: Floats) -> Floats:
     """Return samples by samples: the prior covariance of their scores."""
-    scaled = design * np.sqrt(variances)
-    return scaled @ scaled.T
+    scaled = design * np.sqrt(variances).astype(design.dtype)
+    return np.asarray(scaled @ scaled.T, dtype=np.float64)
 
 
 class KernelRidge:
@@ -65,6 +65,7 @@ class KernelRidge:
     def log_evidence_for(self, columns: Floats) -> Floats:
         """Return the log Bayes factor for adding each of these columns by itself, with a prior variance of 1."""
         balanced = self._balanced(columns)
-        precision = 1 + (balanced * cho_solve(self._factor, balanced, check_finite=False)).sum(axis=0)
+        whitened = solve_triangular(self._factor[0], balanced, trans="T", check_finite=False)
+        precision = 1 + np.einsum("sf,sf->f", whitened, whitened)
         explained = (self._solution @ balanced) ** 2 / (precision * (self._response @ self._solution))
         return -np.log(precision) / 2 - (len(self.dual) - 1) / 2 * np.log1p(-explained)

@@ -50,7 +50,7 @@ class _Fitted(NamedTuple):
 def fit_with_shares(values: Floats, labels: Labels, is_share: Mask) -> SharesRule:
     """Return a rule that sets each scored class against the rest. `is_share` says which columns are shares."""
     statistics = np.flatnonzero(~is_share)
-    referenced = Referenced.of(values[:, statistics], labels)
+    referenced = Referenced.of(values.take(statistics, axis=1), labels, np.float32)
     centre, gain, z_scores = (
         np.zeros(len(is_share)),
         np.zeros(len(is_share)),
@@ -94,7 +94,7 @@ def _average(
     gram_of_terms = gram_of(referenced.design, term_variances)
 
     def term_weights(ridge: KernelRidge) -> Floats:
-        return term_variances * (ridge.dual @ referenced.design)
+        return term_variances * (ridge.dual.astype(np.float32) @ referenced.design)
 
     plain = KernelRidge(gram_of_terms, target)
     fitted = _Fitted(term_weights(plain), np.zeros(z_scores.shape[1]), plain.intercept)
@@ -110,7 +110,7 @@ def _average(
 
     strength = strengths(z_scores, target)
     strongest = np.argsort(-strength, kind="stable")[: min(STRONGEST, shares)]
-    columns, variances = z_scores[:, strongest].astype(np.float64), strength[strongest] ** SHARPNESS
+    columns, variances = z_scores.take(strongest, axis=1).astype(np.float64), strength[strongest] ** SHARPNESS
     variances /= variances.sum() + 1e-300
     sharp = KernelRidge(gram_of_terms + gram_of(columns, variances), target)
     of_strongest = np.zeros(z_scores.shape[1])
