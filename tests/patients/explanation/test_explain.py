@@ -110,3 +110,18 @@ def test_stimulated_b_cells_are_named(data):
     result = quick_fit(data / "patients/bcrxl/samples.csv", positive="BCRXL")
     phenotypes = [each["phenotype"] for each in result.summary()["populations"]]
     assert any("pS6" in words and "CD20+" in words for words in phenotypes)
+
+
+@pytest.mark.parametrize(("in_step", "named"), [(True, 1), (False, 2)])
+def test_a_part_of_a_population_is_not_named_again(tmp_path, in_step, named):
+    """Cases have two new subsets that no gate holds together. They count as one if their shares go together."""
+    rng, rows = np.random.default_rng(0), [("file", "sample", "label")]
+    centres = 4.0 * np.array([[1, 0, 0, 1], [0, 1, 0, 1], [0, 0, 0, 0], [1, 1, 0, 1], [0, 0, 1, 0]])
+    for number in range(20):
+        amounts = 0.03 * (number % 2) * rng.lognormal(0, 0.6, 2)
+        shares = np.array([0.3, 0.2, 0.5, amounts[0], amounts[0 if in_step else 1]])
+        cells = centres[rng.choice(5, EVENTS, p=shares / shares.sum())] + rng.normal(0, 0.6, (EVENTS, 4))
+        write_fcs(tmp_path / f"{number}.fcs", CHANNELS, 150 * np.sinh(cells))
+        rows.append((f"{number}.fcs", f"S{number:02}", ("well", "ill")[number % 2]))
+    fit = quick_fit(write_rows(tmp_path / "sheet.csv", rows), transform="arcsinh:150")
+    assert len(fit.summary()["populations"]) == named

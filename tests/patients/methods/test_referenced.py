@@ -51,6 +51,15 @@ def test_the_controls_are_the_tight_majority_whichever_class_is_positive():
         assert referenced.control_class(X, Labels(("a", "b"), class_of, np.arange(30))) == expected
 
 
+def test_a_wide_panel_is_measured_against_as_many_controls_as_a_model_can_hold(monkeypatch):
+    monkeypatch.setattr(referenced, "MOST_BASIS_NUMBERS", 2000)
+    rng, y = np.random.default_rng(0), (np.arange(300) % 4 == 0).astype(int)
+    X = rng.normal(size=(300, 100)) + 2 * y[:, None] * (np.arange(100) < 10)
+    rule, decision = Method().fit(X[:100], Labels(("a", "b"), y[:100], np.arange(100)), 0)
+    assert rule.basis.size == 2000
+    assert np.mean(decision.calls(rules.scores(rule, X[100:])) != y[100:]) < 0.03
+
+
 def test_a_feature_that_is_zero_in_every_control_counts_for_much_but_not_for_everything():
     values = np.random.default_rng(0).normal(size=(40, 3))
     ill = np.arange(40) % 2

@@ -19,6 +19,9 @@ LEAST_MERIT = 0.1
 SAME_CELLS = 0.3
 # When a population grows, the rest must shrink. A gate that holds this share of the rest says no more than that.
 OTHER_CELLS = 0.3
+# A gate may miss a part of its population, such as the dim tail of one marker. That part's share goes up and down
+# with the gate's from one sample to the next, and is set aside if their correlation is clearly above this.
+IN_STEP = 0.8
 # The best gate is often a corner of its population. It gives way to a gate that holds this share of its cells and
 # has this share of its merit, if that takes in more of the cells that differ. Each side counts against a gate.
 HELD_BY_WIDER = 0.7
@@ -83,7 +86,7 @@ class Shifted(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class _Differences:
-    """One class against the rest in one tube. The arrays after `shifts` have a value for each gate."""
+    """One class against the rest in one tube. The arrays from `t` to `excess` have a value for each gate."""
 
     cells: TubeCells
     of_class: int
@@ -92,18 +95,30 @@ class _Differences:
     own_t: Floats  # the size of t once the shifts' effect is taken off, and never more than before
     merit: Floats
     excess: Floats  # the size of the difference between the typical shares
+    logits: Floats  # samples by gates
+    target: Mask  # which of those samples are of the class
 
     def restating(self, found: Found) -> Mask:
-        """Return the gates that would say the same again: those on its cells, and those on all other cells.
+        """Return the gates that would say the same again: those on its population, and those on all other cells.
 
         A part of its cells that goes the other way in the same class is news, and is not among them.
         """
         same_cells = self.cells.overlaps(found.gate)[: len(self.t)] >= SAME_CELLS
         if self.of_class != found.of_class:
             return same_cells
-        return np.where(
-            self.t * found.sign > 0, same_cells, self.cells.held_of_rest(found.gate) >= OTHER_CELLS
-        )
+        the_rest = self.cells.held_of_rest(found.gate) >= OTHER_CELLS
+        return np.where(self.t * found.sign > 0, same_cells | self._in_step_with(found), the_rest)
+
+    def _in_step_with(self, found: Found) -> Mask:
+        """Return the gates whose shares follow one gate's, among the samples on the side that has more of its cells."""
+        own = self.logits[self.target == (found.sign > 0)]
+        if len(own) <= 3:
+            return np.zeros(len(self.t), dtype=bool)
+        centred = own - own.mean(axis=0)
+        norms = np.linalg.norm(centred, axis=0) + 1e-9
+        correlations = centred[:, found.gate] @ centred / (norms * norms[found.gate])
+        # By Fisher's transformation, this is the least correlation whose one-sided 95% limit is IN_STEP.
+        return np.asarray(correlations > np.tanh(np.arctanh(IN_STEP) + 1.645 / np.sqrt(len(own) - 3)))
 
     def widened(self, gate: int) -> int:
         """Return the gate that best holds the whole population of which one gate may be a part."""
@@ -189,7 +204,9 @@ class Search:
                 own, rest = _typical_shares(values, target)
                 merit, excess = strength * np.abs(np.log(own / rest)), np.abs(own - rest)
                 compared.append(
-                    _Differences(cells, of_class, shifts, difference / error, own_t, merit, excess)
+                    _Differences(
+                        cells, of_class, shifts, difference / error, own_t, merit, excess, values, target
+                    )
                 )
         return compared
 

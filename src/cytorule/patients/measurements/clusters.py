@@ -15,7 +15,7 @@ from cytorule.numerics.vectors import LANES, add, load, multiply_add, repeat, st
 Singles = NDArray[np.float32]
 Assignments = NDArray[np.int32]  # each point's cluster
 
-_TILE = 2 * LANES  # points that are measured against every centre while their sums stay in registers
+_TILE = 2 * LANES  # points whose distances are worked out together, in the processor's registers
 
 
 def standardised(points: Floats, origin: Floats, spread: Floats) -> Singles:
@@ -52,8 +52,8 @@ def _seeded_clusters(columns: Singles, count: int) -> Assignments:
     random number E (Efraimidis and Spirakis 2006). One set of such numbers serves for every draw.
     """
     channels, points = columns.shape
-    # The points are padded to whole vectors. The padding has no weight, so it is never drawn.
-    padded = np.zeros((channels, points + -points % LANES), dtype=np.float32)
+    # The points are padded to whole tiles. The padding has no weight, so it is never drawn.
+    padded = np.zeros((channels, points + -points % _TILE), dtype=np.float32)
     padded[:, :points] = columns
     state = np.zeros((3, padded.shape[1]), dtype=np.float32)
     state[0], state[2, :points] = np.inf, _inverse_exponentials(1 << points.bit_length())[:points]
@@ -84,8 +84,9 @@ def _standardise(points: Floats, origin: Floats, gain: Floats, columns: Singles)
 @summing_kernel
 def _add_up(columns: Singles, nearest: Assignments, sums: Floats) -> None:
     for point in range(columns.shape[1]):
+        own = np.uint32(nearest[point])
         for channel in range(columns.shape[0]):
-            sums[nearest[point], channel] += columns[channel, point]
+            sums[own, channel] += columns[channel, point]
 
 
 @kernel
@@ -107,7 +108,10 @@ def _find_nearest(columns: Singles, negated_centres: Singles, squares: Singles, 
             left = right = zero
             for channel in range(len(columns)):
                 move = repeat(negated_centres[number, channel])
-                step_left, step_right = add(load(tile, channel, 0), move), add(load(tile, channel, LANES), move)
+                step_left, step_right = (
+                    add(load(tile, channel, 0), move),
+                    add(load(tile, channel, LANES), move),
+                )
                 left = multiply_add(step_left, step_left, left)
                 right = multiply_add(step_right, step_right, right)
             this = repeat(np.float32(number))
@@ -136,17 +140,24 @@ def _seed(columns: Singles, state: Singles, drawn: int, count: int) -> None:
         for channel in range(len(columns)):
             negated_centre[channel] = -columns[channel, drawn]
         this, greatest, start_of_greatest = repeat(np.float32(number)), zero, zero
-        for start in range(0, columns.shape[1], LANES):
-            new, least = zero, load(state, 0, start)
+        for tile in range(0, columns.shape[1], _TILE):
+            left = right = zero
             for channel in range(len(columns)):
-                step = add(load(columns, channel, start), repeat(negated_centre[channel]))
-                new = multiply_add(step, step, new)
-            store(state, 1, start, where_above(least, new, this, load(state, 1, start)))
-            least = where_above(least, new, new, least)
-            store(state, 0, start, least)
-            weights = multiply_add(multiply_add(least, least, zero), load(state, 2, start), zero)
-            start_of_greatest = where_above(weights, greatest, repeat(np.float32(start)), start_of_greatest)
-            greatest = where_above(weights, greatest, weights, greatest)
+                move = repeat(negated_centre[channel])
+                step_left = add(load(columns, channel, tile), move)
+                step_right = add(load(columns, channel, tile + LANES), move)
+                left = multiply_add(step_left, step_left, left)
+                right = multiply_add(step_right, step_right, right)
+            for half in range(2):
+                start, new = tile + half * LANES, right if half else left
+                least = load(state, 0, start)
+                store(state, 1, start, where_above(least, new, this, load(state, 1, start)))
+                least = where_above(least, new, new, least)
+                store(state, 0, start, least)
+                weights = multiply_add(multiply_add(least, least, zero), load(state, 2, start), zero)
+                here = repeat(np.float32(start))
+                start_of_greatest = where_above(weights, greatest, here, start_of_greatest)
+                greatest = where_above(weights, greatest, weights, greatest)
         store(by_lane, 0, 0, greatest)
         store(by_lane, 1, 0, start_of_greatest)
         lane = by_lane[0].argmax()

@@ -122,7 +122,9 @@ def _add_rows(total: Singles, added: Singles, is_added: Mask) -> None:
 
 
 @kernel
-def _find_reached(distances: Singles, nearest_first: Ints, shares: Floats, wanted: Floats, reached: Floats) -> None:
+def _find_reached(
+    distances: Singles, nearest_first: Ints, shares: Floats, wanted: Floats, reached: Floats
+) -> None:
     """Go through each sample's clusters from the farthest inwards, until they hold each `wanted` share of events."""
     for sample in range(len(distances)):
         for number in range(len(wanted)):

@@ -25,7 +25,7 @@ from cytorule.patients.validation.panel_bound import most_auc_lost
 
 @dataclass(frozen=True, eq=False)
 class _ReducedFold:
-    """A fold whose rule uses only the `kept` markers. Its decision is still that of the whole panel."""
+    """A fold whose scores use only the `kept` markers. Its rule and decision are still those of the whole panel."""
 
     fold: Fold
     kept: Mask  # by marker
@@ -96,7 +96,7 @@ class _Reducer:
 
     def whole_panel(self, fold: Fold) -> _ReducedFold:
         values = self.trainer.features(fold.split.train).values
-        return self._weighed(fold, np.ones(len(self.markers), dtype=bool), values)
+        return self._weighed(fold, fold.rule, np.ones(len(self.markers), dtype=bool), values)
 
     def smaller_stages(self, start: _Stage, group_of_marker: Ints) -> list[_Stage]:
         """Return stages with ever fewer groups of markers. A group is kept or dropped as a whole."""
@@ -142,10 +142,10 @@ class _Reducer:
             kept |= self.scatter & np.isin(self.tube_of_marker, self.tube_of_marker[kept])
             columns = self._usable_features(kept)
             if len(columns) > 0:  # if no feature would be left, the fold keeps the panel that it has
-                values = all_values[:, columns]
+                values = all_values.take(columns, axis=1)
                 rule = self.trainer.rule(values, split.train, columns)
-                fold = replace(reduced.fold, rule=rule, scores=rules.scores(rule, values[split.test]))
-                reduced = self._weighed(fold, kept, values)
+                fold = replace(reduced.fold, scores=rules.scores(rule, values[split.test]))
+                reduced = self._weighed(fold, rule, kept, values)
             by_size.append(reduced)
         return by_size
 
@@ -153,9 +153,9 @@ class _Reducer:
         """Return the indices of the features that need no marker but the `kept` ones."""
         return np.flatnonzero(self.needs @ ~kept == 0)
 
-    def _weighed(self, fold: Fold, kept: Mask, values: Floats) -> _ReducedFold:
+    def _weighed(self, fold: Fold, rule: rules.Rule, kept: Mask, values: Floats) -> _ReducedFold:
         """A marker's importance is the SD of its part of the training scores, the classes weighted equally."""
-        by_feature = fold.rule.contributions(values[fold.split.train])
+        by_feature = rule.contributions(values[fold.split.train])
         samples, scored_classes, features = by_feature.shape
         by_marker = by_feature.reshape(-1, features) @ self.needs[self._usable_features(kept)]
         by_marker = by_marker.reshape(samples, scored_classes, -1)
