@@ -101,9 +101,6 @@ _SHEET = Field(
     "source", "Sample sheet", "sheet", "A row for each file, or a table with a row for each sample."
 )
 _POSITIVE = Field("positive", "Who is a case", "name", "The label that is to be detected.")
-_LOCAL_SHEET = Field(
-    "source", "Sample sheet", "sheet", "Samples of known label that were run at the new site."
-)
 _METHODS = {"auto": "The rule with the best yield", "gates": "Gates that a sorter can take"}
 _FORMATS = {
     "flowjo": "A FlowJo workspace",
@@ -148,7 +145,10 @@ TASKS = {
                     "sample", "Today's sample", "events", "It needs no labels. The rule follows its gains."
                 ),
                 Field(
-                    "classes", "Today's control tubes", "tubes", "With these, the guarantee holds for today."
+                    "classes",
+                    "Today's control tubes",
+                    "tubes",
+                    "They renew the guarantee. Name their cells as the rule does.",
                 ),
             ),
             ("cells apply", "cells export"),
@@ -199,14 +199,43 @@ TASKS = {
             "patients calibrate",
             "Calibrate for a site",
             "Adapt a classifier to another site, from a few local samples of known label.",
-            (_MODEL, _LOCAL_SHEET),
+            (
+                _MODEL,
+                Field(
+                    "source",
+                    "Sample sheet",
+                    "sheet",
+                    "About ten local samples with labels. Controls will do.",
+                ),
+                Field(
+                    "reference",
+                    "The same samples at the first site",
+                    "sheet",
+                    "Optional. If the samples were run at both sites, they need no labels.",
+                ),
+            ),
             ("patients predict",),
         ),
         Task(
             "patients study",
             "Plan a study",
             "See how accuracy grows with the number of subjects.",
-            (_SHEET, _POSITIVE),
+            (
+                _SHEET,
+                _POSITIVE,
+                Field(
+                    "accuracy",
+                    "Accuracy that you need",
+                    "text",
+                    "Optional. Give one, such as 90%, to learn how many training subjects it would take.",
+                ),
+                Field(
+                    "margin",
+                    "Margin of error that you can tolerate",
+                    "text",
+                    "Optional. Give one, such as 5%, to learn how many test subjects it would take.",
+                ),
+            ),
         ),
         Task("demo", "The demo", "Simulate files for every job, and analyse them."),
     )
@@ -236,10 +265,9 @@ _LABELS = {
     "priors": "Class shares",
     "purge": "Cells to purge",
     "rectangles": "Rectangles only",
-    "reference": "The same samples at the first site",
     "select": "Choice of penalty",
 }
-_CONTROLS: dict[str, Control] = {"gates": "gates", "parent": "name", "purge": "name", "reference": "sheet"}
+_CONTROLS: dict[str, Control] = {"gates": "gates", "parent": "name", "purge": "name"}
 _LABEL_SOURCES = ("classes", "data", "label")  # which are asked for only in their own way of labelling
 
 

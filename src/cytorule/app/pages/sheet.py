@@ -54,6 +54,12 @@ def register(bench: Workbench) -> None:
             if name:
                 await layout.in_background(bench, bench.open_sheet, name)
                 await Editor(bench, name).show()
+            else:
+                ui.label(
+                    "Choose a folder to draft a sheet, or a sheet to correct it."
+                    if choices
+                    else "This folder has no FCS file or sheet yet."
+                )
 
 
 class Editor:
