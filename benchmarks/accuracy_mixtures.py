@@ -31,12 +31,14 @@ def new_samples(method: str = "auto") -> None:
         for sample in task.samples[TRAINING_SAMPLES:]:
             frames, wanted = task.files(sample)
             for change, file in zip(frames, apply(result.model, list(frames.values())).files, strict=True):
+                parent = result.model.parent  # shares are of the gate that the clean-up drew, if any
+                inside = wanted if parent is None else wanted[parent.members(cytorule.read(frames[change]))]
                 rows.append(
                     {
                         "set": task.name,
                         "population": task.population,
                         "change": change,
-                        "before": holds(file.before, 1 - wanted.mean()),
+                        "before": holds(file.before, 1 - inside.mean()),
                         "after": holds(file.after, np.mean(~wanted[file.keep]) if file.kept else 0),
                         "width before": width(file.before),
                         "width after": width(file.after),
@@ -118,7 +120,7 @@ def report_dilution(name: str, count: int, files) -> None:
     limit = np.median([f.limits.detection * f.events for f in files if f.limits])
     print(
         f"{name}, {count} in {files[0].events:,}: detected in {np.sum(found[:, 1] > 0)} of {len(files)}, "
-        f"true in {np.sum((found[:, 1] <= count) & (count <= found[:, 2]))}, "
+        f"given for {len(found)}, true in {np.sum((found[:, 1] <= count) & (count <= found[:, 2]))}, "
         f"flagged {sum(bool(f.flags) for f in files)}; "
         f"median {share:.0f} ({lower:.0f} to {upper:.0f}); limit of detection {limit:.0f}"
     )
