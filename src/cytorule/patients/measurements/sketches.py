@@ -78,7 +78,8 @@ class TubeSketches:
 
     def against(self, controls: Sequence[Landmarks]) -> Floats:
         """Return samples by RARE_SHARES, measured against the controls that a model has saved."""
-        return self._features(np.mean([self._distances(control) for control in controls], axis=0))
+        distances = np.mean([self._distances(control) for control in controls], axis=0)
+        return self._features(np.asarray(distances, dtype=np.float32))
 
     def against_rows(self, control_rows: Ints, subject_of: Ints) -> Floats:
         """Return samples by RARE_SHARES, measured against some of these same samples.
