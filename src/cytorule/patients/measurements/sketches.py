@@ -78,8 +78,7 @@ class TubeSketches:
 
     def against(self, controls: Sequence[Landmarks]) -> Floats:
         """Return samples by RARE_SHARES, measured against the controls that a model has saved."""
-        distances = np.mean([self._distances(control) for control in controls], axis=0)
-        return self._features(np.asarray(distances, dtype=np.float32))
+        return self._features(np.mean([self._distances(control) for control in controls], axis=0))
 
     def against_rows(self, control_rows: Ints, subject_of: Ints) -> Floats:
         """Return samples by RARE_SHARES, measured against some of these same samples.
@@ -94,7 +93,8 @@ class TubeSketches:
             other_subject = subject_of != subject_of[row]
             _add_rows(total, self._distances_to[row], other_subject)
             controls_used += other_subject
-        return self._features(total / np.maximum(controls_used, np.float32(1))[:, None])
+        total /= np.maximum(controls_used, np.float32(1))[:, None]
+        return self._features(total)
 
     @cached_property
     def _all_centres(self) -> Floats:
