@@ -6,6 +6,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from cytorule.arrays import Floats, Ints, Values
+from cytorule.numerics.alignment import kernels
 from cytorule.numerics.alignment.description import CHUNK, Description, log_densities, nearness
 from cytorule.numerics.alignment.drifts import SHAPES, Drifts, Scale, possible_drifts
 from cytorule.numerics.alignment.mixture import pulls, quick_distances, share_out, shuffled
@@ -104,19 +105,21 @@ def _fit_class(
     standard = (values - centre) / spreads
     members = _clusters(standard, int(np.clip(events // fewest, 1, most)), rng)
     weights: Values = np.ones_like(members)
-    for _ in range(EM_ROUNDS):
+    for number in range(1, EM_ROUNDS + 1):
         sizes = members.sum(axis=0)
         kept = sizes >= min(channels + 1, sizes.max())
         sizes, pull = sizes[kept], (members * weights)[:, kept].T
         means = pull @ standard / pull.sum(axis=1)[:, None]
-        residuals = standard - means[:, None]
-        scatter = (residuals * pull[:, :, None]).transpose(0, 2, 1) @ residuals
+        residuals, weighted = kernels.residuals(standard, means, np.ascontiguousarray(pull))
+        scatter = weighted.transpose(0, 2, 1) @ residuals
         # Correlations are shrunk as if each channel had added one event without any, and a component of
         # very few events leans on the typical spread.
         variances = (np.diagonal(scatter, axis1=1, axis2=2) + 1) / (sizes[:, None] + 1)
         matrices = scatter / (sizes + channels)[:, None, None]
         matrices[:, range(channels), range(channels)] = variances + NARROWEST**2
         whiteners = np.triu(np.linalg.inv(np.linalg.cholesky(matrices)).transpose(0, 2, 1))
+        if number == EM_ROUNDS:
+            break
         whitened = residuals @ whiteners
         distances = np.einsum("kij,kij->ik", whitened, whitened)
         logs = log_densities(distances, whiteners)

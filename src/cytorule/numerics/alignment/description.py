@@ -5,7 +5,7 @@ import math
 import numpy as np
 from msgspec import Struct
 
-from cytorule.arrays import Floats, Ints, Values, check_shape, require
+from cytorule.arrays import Floats, Ints, Mask, Values, check_shape, require
 from cytorule.numerics import scoring
 from cytorule.numerics.alignment.correction import Correction
 from cytorule.numerics.alignment.drifts import SHAPES, Drifts
@@ -118,6 +118,21 @@ class Description(Struct, frozen=True):
         """Return each event's distance to the nearest component, where 1 is the edge of the training events."""
         chunks = np.split(values, range(CHUNK, len(values), CHUNK))
         return np.sqrt(np.concatenate([self.distances(chunk).min(axis=1) for chunk in chunks])) / self.edge
+
+    def is_beyond(self, values: Floats, limit: float) -> Mask:
+        """Return `unlikeness(values) > limit`, without measuring most events against more than one component."""
+        scaled_means = self.means * np.diagonal(self.precisions, axis1=1, axis2=2).mean(axis=0)
+        halves = (scaled_means * self.means).sum(axis=1) / 2
+        chunks = np.split(values, range(CHUNK, len(values), CHUNK))
+        guesses = np.concatenate([(chunk @ scaled_means.T - halves).argmax(axis=1) for chunk in chunks])
+        beyond = np.empty(len(values), np.bool_)
+        for k in np.unique(guesses):
+            rows, own = np.flatnonzero(guesses == k), slice(k, k + 1)
+            events = np.ascontiguousarray(values[rows], dtype=np.float64)
+            distances = -2 * scoring.gaussians(events, self.means[own], self.whiteners[own], np.zeros(1))
+            beyond[rows] = np.sqrt(distances[:, 0]) / self.edge > limit
+        beyond[beyond] = self.unlikeness(values[beyond]) > limit
+        return beyond
 
     def draw(self, events: int, label: int, seed: int = 0) -> Floats:
         """Return simulated events of one class, events by channels."""

@@ -1,10 +1,12 @@
 """The inner loops of the alignment."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cytorule.arrays import Floats, Values
 from cytorule.jit import inner_kernel, kernel, summing_kernel
 
+TILE = 128  # events that stay in the processor's cache while each of their channels is handled
 FLOW_STEPS = 8  # with which a fourfold gain is followed to 1%
 NEGLIGIBLE = (
     0.005  # an event with less of its weight in a component is not counted there, which saves most work
@@ -30,9 +32,12 @@ def shapes_at(values: Floats, low: Floats, high: Floats, shapes: Floats) -> tupl
     """Return the shapes and their slopes at the values, each as events by channels by shapes."""
     channels, kinds, knots = shapes.shape
     heights, slopes = np.empty((len(values), channels, kinds)), np.empty((len(values), channels, kinds))
+    densities = np.empty(channels)
     for j in range(channels):
-        density = (knots - 1) / (high[j] - low[j])
-        for i in range(len(values)):
+        densities[j] = (knots - 1) / (high[j] - low[j])
+    for i in range(len(values)):
+        for j in range(channels):
+            density = densities[j]
             interval, along = _place(values[i, j], low[j], density, knots)
             for s in range(kinds):
                 rise = shapes[j, s, interval + 1] - shapes[j, s, interval]
@@ -63,24 +68,58 @@ def follow(knots: Floats, speeds: Floats) -> Floats:
 def mapped(values: Floats, given: Floats, wanted: Floats) -> tuple[Floats, Floats]:
     """Return events under each channel's broken line, and for each event the log of the product of the slopes."""
     result, log_slopes = values.copy(), np.zeros(len(values))
-    slopes, logs = np.empty(given.shape[1] - 1), np.empty(given.shape[1] - 1)
-    for j in range(len(given)):
-        moved = False
-        for k in range(len(slopes)):
-            slopes[k] = (wanted[j, k + 1] - wanted[j, k]) / (given[j, k + 1] - given[j, k])
-            logs[k] = np.log(slopes[k])
-            moved |= given[j, k] != wanted[j, k] or given[j, k + 1] != wanted[j, k + 1]
-        if not moved:
-            continue
-        for i in range(len(values)):
-            piece, pieces = 0, len(slopes)
-            while pieces > 1:  # a binary search without branches, which the processor could not predict
-                half = pieces // 2
-                piece += half * (given[j, piece + half] <= values[i, j])
-                pieces -= half
-            result[i, j] = wanted[j, piece] + slopes[piece] * (values[i, j] - given[j, piece])
-            log_slopes[i] += logs[piece]
+    channels, knots = given.shape
+    slopes, logs = np.empty((channels, knots - 1)), np.empty((channels, knots - 1))
+    moved = np.zeros(channels, np.bool_)
+    for j in range(channels):
+        for k in range(knots - 1):
+            slopes[j, k] = (wanted[j, k + 1] - wanted[j, k]) / (given[j, k + 1] - given[j, k])
+            logs[j, k] = np.log(slopes[j, k])
+            moved[j] |= given[j, k] != wanted[j, k] or given[j, k + 1] != wanted[j, k + 1]
+    column, pieces = np.empty(TILE), np.empty(TILE, np.uint64)
+    for start in range(0, len(values), TILE):
+        count = min(TILE, len(values) - start)
+        tile, tile_logs = result[start : start + count], log_slopes[start : start + count]
+        for j in range(channels):
+            if not moved[j]:
+                continue
+            for i in range(count):
+                column[i], pieces[i] = tile[i, j], 0
+            # Counting the knots below many events at once is quicker than a search for each.
+            for k in range(1, knots - 1):
+                knot = given[j, k]
+                for i in range(count):
+                    pieces[i] += np.uint64(knot <= column[i])
+            for i in range(count):
+                piece = pieces[i]
+                tile[i, j] = wanted[j, piece] + slopes[j, piece] * (column[i] - given[j, piece])
+                tile_logs[i] += logs[j, piece]
     return result, log_slopes
+
+
+@kernel
+def residuals(values: Floats, means: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """Return the values less each mean, and those times the weights, as components by events by channels."""
+    plain = np.empty((len(means), len(values), values.shape[1]))
+    weighted = np.empty(plain.shape)
+    for k in range(len(means)):
+        for i in range(len(values)):
+            for j in range(values.shape[1]):
+                residual = values[i, j] - means[k, j]
+                plain[k, i, j], weighted[k, i, j] = residual, residual * weights[k, i]
+    return plain, weighted
+
+
+@kernel
+def hashes(bits: NDArray[np.uint64], factors: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """Return a number for each row that looks random. There is an odd factor for each column, and one more."""
+    keys = np.empty(len(bits), np.uint64)
+    for i in range(len(bits)):
+        key = np.uint64(0)
+        for j in range(bits.shape[1]):
+            key += (bits[i, j] ^ (bits[i, j] >> np.uint64(32))) * factors[j + 1]
+        keys[i] = (key ^ (key >> np.uint64(29))) * factors[0]
+    return keys
 
 
 @summing_kernel

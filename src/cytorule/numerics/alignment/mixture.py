@@ -20,8 +20,7 @@ def shuffled(values: Floats, seed: int = 0) -> Ints:
     """Return the rows in an order that looks random, but depends only on their values and the seed."""
     bits = (np.ascontiguousarray(values, dtype=np.float64) + 0.0).view(np.uint64)  # adding 0 turns −0 into 0
     factors = np.random.default_rng(seed).integers(2**63, size=values.shape[1] + 1, dtype=np.uint64) * 2 + 1
-    keys = (bits ^ (bits >> 32)) @ factors[1:]
-    return np.argsort((keys ^ (keys >> 29)) * factors[0])
+    return np.argsort(kernels.hashes(bits, factors))
 
 
 @dataclass(frozen=True)

@@ -109,7 +109,7 @@ class Adaptation(Struct, frozen=True):
     def is_unlike(self, values: Floats, adapted: Adapted) -> Mask:
         """Return which of a sample's finite events are unlike training, alone or as a population."""
         corrected = adapted.whole.apply(values)
-        unlike = self.description.unlikeness(corrected) > UNLIKE
+        unlike = self.description.is_beyond(corrected, UNLIKE)
         return unlike if adapted.strangers is None else unlike | adapted.strangers.among(corrected)
 
 

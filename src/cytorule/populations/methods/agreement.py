@@ -36,7 +36,10 @@ class Agreement:
         events = np.bincount(examples.sample_of, weights, len(examples.samples)).astype(float)
 
         def count(members: Mask) -> Floats:
-            sums = [np.bincount(examples.sample_of[each], weights[each], len(events)) for each in members]
+            sums = [
+                np.bincount(examples.sample_of[rows], weights[rows], len(events))
+                for rows in map(np.flatnonzero, members)
+            ]
             return np.where(examples.drawn, np.transpose(sums), np.nan)
 
         manual = examples.members

@@ -132,6 +132,7 @@ def _test_fold(
     fitted, tested = examples.take(~left_out), examples.take(left_out)
     registered = register(fitted, scales, seed, rounds=1)  # to save time, which errs on the low side
     kept_back = spared[~left_out]
+    learnt_from = fitted.take(~kept_back), registered.take(~kept_back)
     gaters: dict[Recipe, Gater] = {}
     for recipe in candidates:
         twin = gaters.get(Recipe(recipe.method, gates_follow=True))
@@ -140,7 +141,7 @@ def _test_fold(
         ):  # no sample moved, so the fit is the same
             gaters[recipe] = replace(twin, adaptation=registered.adaptation(gates_follow=False))
         else:
-            gaters[recipe] = fit_gater(fitted.take(~kept_back), registered.take(~kept_back), recipe, seed)
+            gaters[recipe] = fit_gater(*learnt_from, recipe, seed)
 
     named = {recipe: np.zeros_like(tested.members) for recipe in candidates}
     unassigned = np.zeros(len(tested.events), np.bool_)
