@@ -162,7 +162,7 @@ def donors(studies: int = 3) -> None:
 
 
 def withheld() -> None:
-    """The share of a population that is left unassigned when training has none of it."""
+    """The share of a population that is left unassigned when training has none of it, and how its samples rank."""
     cases = {
         "multicentre_cytof": ("B cells", "Monocytes", "CD8 T cells"),
         "mouse_spleen": ("Neutrophils", "T cells"),
@@ -175,11 +175,18 @@ def withheld() -> None:
                 data=train[train.label != population], label="label", method="lda"
             ).model
             cells = pd.concat(tests[:3])
-            found = cytorule.populations.apply(model, cells).files[0].population
+            result = cytorule.populations.apply(model, cells)
+            without = cytorule.populations.apply(model, cells[cells.label != population]).samples
+            found = result.files[0].population
             own, unassigned = (cells.label == population).to_numpy(), found == "unassigned"
             print(
                 f"{name} without {population}: {unassigned[own].mean():.2f} unassigned and",
-                f"{np.mean(found[own] == 'ungated'):.2f} ungated; {unassigned[~own].mean():.4f} of the others",
+                f"{np.mean(found[own] == 'ungated'):.2f} ungated; {unassigned[~own].mean():.4f} of the others.",
+                f"Flagged: {sum(each.is_flagged for each in result.samples)} of 3. Clarity with and without it:",
+                [
+                    (round(a.clarity.score, 3), round(b.clarity.score, 3))
+                    for a, b in zip(result.samples, without, strict=True)
+                ],
                 flush=True,
             )
 

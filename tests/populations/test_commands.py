@@ -9,6 +9,7 @@ from gated_samples import MARKERS, SHARES, sample, write, write_gates
 
 import cytorule
 from cytorule import CytoruleError, populations
+from cytorule.populations.commands.fit.tables import f1_text
 
 
 @pytest.fixture(scope="module")
@@ -184,6 +185,36 @@ def test_a_workspace_whose_trees_and_panels_differ_gives_one_table(data):
     fit = populations.fit(data=files, gates=folder / "gating.wsp", method="lda")
     assert {"populations_differ", "channel_not_shared", "channels_merged", "markers_borrowed"} <= codes(fit)
     assert len(fit.model.tree.names) == 24
+    # The second file names no marker there, which does not make it another channel.
+    assert [title for title in fit.summary()["left_out"] if "405 585" in title] == [
+        "CD19 (FJComp-405 585_15-A)"
+    ]
     found = our_counts(populations.apply(fit.model, files))
     # CD4 is on another detector in the first file, and the second names no markers. FlowJo counts 131 and 65.
     assert [found[file.name, "non-B/T cells/CD4"] for file in files[:2]] == pytest.approx([131, 65], rel=0.2)
+
+
+def test_both_commands_indent_the_tree(gated):
+    for result in (gated.fit, gated.result):
+        (table,) = [each for each in result.tables() if each.rows and each.rows[-1][0] == "· B"]
+        assert [row[0] for row in table.rows[:3]] == ["Steady", "· T", "· · CD38+"]
+
+
+def test_advice_on_pure_tubes_does_not_speak_of_gates():
+    tubes = {name: sample(seed, {"T": 1}, 500)[MARKERS] for seed, name in enumerate("ab")}
+    fit = populations.fit(classes=tubes, method="lda")
+    assert "populations_overlap" in codes(fit)
+    assert not any("gate" in finding.message for finding in fit.findings())
+    assert fit.headline().endswith("2 populations cannot be trusted.")
+
+
+def test_an_untrusted_f1_is_never_shown_at_the_limit_of_trust():
+    assert [f1_text(f1) for f1 in (0.5, 0.799, 0.8, 0.996)] == ["0.50", "0.79", "0.80", "1.00"]
+
+
+def test_the_short_cut_to_unlike_cells_agrees_with_measuring_them_all(fit):
+    description = fit.model.gater.adaptation.description
+    values = np.random.default_rng(0).uniform(-4, 10, (3000, len(MARKERS)))
+    beyond = description.is_beyond(values, 1.25)
+    assert 0 < beyond.mean() < 1
+    assert (beyond == (description.unlikeness(values) > 1.25)).all()

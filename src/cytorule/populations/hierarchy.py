@@ -86,6 +86,17 @@ class Hierarchy(Struct, frozen=True, dict=True):
         names = self.tree.names
         return tuple(name if names.count(name) == 1 else self.tree.paths[i] for i, name in enumerate(names))
 
+    @property
+    def outline(self) -> list[str]:
+        """Each population's name, indented by its depth in the tree."""
+        parents = self.tree.parents
+
+        def depth(population: int) -> int:
+            parent = parents[population]
+            return 0 if parent is None else 1 + depth(parent)
+
+        return ["· " * depth(each) + name for each, name in enumerate(self.tree.names)]
+
     def parent_of(self, choice: Choice) -> int | None:
         return self.tree.parents[choice.populations[0]]
 

@@ -90,7 +90,7 @@ def share_panel(samples: Sequence[Sample], drawn: Sequence[Drawn]) -> SharedPane
     panels = {}
     for index, sample in enumerate(samples):
         columns = {places[index]: channel for channel, places in shared.items()}
-        panels[_layout(sample)] = _panel(sample, columns)
+        panels[_layout(sample)] = _panel(sample, marked[index], columns)
     return SharedPanel(tuple(panels.values()), tuple(channel.name for channel in shared), tuple(findings))
 
 
@@ -137,12 +137,13 @@ def _assumptions(channel: Channel, samples: Sequence[Sample], columns: Sequence[
     return [Finding("channels_merged", "note", message, channel=channel.marker)]
 
 
-def _panel(sample: Sample, shared: dict[int, Channel]) -> Panel:
+def _panel(sample: Sample, marked: Sample, shared: dict[int, Channel]) -> Panel:
     taken = {channel.name for channel in shared.values()}
     names = {}
     for column, own in enumerate(sample.channels):
         if column in shared:
             names[own.title] = shared[column].name, shared[column].label
         else:  # its detector may now be the name of another column
-            names[own.title] = f"{own.name} unused" if own.name in taken else own.name, own.label
+            detector = f"{own.name} unused" if own.name in taken else own.name
+            names[own.title] = detector, marked.channels[column].label
     return Panel(names)

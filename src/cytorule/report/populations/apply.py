@@ -35,7 +35,7 @@ def _frequencies(result: AppliedPopulations) -> Chart:
         [[each.of_parent for each in sample.frequencies.populations] for sample in samples], float
     )
     flagged = np.array([sample.is_flagged for sample in samples])
-    key = [("One sample", kit.dot(BLUE)), ("Flagged", kit.dot(ORANGE, "s"))]
+    key = [("One sample", kit.dot(BLUE)), *([("Flagged", kit.dot(ORANGE, "s"))] if flagged.any() else [])]
     figure, (panel,) = kit.panels(key=key, names=titles[:MOST_ROWS], height=2.0)
     for row, values in enumerate(shares.T[:MOST_ROWS]):
         kit.draw_swarm(panel, values[~flagged], row, kit.dot(BLUE))
@@ -62,7 +62,7 @@ def _dot_plots(
         sentences.append(f"Look first at {population}.")
     if moved := moved_channels(model, sample):
         sentences.append(f"These shifts were allowed for, in standard deviations: {moved}.")
-    sentences.append(f"The plots and their shares are of {len(values):,} events, where they were measured.")
+    sentences.append(f"The plots and their shares are of {len(values):,} events, with no drift undone.")
     caption = " ".join(sentences) + excerpt(len(chosen), len(layout), "plots, the least clear")
     return Chart(f"review-{rank}", f"To check: {sample.name}", caption, figure)
 

@@ -35,16 +35,16 @@ def _agreement(result: PopulationFit) -> Chart:
     model, f1 = result.model, result.validation.held_out.f1
     titles = model.gater.hierarchy.titles
     shown = sorted(model.held_out_f1.argsort(kind="stable")[:MOST_ROWS])
-    key = [("One sample", kit.dot(BLUE)), ("Of a population that is not trusted", kit.dot(ORANGE))]
+    key = [("Trusted", kit.dot(BLUE)), ("Not trusted", kit.dot(ORANGE))]
     figure, (panel,) = kit.panels(key=key, names=[titles[each] for each in shown], height=2.0)
     for row, each in enumerate(shown):
         kit.draw_swarm(panel, f1[:, each], row, kit.dot(ORANGE if each in model.untrusted else BLUE))
     panel.axvline(TRUSTED_F1, **DASHED)
     panel.set(xlim=(-0.02, 1.02), xlabel="F1 on held-out cells")
     caption = (
-        "F1 is 1 when the model picks exactly the cells that you did. A population is trusted if its mean is to "
-        f"the right of the line.{excerpt(len(shown), len(titles), 'populations, those with the lowest F1')}"
-    )
+        "Each point is one sample. F1 is 1 when the model picks exactly the cells that you did. A population is "
+        "trusted if its mean is to the right of the line."
+    ) + excerpt(len(shown), len(titles), "populations, those with the lowest F1")
     return Chart("agreement", "Agreement with your own gates", caption, figure)
 
 

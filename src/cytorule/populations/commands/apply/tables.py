@@ -46,14 +46,14 @@ def review(model: PopulationModel, worst_first: Sequence[GatedCounts]) -> Table:
         ["Sample", "Clarity", "Least clear", "Unassigned", "Shifts undone (SD)", "Flagged"],
         rows,
         {"Clarity": "{:.2f}".format, "Unassigned": percent},
-        note="Clarity is low where cells crowd the edges of populations. It ranks samples, and is no accuracy.",
+        note="Clarity is low where cells crowd the edges of populations. It ranks samples, but is not an accuracy.",
         brief=True,
     )
 
 
 def overview(model: PopulationModel, samples: Sequence[GatedCounts]) -> Table:
     rows = []
-    for number, title in enumerate(model.gater.hierarchy.titles):
+    for number, title in enumerate(model.gater.hierarchy.outline):
         found = [sample.frequencies.populations[number] for sample in samples]
         shares = [each.of_parent for each in found if each.of_parent is not None]
         spread = np.quantile(shares, [0.5, 0, 1]).tolist() if shares else [None] * 3
@@ -87,7 +87,7 @@ def corrected(model: PopulationModel, samples: Sequence[GatedCounts]) -> Table:
     if model.confusion is not None and model.confusion.has_replicates:
         note += ", give or take the differences among the training samples."
     else:
-        note += ". A class had only one training sample, so they leave out how samples differ, and are too narrow."
+        note += ". A class had only one training sample, so they leave out how samples differ, and may be too narrow."
     return Table(
         "corrected",
         "Shares corrected for confusion",

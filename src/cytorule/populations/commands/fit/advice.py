@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from cytorule.findings import Finding
+from cytorule.populations.commands.fit.tables import f1_text
 from cytorule.populations.gated.examples import Examples
 from cytorule.populations.methods.validation import Validation
 from cytorule.populations.model import TRUSTED_F1, PopulationModel
@@ -21,12 +22,12 @@ def findings(model: PopulationModel, examples: Examples, validation: Validation)
         more = "Add a second tube of each class" if examples.pure else "Gate two more samples"
         message = (
             "No whole sample could be left out, so the figures are for further cells of the same tubes, and a new "
-            f"sample will do worse. {more}, from other days, to learn by how much."
+            f"sample may do worse. {more}, from other days, to find out."
         )
         yield Finding("not_validated_across_samples", "warning", message)
     else:
         yield _more_samples(examples, validation)
-    if len(examples.samples) > 1:
+    if len(examples.samples) > 1 and not examples.pure:  # pure tubes have no gates
         yield _habit(model)
 
 
@@ -40,6 +41,19 @@ def _untrusted(model: PopulationModel, examples: Examples, validation: Validatio
             cause = (
                 "too_few_cells",
                 f"Under {FEW_CELLS} cells were gated. Gate samples that have more of them.",
+            )
+        elif examples.pure and not (validation.by_sample and familiar[each] >= TRUSTED_F1):
+            cause = (
+                "populations_overlap",
+                (
+                    "They overlap other classes in these channels, so single cells are often misnamed. More cells "
+                    "would not mend that, but another stain may."
+                ),
+            )
+        elif examples.pure:
+            cause = (
+                "gate_varies",
+                "They are found well in the tubes that were learnt from, so their tubes differ. Add more tubes.",
             )
         elif validation.by_sample and familiar[each] >= TRUSTED_F1:
             cause = (
@@ -57,9 +71,8 @@ def _untrusted(model: PopulationModel, examples: Examples, validation: Validatio
                     "channels, or the samples were gated too differently. More samples would not mend that."
                 ),
             )
-        by_cause.setdefault(cause, []).append(
-            f"{examples.hierarchy.titles[each]} ({model.held_out_f1[each]:.2f})"
-        )
+        f1 = f1_text(model.held_out_f1[each])
+        by_cause.setdefault(cause, []).append(f"{examples.hierarchy.titles[each]} ({f1})")
     for (code, reason), names in by_cause.items():
         yield Finding(
             code, "warning", f"Not to be trusted, with an F1 under {TRUSTED_F1}: {listing(names)}. {reason}"

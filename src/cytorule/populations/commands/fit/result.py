@@ -64,9 +64,9 @@ class PopulationFit(FolderResult):
             "" if examples.pure else f", and shares of all events were off by {error:.2g} points on average"
         )
         untrusted = len(self.model.untrusted)
-        trust = f" {untrusted} of them cannot be trusted." if untrusted else ""
+        trust = f" {counted(untrusted, 'population')} cannot be trusted." if untrusted else ""
         return (
-            f"{learnt}{trust} {where}, the mean F1 against your own labels was {self.macro_f1:.2f}{shares}."
+            f"{learnt} {where}, the mean F1 against your own labels was {self.macro_f1:.2f}{shares}.{trust}"
         )
 
     def findings(self) -> list[Finding]:
@@ -74,7 +74,7 @@ class PopulationFit(FolderResult):
 
     def tables(self) -> list[Table]:
         return [
-            tables.populations(self.populations),
+            tables.populations(self.examples.hierarchy, self.populations),
             tables.samples(self.examples, self.validation),
             self.model.preprocessing.table(),
             tables.shares(self.examples, self.validation),

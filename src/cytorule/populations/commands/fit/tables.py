@@ -6,7 +6,9 @@ import numpy as np
 
 from cytorule.populations.commands.fit.verdicts import Verdict, known
 from cytorule.populations.gated.examples import Examples
+from cytorule.populations.hierarchy import Hierarchy
 from cytorule.populations.methods.validation import Validation
+from cytorule.populations.model import TRUSTED_F1
 from cytorule.populations.numbering import Numbering
 from cytorule.result import Table
 from cytorule.wording import percent
@@ -14,16 +16,15 @@ from cytorule.wording import percent
 TWO_DECIMALS = "{:.2f}".format
 
 
-def populations(verdicts: Sequence[Verdict]) -> Table:
-    paths = {verdict.path: verdict for verdict in verdicts}
+def f1_text(f1: float) -> str:
+    """Return an F1 to two decimals, but never rounded up to the limit of trust."""
+    return f"{f1 if f1 >= TRUSTED_F1 else min(f1, TRUSTED_F1 - 0.01):.2f}"
 
-    def depth(verdict: Verdict) -> int:
-        above = verdict.path.removesuffix(verdict.name).removesuffix("/")
-        return 1 + depth(paths[above]) if above in paths and above != verdict.path else 0
 
+def populations(hierarchy: Hierarchy, verdicts: Sequence[Verdict]) -> Table:
     rows = [
         [
-            "· " * depth(each) + each.name,
+            name,
             each.cells,
             each.f1,
             each.lowest_f1,
@@ -32,7 +33,7 @@ def populations(verdicts: Sequence[Verdict]) -> Table:
             f"{each.confused_with} ({percent(each.confused_share)})" if each.confused_share else None,
             "" if each.trusted else "no",
         ]
-        for each in verdicts
+        for name, each in zip(hierarchy.outline, verdicts, strict=True)
     ]
     return Table(
         "populations",
@@ -48,7 +49,7 @@ def populations(verdicts: Sequence[Verdict]) -> Table:
             "Trusted",
         ],
         rows,
-        {"F1": TWO_DECIMALS, "Worst sample": TWO_DECIMALS, "By hand": percent, "By the model": percent},
+        {"F1": f1_text, "Worst sample": f1_text, "By hand": percent, "By the model": percent},
         note="F1 is 1 when the model and you pick exactly the same cells. Shares are of all events.",
         brief=True,
     )
