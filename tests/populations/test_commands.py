@@ -208,6 +208,17 @@ def test_advice_on_pure_tubes_does_not_speak_of_gates():
     assert fit.headline().endswith("2 populations cannot be trusted.")
 
 
+def test_the_figure_of_overlapping_classes_shows_the_corrected_shares():
+    def tube(seed, gain):
+        return sample(seed, {"T": 1}, gains=np.array([gain, 1, 1, 1, 1]))[MARKERS]
+
+    model = populations.fit(classes={"a": tube(0, 1), "b": tube(1, 1.8)}, method="lda").model
+    result = populations.apply(model, tube(2, 1), adapt=False)
+    (panel,) = result.figures()["frequencies"].axes
+    assert result.samples[0].frequencies.populations[0].of_all < 0.8
+    assert max(x for line in panel.lines for x in line.get_xdata()) > 0.93
+
+
 def test_an_untrusted_f1_is_never_shown_at_the_limit_of_trust():
     assert [f1_text(f1) for f1 in (0.5, 0.799, 0.8, 0.996)] == ["0.50", "0.79", "0.80", "1.00"]
 

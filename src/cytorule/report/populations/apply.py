@@ -31,9 +31,7 @@ def charts(result: AppliedPopulations) -> Iterator[Chart]:
 
 def _frequencies(result: AppliedPopulations) -> Chart:
     titles, samples = result.model.gater.hierarchy.titles, result.samples
-    shares = np.array(
-        [[each.of_parent for each in sample.frequencies.populations] for sample in samples], float
-    )
+    shares = np.array([_shares(sample, corrected=result.shows_corrected) for sample in samples], float)
     flagged = np.array([sample.is_flagged for sample in samples])
     key = [("One sample", kit.dot(BLUE)), *([("Flagged", kit.dot(ORANGE, "s"))] if flagged.any() else [])]
     figure, (panel,) = kit.panels(key=key, names=titles[:MOST_ROWS], height=2.0)
@@ -41,10 +39,20 @@ def _frequencies(result: AppliedPopulations) -> Chart:
         kit.draw_swarm(panel, values[~flagged], row, kit.dot(BLUE))
         kit.draw_swarm(panel, values[flagged], row, kit.dot(ORANGE, "s"))
     kit.rare_shares(panel, "x", 1e-3)
-    panel.set_xlabel("Share of the parent population")
+    panel.set_xlabel(
+        "Share, corrected for confusion" if result.shows_corrected else "Share of the parent population"
+    )
     caption = "A sample far from the others is either interesting or wrongly gated."
     caption += excerpt(min(len(titles), MOST_ROWS), len(titles), "populations")
     return Chart("frequencies", "Frequencies", caption, figure)
+
+
+def _shares(sample: GatedCounts, *, corrected: bool) -> list[float | None]:
+    if not corrected:
+        return [each.of_parent for each in sample.frequencies.populations]
+    if sample.corrected is None:
+        return [None] * len(sample.frequencies.populations)
+    return [each.share for each in sample.corrected]
 
 
 def _dot_plots(
@@ -62,7 +70,9 @@ def _dot_plots(
         sentences.append(f"Look first at {population}.")
     if moved := moved_channels(model, sample):
         sentences.append(f"These shifts were allowed for, in standard deviations: {moved}.")
-    sentences.append(f"The plots and their shares are of {len(values):,} events, with no drift undone.")
+    sentences.append(
+        f"The plots and their shares are of {len(values):,} events, drawn as they were measured."
+    )
     caption = " ".join(sentences) + excerpt(len(chosen), len(layout), "plots, the least clear")
     return Chart(f"review-{rank}", f"To check: {sample.name}", caption, figure)
 

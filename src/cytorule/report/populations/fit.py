@@ -14,7 +14,7 @@ from cytorule.report.populations.wording import adaptation, classifiers
 from cytorule.report.wording import PROGRAM, excerpt, preparation
 from cytorule.wording import counted
 
-TITLE = "Populations learnt from gated samples"
+TITLE = "Populations learnt from examples"
 
 MOST_ROWS = 40
 MOST_DOTS = 20_000
@@ -45,7 +45,7 @@ def _agreement(result: PopulationFit) -> Chart:
         "Each point is one sample. F1 is 1 when the model picks exactly the cells that you did. A population is "
         "trusted if its mean is to the right of the line."
     ) + excerpt(len(shown), len(titles), "populations, those with the lowest F1")
-    return Chart("agreement", "Agreement with your own gates", caption, figure)
+    return Chart("agreement", "Agreement with your own labels", caption, figure)
 
 
 def _shares(result: PopulationFit) -> Chart:
