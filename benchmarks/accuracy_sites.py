@@ -36,8 +36,8 @@ def gains(rng, count):
 
 def simulated(form, studies):
     """Each study trains on 20 + 20, and has a site for each mix. Every second site changes one channel only."""
-    for disease in DISEASES:
-        found, rng = defaultdict(list), np.random.default_rng(1)
+    for seed, disease in enumerate(DISEASES):
+        found, rng = defaultdict(list), np.random.default_rng(seed)
         with tempfile.TemporaryDirectory() as folder:
 
             def given(subjects):
@@ -51,10 +51,11 @@ def simulated(form, studies):
                         site = np.where(np.arange(len(site)) == rng.integers(len(site)), site, 1)
                     new = Subjects.draw(disease, *mix, rng)
                     home = patients.predict(model, given(new))
+                    at_home = accuracy(patients.predict(unchecked(model), given(new)))
                     away = patients.predict(model, given(new.at(site)))
                     raw = accuracy(patients.predict(unchecked(model), given(new.at(site))))
                     found["accuracy unchecked"].append(raw)
-                    if raw >= accuracy(home) and mix[0] == mix[1]:
+                    if raw >= at_home and mix[0] == mix[1]:
                         found["harmless stopped"].append(is_stopped(away))
                     local = patients.calibrate(
                         model, given(Subjects.draw(disease, 10, 0, rng).at(site))
@@ -63,7 +64,7 @@ def simulated(form, studies):
                     found["unshifted stopped"].append(is_stopped(home))
                     found["wrong and unflagged"].append(wrong_and_unflagged(away))
                     found["withheld"].append(np.mean([call.call is None for call in away.calls]))
-                    found["accuracy at home"].append(accuracy(home))
+                    found["accuracy at home"].append(at_home)
                     found["calibrated"].append(accuracy(calibrated))
                     found["calibrated stopped"].append(is_stopped(calibrated))
         print(

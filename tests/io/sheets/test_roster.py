@@ -100,6 +100,13 @@ def test_a_clinical_date_is_neither_a_feature_nor_a_covariate():
     assert table.names == ("a", "b", "Post") and not table.roster.technical_covariates
 
 
+def test_ungated_is_the_event_count_only_where_there_is_no_other():
+    ungated = {"ungated | Count": 500 + PEOPLE}
+    assert list(read_cohort(noise(ungated)).roster.technical_covariates) == ["ungated | Count"]
+    both = read_cohort(noise(ungated | {"Total events": 9000 + PEOPLE}))
+    assert list(both.roster.technical_covariates) == ["Total events"]
+
+
 def test_a_model_holds_nothing_that_identifies_a_patient():
     secret = 987_650 + PEOPLE
     headings = ("MRN", "PID", "NHS number", "Date of birth", "SSN", "Zip code")

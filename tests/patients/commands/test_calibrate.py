@@ -108,6 +108,20 @@ def test_a_dead_channel_is_left_out_and_not_corrected(model, tmp_path):
     assert result.local.subjects == 4 and "dead_channel" in codes(result)
 
 
+def test_a_marker_that_is_dead_at_the_site_is_set_aside_unless_the_model_needs_it(tmp_path):
+    def sheet(controls, cases, seed, gains=1):
+        return (
+            Subjects.draw("brighter", controls, cases, np.random.default_rng(seed)).at(gains).sheet(tmp_path)
+        )
+
+    fitted, spare, needed = trained(sheet(15, 15, 0)), [1, 1, 1, 1, 0], [0, 1, 1, 1, 1]
+    result = patients.calibrate(fitted, sheet(10, 0, 1, spare))
+    assert "marker_set_aside" in codes(result)
+    assert accuracy(patients.predict(result.model, sheet(15, 15, 2, spare))) > 0.8
+    with pytest.raises(CytoruleError, match="no usable signal for CD1"):
+        patients.calibrate(fitted, sheet(10, 0, 1, needed))
+
+
 def test_a_model_without_a_description_of_its_training_still_works_and_says_so(table_model):
     old, away = structs.replace(table_model, home=None), draw(30, 30, 1).at(GAINS).table()
     before = patients.predict(old, away)

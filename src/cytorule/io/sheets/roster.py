@@ -222,6 +222,11 @@ class Sheet:
     def _technical_covariates(self) -> dict[str, tuple[str, ...]]:
         """Return the columns that say how the samples were run, any further columns of batches among them."""
         candidates = self._filled_columns("batch", "technical covariate", "event count")
+        # FlowJo calls all events "ungated". Beside another total, that word names the cells that no gate held.
+        totals = [column for column in self.columns["event count"] if column in candidates]
+        leftovers = [column for column in totals if words(self.grid.headings[column]).startswith("ungated")]
+        if len(leftovers) < len(totals):
+            candidates = {column: values for column, values in candidates.items() if column not in leftovers}
         columns = sorted(self.unused & set(candidates))
         self.unused -= set(columns)
         covariates = {self.grid.headings[column]: candidates[column] for column in columns}

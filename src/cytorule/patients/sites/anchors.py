@@ -23,14 +23,13 @@ def as_normal(t: Floats, freedom: float) -> Floats:
     return np.asarray(np.sqrt((freedom - 0.5) * np.log1p(t * t / freedom)))
 
 
-def _trust(squares: Floats, typical: float) -> Floats:
+def _believed(squares: Floats, *, typical: float, clear: float) -> Floats:
     """Return how much of each difference to believe, from 0 to 1, given its square in standard errors.
 
-    All are believed as far as the `typical` square exceeds chance (James and Stein), and one that stands out fully.
+    All are believed as far as the `typical` square exceeds chance (James and Stein), and one well past `clear` fully.
     """
     common = 1 - 1 / max(typical, 1.0)
-    stands_out = 1 / (1 + np.exp((CLEAR**2 - squares) / 2))
-    return np.asarray(common + (1 - common) * stands_out)
+    return np.asarray(common + (1 - common) / (1 + np.exp((clear - squares) / 2)))
 
 
 def _likely_centres(centres: Floats, spreads: Floats, subjects: Floats, freedom: float) -> Floats:
@@ -43,7 +42,12 @@ def _likely_centres(centres: Floats, spreads: Floats, subjects: Floats, freedom:
     variances = spreads**2 / subjects[:, None]
     errors = np.sqrt(variances * (1 - 2 * share) + (share**2 * variances).sum(axis=0))
     squares = as_normal((centres - overall) / errors, freedom) ** 2
-    return np.asarray(overall + _trust(squares, squares.mean()) * (centres - overall))
+    largest_by_chance = 2 * np.log(centres.shape[1])  # among so many squares
+    believed = _believed(squares, typical=squares.mean(), clear=largest_by_chance)
+    fitted = centres.shape[1] / (
+        centres.shape[1] + subjects.sum()
+    )  # a rule with few features can fit little chance
+    return np.asarray(centres - fitted * (1 - believed) * (centres - overall))
 
 
 def by_group(values: Floats, group_of: Ints) -> Floats:
@@ -98,7 +102,8 @@ class Anchors:
         """How much of each difference to correct, since correcting a chance difference adds noise."""
         squares = as_normal((self.here - self.home) / self.error, self.freedom) ** 2
         varying = squares[squares > 0]
-        return _trust(squares, np.median(varying) / MEDIAN_SQUARE if varying.size else 0.0)
+        typical = np.median(varying) / MEDIAN_SQUARE if varying.size else 0.0
+        return _believed(squares, typical=typical, clear=CLEAR**2)
 
     def offsets(self) -> Adjustment:
         """Return the adjustment that takes the trusted part of each difference away."""

@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 from msgspec import Struct
 
-from cytorule.arrays import Floats, check_shape, require
+from cytorule.arrays import Floats, Mask, check_shape, require
 
 
 class Adjustment(Struct, frozen=True):
@@ -21,6 +21,10 @@ class Adjustment(Struct, frozen=True):
     @classmethod
     def none(cls, values: int) -> Self:
         return cls(np.ones(values), np.zeros(values))
+
+    def holding(self, held: Mask, at: Floats) -> Self:
+        """Return this adjustment with some values fixed, whatever they read."""
+        return type(self)(np.where(held, 0, self.gain), np.where(held, at, self.offset))
 
     def apply(self, values: Floats) -> Floats:
         return values * self.gain + self.offset
@@ -73,12 +77,15 @@ class Site(Struct, frozen=True):
         What is then still to be adjusted in the features, and in the values that the envelope describes.
     fingerprints
         Of the files or rows that it was calibrated on.
+    lost
+        The markers that have no usable signal there, which the model does without.
     """
 
     subjects: int
     features: Adjustment
     levels: Adjustment
     fingerprints: tuple[str, ...] = ()
+    lost: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         require(self.subjects >= 1, "a calibration needs a subject")

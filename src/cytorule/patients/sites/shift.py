@@ -16,7 +16,7 @@ from cytorule.patients.sites.home import home_of
 from cytorule.qc.drift import FREEDOM
 
 FEWEST_SUBJECTS = 5  # in fewer, one unusual patient looks like a shift
-FALSE_ALARMS = 0.02  # the share of unshifted cohorts in which a shift may be found
+FALSE_ALARMS = 0.01  # the share of unshifted cohorts in which a shift may be found
 # Any shift tips a few borderline calls, which are flagged. It is harmful from this share of the calls on.
 HARMFUL_SHARE = 0.1
 MIX_ERRORS = 2.0  # mixes of classes within this many standard errors of the likeliest are all considered

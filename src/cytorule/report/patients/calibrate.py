@@ -39,7 +39,7 @@ def _probabilities(result: PatientCalibration) -> Chart:
     panel.plot(before, rows, **kit.dot(GREY, "x"))
     panel.plot(after, rows, **kit.dot(BLUE))
     panel.set(xlim=(-0.02, 1.02), xlabel=f"Probability of the sample's {result.expected_title}")
-    caption = "These samples set the calibration, so new ones will do less well."
+    caption = "These samples set the calibration, so new ones may do less well."
     caption += excerpt(len(rows), len(result.samples), "samples")
     return Chart("probabilities", "The local samples, before and after", caption, figure)
 

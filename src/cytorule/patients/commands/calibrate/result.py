@@ -13,6 +13,7 @@ from cytorule.io.models.document import MODEL_FILE, encode, model_of_kind
 from cytorule.io.outputs import Recogniser
 from cytorule.patients import rules
 from cytorule.patients.commands.calibrate.local import Local
+from cytorule.patients.commands.calibrate.lost_markers import share_of_score
 from cytorule.patients.commands.calibrate.tubes import ChannelMove
 from cytorule.patients.commands.predict.cohort import level_names
 from cytorule.patients.model import PatientModel
@@ -20,7 +21,7 @@ from cytorule.patients.sites.anchors import CLEAR, Anchors
 from cytorule.patients.sites.gains import Move
 from cytorule.patients.sites.home import home_of
 from cytorule.result import FolderResult, Provenance, Table
-from cytorule.wording import counted, listing
+from cytorule.wording import counted, listing, percent
 
 ENOUGH_SUBJECTS = 10  # whose mean is known to a third of the SD between subjects
 
@@ -95,6 +96,12 @@ class PatientCalibration(FolderResult):
 
     def findings(self) -> list[Finding]:
         found = [*self.model.findings(), *self.local.left_out]
+        if self.model.site and (lost := self.model.site.lost):
+            message = (
+                f"Most local samples have no usable signal for {listing(lost)}, so the new model does without. About "
+                f"{percent(share_of_score(self.model, lost))} of its evidence rested there. Check the staining."
+            )
+            found.append(Finding("marker_set_aside", "warning", message, channel=lost[0]))
         calls = self.model.decision.calls(self.scores)
         if wrong := [self.samples[place] for place in np.flatnonzero(calls != self.expected)]:
             message = (

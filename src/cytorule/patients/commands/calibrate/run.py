@@ -9,8 +9,9 @@ from msgspec.structs import replace
 from cytorule.io.models.document import given_model
 from cytorule.patients import rules
 from cytorule.patients.commands.calibrate.local import Local, labelled_samples, rerun_samples
-from cytorule.patients.commands.calibrate.result import ChannelMove, PatientCalibration
-from cytorule.patients.commands.calibrate.tubes import corrected_tubes, plain_tubes
+from cytorule.patients.commands.calibrate.lost_markers import lost_markers, only_without, without
+from cytorule.patients.commands.calibrate.result import PatientCalibration
+from cytorule.patients.commands.calibrate.tubes import ChannelMove, corrected_tubes, plain_tubes
 from cytorule.patients.commands.predict.checked import CheckedSamples
 from cytorule.patients.commands.predict.samples import check_samples, read_samples
 from cytorule.patients.measurements.measure import inputs_of
@@ -52,6 +53,9 @@ def calibrate(
     model = replace(plain, home=plain.home and replace(plain.home, batches={}))
     cohort = read_samples(model, source, columns)
     before = check_samples(model, cohort, client)
+    if lost := lost_markers(model, before):
+        model = replace(model, site=only_without(model, lost))
+        before = check_samples(model, cohort, client)
     inputs += inputs_of(cohort)
     if reference is None:
         local = labelled_samples(model, cohort.roster, before)
@@ -66,11 +70,13 @@ def calibrate(
     moves: list[ChannelMove] = []
     if model.tubes:
         tubes, moves = corrected_tubes(
-            model.tubes, local.levels(before), before.readings[local.places(before)[0]]
+            model.tubes, local.levels(before), before.readings[local.places(before)[0]], lost
         )
         model = replace(model, tubes=tubes)
         after = check_samples(model, cohort, client)
     site = _site(model, local, after)
+    if lost:
+        site = without(model, replace(site, lost=lost))
 
     scores = rules.scores(model.rule, before.values[local.places(before)])
     new_scores = rules.scores(model.rule, site.features.apply(after.values[local.places(after)]))

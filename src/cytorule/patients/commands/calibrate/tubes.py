@@ -11,9 +11,11 @@ from cytorule.patients.measurements.files import Reading
 from cytorule.patients.model import Tube
 from cytorule.patients.sites.anchors import Anchors
 from cytorule.patients.sites.gains import Move, find_move
-from cytorule.preprocessing.scales import plain
+from cytorule.preprocessing.scales import Corrected, Scale, plain
 from cytorule.qc.channel_health import LEVELS
 from cytorule.qc.instrument_settings import with_settings_of
+
+FLAT = 1e-9  # the slope of a lost marker's scale, which must still rise
 
 
 @dataclass(frozen=True)
@@ -38,16 +40,19 @@ def plain_tubes(tubes: Sequence[Tube]) -> tuple[Tube, ...]:
 
 
 def corrected_tubes(
-    tubes: Sequence[Tube], levels: Anchors, example: Sequence[Reading]
+    tubes: Sequence[Tube], levels: Anchors, example: Sequence[Reading], lost: Sequence[str]
 ) -> tuple[tuple[Tube, ...], list[ChannelMove]]:
     """Return the tubes and each channel's move. Later files are checked against the settings of the `example`."""
     parts = (part.reshape(-1, len(LEVELS)) for part in (levels.home, levels.here, levels.error))
     by_channel = zip(*parts, strict=True)
     corrected, moves = [], []
     for tube, reading in zip(tubes, example, strict=True):
-        scales = []
+        scales: list[Scale] = []
         for marker, scale in zip(tube.markers, map(plain, tube.preprocessing.scales), strict=True):
             home, here, error = next(by_channel)
+            if marker in lost:  # every cell is put where the middling one lay in training
+                scales.append(Corrected(scale, (0.0, 1.0), (float(home[1]), float(home[1]) + FLAT)))
+                continue
             move = find_move(scale, home, here, error)
             scales.append(move.undone(scale, home))
             moves.append(

@@ -88,7 +88,9 @@ def judge_cohort(model: PatientModel, roster: Roster, checked: CheckedSamples) -
     batches: dict[str | None, list[int]] = {}
     for place in sound:
         batches.setdefault(roster.batches[rows[place]] if roster.batches else None, []).append(place)
-    groups = {name: places for name, places in batches.items() if name and is_enough(places)}
+    groups: dict[str | None, list[int]] = {
+        name: places for name, places in batches.items() if name and is_enough(places)
+    }
     rest = [place for name, places in batches.items() if name not in groups for place in places]
     if is_enough(rest):
         groups[None] = rest

@@ -21,6 +21,8 @@ from cytorule.preprocessing.scales import Corrected
 from cytorule.qc.channel_health import LEVELS
 from cytorule.wording import listing
 
+FAULTS = ("dead_channel", "saturated_channel")
+
 
 def check_files(model: PatientModel, cohort: Cohort, client: Any) -> CheckedSamples:
     """Check each file by itself, and then compare the samples whose files passed with the training samples."""
@@ -34,6 +36,10 @@ def check_files(model: PatientModel, cohort: Cohort, client: Any) -> CheckedSamp
     cohort, notes = _with_model_tubes(cohort, model.tubes)
     readings = read_files(cohort, model.tubes, model.kinds, {}, client=client)
     findings = [_check_sample(model.tubes, own) for own in readings]
+    lost = model.site.lost if model.site else ()
+    findings = [
+        [each for each in own if each.code not in FAULTS or each.channel not in lost] for own in findings
+    ]
     rows = rows_without_errors(findings)
     if not rows:
         no_values, no_levels = np.empty((0, len(model.features))), model.envelope.centres[:0]
@@ -125,7 +131,12 @@ def _check_drift(model: PatientModel, data: Measurements, levels: Floats) -> lis
 def _quantiles_at_home(model: PatientModel, data: Measurements) -> Floats:
     """Return the raw quantiles without the gains that a calibration has already allowed for."""
     quantiles = data.channel_quantiles()
-    for j, scale in enumerate(scale for tube in model.tubes for scale in tube.preprocessing.scales):
-        if isinstance(scale, Corrected):
+    channels = [
+        pair for tube in model.tubes for pair in zip(tube.markers, tube.preprocessing.scales, strict=True)
+    ]
+    for j, (marker, scale) in enumerate(channels):
+        if model.brightness and model.site and marker in model.site.lost:
+            quantiles[:, j] = np.exp(model.brightness.centres[0, j])
+        elif isinstance(scale, Corrected):
             quantiles[:, j] = scale.base.inverse(scale.forward(quantiles[:, j]))
     return quantiles

@@ -252,6 +252,8 @@ class Prediction(FolderResult):
         note = "Ranges are those of the training samples."
         if self.model.tubes:
             note += " Means and percentiles are in the instrument's units, and SDs on the model's scales."
+        if self.model.site or (self.model.home and self.model.home.batches):
+            note += " Values and ranges are compared after the correction for the site or batch."
         return Table("reasons", "Reasons", columns, rows, note=note)
 
     def contents(self) -> dict[str, bytes]:

@@ -104,7 +104,7 @@ class Validation:
         classes = len(self.model.classes)
         counts = np.zeros((classes, classes + 1), np.int64)
         np.add.at(counts, (self.truth, self.calls), 1)
-        np.add.at(counts, (self.withheld, classes), 1)
+        counts[:, -1] = np.bincount(self.withheld, minlength=classes)
         return counts
 
     def calibration(self) -> list[CalibrationBand]:
