@@ -164,6 +164,10 @@ def _scale(transformation: Element, axis: Axis) -> None:
             add(
                 transformation, TRANSFORMS + type(axis.scale).__name__.lower(), TRANSFORMS, T=t, W=w, M=m, A=a
             )
+        case _:
+            raise ValueError(
+                f"Gating-ML has no scale like {axis.scale}. Pass the gates through `expressible` first."
+            )
     for name, edge in (("boundMin", axis.low), ("boundMax", axis.high)):
         if edge is not None:
             elements.put(transformation, TRANSFORMS + name, scaled(axis.scale, np.array([edge]))[0])
