@@ -47,7 +47,7 @@ def train(
     priors = np.bincount(labels, weights) / weights.sum()
     classes = len(priors)
     borders = _borders(X, labels, rng)
-    bins = np.array([np.searchsorted(*pair) for pair in zip(borders, X.T, strict=True)], np.uint8)
+    bins = _bins(np.ascontiguousarray(X.T), borders)
     posteriors = np.tile(priors, (len(X), 1))
     features, cuts = np.zeros((2, rounds, DEPTH), np.int64)
     leaves = np.zeros((rounds, 2**DEPTH, classes))
@@ -89,6 +89,19 @@ def _borders(X: Floats, labels: Ints, rng: np.random.Generator) -> Floats:
     return borders
 
 
+@kernel
+def _bins(columns: Floats, borders: Floats) -> Bytes:
+    """Return the number of borders below each value, as features by events."""
+    bins = np.empty(columns.shape, np.uint8)
+    for feature in range(len(columns)):
+        for i in range(columns.shape[1]):
+            value, below = columns[feature, i], 0
+            for b in range(borders.shape[1]):
+                below += borders[feature, b] < value
+            bins[feature, i] = below
+    return bins
+
+
 def _draw_events(
     posteriors: Floats, members: NDArray[np.bool_], weights: Floats, rng: np.random.Generator
 ) -> tuple[Ints, Floats, Floats]:
@@ -113,6 +126,7 @@ def _choose_questions(
     """
     reached = np.zeros(len(slopes), np.uint8)
     sums, gains = np.zeros((2 ** len(features), BINS, 2)), np.zeros(BINS)
+    lows, low_curvatures = np.empty(BINS), np.empty(BINS)
     for level in range(len(features)):
         best = -1.0
         for feature in candidates[level]:
@@ -120,19 +134,22 @@ def _choose_questions(
                 gains[b] = 0.0
             for i in range(len(slopes)):
                 leaf, b = reached[i], bins[feature, i]
-                sums[leaf, b, 0] += slopes[i]
-                sums[leaf, b, 1] += curvatures[i]
+                # Both are read before either is written, which lets the processor add them as a pair.
+                slope, curvature = sums[leaf, b, 0] + slopes[i], sums[leaf, b, 1] + curvatures[i]
+                sums[leaf, b, 0], sums[leaf, b, 1] = slope, curvature
             for leaf in range(1 << level):
                 slope = curvature = 0.0
                 for b in range(BINS):
                     slope += sums[leaf, b, 0]
                     curvature += sums[leaf, b, 1]
-                    sums[leaf, b, 0], sums[leaf, b, 1] = slope, curvature
+                    lows[b], low_curvatures[b] = slope, curvature
+                    sums[leaf, b, 0] = sums[leaf, b, 1] = 0.0
+                if slope == 0 and curvature == 0:  # no event reached this leaf
+                    continue
                 for b in range(BINS):
-                    low, low_curvature = sums[leaf, b, 0], sums[leaf, b, 1]
+                    low, low_curvature = lows[b], low_curvatures[b]
                     gains[b] += low * low / (low_curvature + PENALTY)
                     gains[b] += (slope - low) * (slope - low) / (curvature - low_curvature + PENALTY)
-                    sums[leaf, b, 0] = sums[leaf, b, 1] = 0.0
             for b in range(BINS - 1):
                 if gains[b] > best:
                     best, features[level], cuts[level] = gains[b], feature, b

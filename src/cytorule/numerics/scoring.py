@@ -49,22 +49,39 @@ def gaussians(X: Floats, means: Floats, whiteners: Floats, offsets: Floats) -> F
     """Return `offsets[c] − ½‖(x − means[c]) · whiteners[c]‖²` for each event and class."""
     classes, width = means.shape
     out, centred = np.empty((len(X), classes)), np.empty((width, TILE))
-    white, distances = np.empty(TILE), np.empty(TILE)
+    tile, white, distances = np.empty((width, TILE)), np.empty(TILE), np.empty(TILE)
+    used = np.empty(width, np.int64)  # the channels with a weight, which are half of them in a triangle
     for start in range(0, len(X), TILE):
         count = min(TILE, len(X) - start)
+        for i in range(count):
+            for j in range(width):
+                tile[j, i] = X[start + i, j]
         for c in range(classes):
             for i in range(count):
                 distances[i] = 0.0
-                for j in range(width):
-                    centred[j, i] = X[start + i, j] - means[c, j]
+            for j in range(width):
+                mean = means[c, j]
+                for i in range(count):
+                    centred[j, i] = tile[j, i] - mean
             for k in range(width):
                 for i in range(count):
                     white[i] = 0.0
+                terms = 0
                 for j in range(width):
-                    weight = whiteners[c, j, k]
-                    if weight != 0:
-                        for i in range(count):
-                            white[i] += weight * centred[j, i]
+                    used[terms] = j
+                    terms += whiteners[c, j, k] != 0
+                # Four terms are added in one pass, in their order, to spare loads and stores.
+                for n in range(0, terms - 3, 4):
+                    p, q, r, s = used[n], used[n + 1], used[n + 2], used[n + 3]
+                    wp, wq = whiteners[c, p, k], whiteners[c, q, k]
+                    wr, ws = whiteners[c, r, k], whiteners[c, s, k]
+                    for i in range(count):
+                        half = white[i] + wp * centred[p, i] + wq * centred[q, i]
+                        white[i] = half + wr * centred[r, i] + ws * centred[s, i]
+                for n in range(terms - terms % 4, terms):
+                    p, wp = used[n], whiteners[c, used[n], k]
+                    for i in range(count):
+                        white[i] += wp * centred[p, i]
                 for i in range(count):
                     distances[i] += white[i] * white[i]
             for i in range(count):
