@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from cytorule.arrays import Floats, Ints, Mask, check_shape, require
 from cytorule.jit import kernel
-from cytorule.numerics.following import Clusters, cluster
+from cytorule.numerics.mixtures.following import Clusters, cluster
 from cytorule.qc.channel_health import Limits
 
 Scorer = Callable[[Floats], Floats]  # a rule's `score`

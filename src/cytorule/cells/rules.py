@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from cytorule.arrays import Floats, require
 from cytorule.classifiers.scores import ClassScores
-from cytorule.numerics import scoring
+from cytorule.numerics.scoring import kernels
 
 CHUNK = 2**15  # events scored at a time: few enough for their class scores to stay in the CPU's cache
 
@@ -34,7 +34,7 @@ class LinearRule(Struct, frozen=True, tag="linear"):
         return len(self.weights)
 
     def score(self, values: Floats) -> Floats:
-        return scoring.linear(_checked(values, self.width), self.weights, self.intercept)
+        return kernels.linear(_checked(values, self.width), self.weights, self.intercept)
 
 
 class RiskRule(Struct, frozen=True, tag="risk"):
@@ -81,4 +81,4 @@ def _least_risk(logs: Floats, calls: Floats) -> Floats:
     """With one call that is wrong for one class, as in any rule of two classes, no exponential is needed."""
     if np.count_nonzero(calls) == 1:
         return logs[:, calls.argmax()] + math.log(calls.max())
-    return scoring.least_risk(logs, calls)
+    return kernels.least_risk(logs, calls)

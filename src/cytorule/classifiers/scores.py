@@ -10,7 +10,7 @@ import numpy as np
 from msgspec import Struct
 
 from cytorule.arrays import Floats, Ints, check_shape, require
-from cytorule.numerics import scoring, scoring_tiles
+from cytorule.numerics.scoring import kernels, tiles
 
 BLEND_CHUNK = (
     1024  # events that a `Blend` scores at a time, so that its hidden layers stay in the CPU's cache
@@ -32,7 +32,7 @@ class LinearScores(Struct, frozen=True, tag="linear"):
         return self.weights.shape
 
     def __call__(self, values: Floats) -> Floats:
-        return scoring.layer(values, self.weights, self.intercepts, False)  # False: keep negative values
+        return kernels.layer(values, self.weights, self.intercepts, False)  # False: keep negative values
 
 
 class Gaussians(Struct, frozen=True, tag="gaussians"):
@@ -53,7 +53,7 @@ class Gaussians(Struct, frozen=True, tag="gaussians"):
         return self.means.shape[::-1]
 
     def __call__(self, values: Floats) -> Floats:
-        return scoring.gaussians(values, self.means, self.whiteners, self.offsets)
+        return kernels.gaussians(values, self.means, self.whiteners, self.offsets)
 
 
 class Flexible(Struct, frozen=True, tag="flexible"):
@@ -85,7 +85,7 @@ class Flexible(Struct, frozen=True, tag="flexible"):
         trees, depth = self.features.shape
         check_shape("thresholds", self.thresholds, trees, depth)
         check_shape("leaves", self.leaves, trees, 2**depth, outputs)
-        require(trees * 2**depth <= scoring_tiles.MOST_LEAVES, "the trees have too many leaves")
+        require(trees * 2**depth <= tiles.MOST_LEAVES, "the trees have too many leaves")
         feature_count = width + self.directions.shape[1]
         require(np.all((self.features >= 0) & (self.features < feature_count)), "a tree reads no channel")
         given = [width, *(layer.shape[1] for layer in self.layers)]
@@ -105,7 +105,7 @@ class Flexible(Struct, frozen=True, tag="flexible"):
 
     def __call__(self, values: Floats) -> Floats:
         require(values.shape[1:] == self.centre.shape, f"the classifier needs {len(self.centre)} channels")
-        return scoring_tiles.score(
+        return tiles.score(
             values,
             self.centre,
             self.scale,
@@ -171,7 +171,7 @@ class Trees(Struct, frozen=True, tag="trees"):
         return self.projection.shape[0], self.classes
 
     def __call__(self, values: Floats) -> Floats:
-        return scoring.trees(
+        return kernels.trees(
             self.projection(values), self.channels, self.thresholds, self.leaves, self.columns, self.classes
         )
 
@@ -191,7 +191,7 @@ class Network(Struct, frozen=True, tag="network"):
 
     def __call__(self, values: Floats) -> Floats:
         for layer in self.layers[:-1]:
-            values = scoring.layer(values, layer.weights, layer.intercepts, True)  # True: negatives become 0
+            values = kernels.layer(values, layer.weights, layer.intercepts, True)  # True: negatives become 0
         return self.layers[-1](values)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from msgspec import Struct
 
 from cytorule.arrays import Floats, Ints, Mask, check_shape, require
-from cytorule.numerics.prevalence import Estimate, closest_mixture
+from cytorule.numerics.mixtures.prevalence import Estimate, closest_mixture
 from cytorule.populations.gated.examples import Examples
 
 # A class is worth correcting if it is known to overlap others: under this share of its cells are named rightly.

@@ -6,9 +6,9 @@ import numpy as np
 from msgspec import Struct
 
 from cytorule.arrays import Floats, Ints, Mask, Values, check_shape, require
-from cytorule.numerics import scoring
 from cytorule.numerics.alignment.correction import Correction
 from cytorule.numerics.alignment.drifts import SHAPES, Drifts
+from cytorule.numerics.scoring import kernels
 
 # Degrees of freedom of every component. Tails this heavy let a population that has moved far still be recognised.
 FREEDOM = 6.0
@@ -96,7 +96,7 @@ class Description(Struct, frozen=True):
         """Return squared distances, events by components. An event's do not depend on the other events."""
         require(values.ndim == 2 and values.shape[1] == self.channels, f"{self.channels} channels are needed")
         values = np.ascontiguousarray(values, dtype=np.float64)
-        return -2 * scoring.gaussians(values, self.means, self.whiteners, np.zeros(len(self.means)))
+        return -2 * kernels.gaussians(values, self.means, self.whiteners, np.zeros(len(self.means)))
 
     def class_log_likelihoods(self, values: Floats) -> Floats:
         """Return the log density of each event in each class, events by classes."""
@@ -129,7 +129,7 @@ class Description(Struct, frozen=True):
         for k in np.unique(guesses):
             rows, own = np.flatnonzero(guesses == k), slice(k, k + 1)
             events = np.ascontiguousarray(values[rows], dtype=np.float64)
-            distances = -2 * scoring.gaussians(events, self.means[own], self.whiteners[own], np.zeros(1))
+            distances = -2 * kernels.gaussians(events, self.means[own], self.whiteners[own], np.zeros(1))
             beyond[rows] = np.sqrt(distances[:, 0]) / self.edge > limit
         beyond[beyond] = self.unlikeness(values[beyond]) > limit
         return beyond

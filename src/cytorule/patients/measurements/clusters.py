@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from cytorule.arrays import Floats, Ints
 from cytorule.jit import kernel, summing_kernel
-from cytorule.numerics.vectors import LANES, add, load, multiply_add, repeat, store, where_above
+from cytorule.numerics.scoring.vectors import LANES, add, load, multiply_add, repeat, store, where_above
 
 Singles = NDArray[np.float32]
 Assignments = NDArray[np.int32]  # each point's cluster

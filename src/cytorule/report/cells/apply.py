@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from cytorule.cells.commands.apply.result import Applied, AppliedFile
 from cytorule.cells.commands.apply.run import FILES_WITH_DOTS
-from cytorule.numerics.prevalence import Estimate
+from cytorule.numerics.mixtures.prevalence import Estimate
 from cytorule.report import charts as kit
 from cytorule.report.cells.apply_plots import over_training, score_counts
 from cytorule.report.charts import BLUE, GREY, INK, ORANGE, Chart

@@ -9,7 +9,7 @@ import pytest
 import cytorule
 from cytorule.cells.commands.apply import wording
 from cytorule.gating import read_gates
-from cytorule.numerics.prevalence import Estimate
+from cytorule.numerics.mixtures.prevalence import Estimate
 
 MARKERS = ["CD45", "CD3", "CK", "CD19"]
 NOISE = {

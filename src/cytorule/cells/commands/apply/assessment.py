@@ -12,9 +12,9 @@ from cytorule.cells.model import CellModel
 from cytorule.face import command
 from cytorule.findings import Finding
 from cytorule.labelled.events import cells_of
-from cytorule.numerics import detection
-from cytorule.numerics.detection import DetectionLimits
-from cytorule.numerics.prevalence import Estimate, usable_cuts
+from cytorule.numerics.mixtures import detection
+from cytorule.numerics.mixtures.detection import DetectionLimits
+from cytorule.numerics.mixtures.prevalence import Estimate, usable_cuts
 from cytorule.wording import percent
 
 SENSITIVITY = 1e-4  # one cell in 10,000, which guidelines for residual disease ask for at the least

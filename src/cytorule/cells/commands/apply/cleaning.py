@@ -12,7 +12,7 @@ from cytorule.data.sample import Sample
 from cytorule.errors import CytoruleError
 from cytorule.findings import Finding
 from cytorule.gating import Population
-from cytorule.numerics.prevalence import Estimate
+from cytorule.numerics.mixtures.prevalence import Estimate
 from cytorule.qc.cleanup import debris
 from cytorule.qc.cleanup.channels import DEBRIS_GATE, Columns, columns_to_clean, in_turn
 from cytorule.qc.cleanup.flow import Stretches, unstable_stretches

@@ -7,7 +7,7 @@ import numpy as np
 
 from cytorule.arrays import Floats
 from cytorule.cells.reference import SavedCells, Scorer
-from cytorule.numerics.following import follow
+from cytorule.numerics.mixtures.following import follow
 
 # Added to both of a cluster's shares of a class, so that a part too small to measure keeps its weight.
 SMALL_PART = 0.01

@@ -11,7 +11,7 @@ from cytorule.cells.model import CellModel
 from cytorule.face import command, option
 from cytorule.findings import Finding
 from cytorule.labelled.events import cells_of
-from cytorule.numerics.prevalence import TINY, Z, odds_times
+from cytorule.numerics.mixtures.prevalence import TINY, Z, odds_times
 from cytorule.wording import joined, listing, percent
 
 # Harm is a yield that falls by ten points, or a leak of three times the limit. A forecast tends to fall short

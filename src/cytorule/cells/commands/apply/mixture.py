@@ -8,8 +8,8 @@ import numpy as np
 from cytorule.arrays import Floats, Ints, Mask
 from cytorule.cells.commands.apply.forecast import Forecast
 from cytorule.cells.reference import NUDGE, Reference, shares_above
-from cytorule.numerics import prevalence
-from cytorule.numerics.prevalence import TINY, Estimate, Rates
+from cytorule.numerics.mixtures import prevalence
+from cytorule.numerics.mixtures.prevalence import TINY, Estimate, Rates
 
 # A few training samples understate how samples differ. So the odds that a cell of a class lies beyond a cut may
 # be this many times higher or lower than in any of them.

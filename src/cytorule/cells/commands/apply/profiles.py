@@ -8,7 +8,7 @@ import numpy as np
 from cytorule.arrays import Floats
 from cytorule.cells.reference import Reference
 from cytorule.findings import Finding
-from cytorule.numerics.prevalence import closest_mixture
+from cytorule.numerics.mixtures.prevalence import closest_mixture
 from cytorule.wording import listing, percent
 
 KOLMOGOROV_99 = 1.63  # by chance, a sample's cumulative shares stray by more than this over √n once in 100

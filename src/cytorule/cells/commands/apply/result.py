@@ -11,8 +11,8 @@ from cytorule.findings import Finding, messages
 from cytorule.io.batch import said_once
 from cytorule.io.outputs import Recogniser, csv_bytes, marked
 from cytorule.labelled.events import cells_of
-from cytorule.numerics.detection import DetectionLimits
-from cytorule.numerics.prevalence import Estimate
+from cytorule.numerics.mixtures.detection import DetectionLimits
+from cytorule.numerics.mixtures.prevalence import Estimate
 from cytorule.result import FolderResult, Provenance, Table
 from cytorule.wording import percent
 

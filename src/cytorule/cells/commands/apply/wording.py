@@ -2,8 +2,8 @@
 
 import math
 
-from cytorule.numerics.detection import DetectionLimits
-from cytorule.numerics.prevalence import Estimate
+from cytorule.numerics.mixtures.detection import DetectionLimits
+from cytorule.numerics.mixtures.prevalence import Estimate
 from cytorule.wording import percent
 
 

@@ -12,7 +12,7 @@ from cytorule.data.sample import Sample
 from cytorule.findings import Finding
 from cytorule.gating.frequencies import Intensities, SampleFrequencies, Tally
 from cytorule.numerics.alignment.mixture import shuffled
-from cytorule.numerics.prevalence import Estimate
+from cytorule.numerics.mixtures.prevalence import Estimate
 from cytorule.populations.commands.apply import checks
 from cytorule.populations.gated.panels import renamed
 from cytorule.populations.methods.adaptation import DRAWN_EVENTS, Adapted

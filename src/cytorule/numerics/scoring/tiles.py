@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from cytorule.arrays import Floats, Ints
 from cytorule.jit import exact_inner_kernel, kernel
-from cytorule.numerics.vectors import LANES, add, load, multiply_add, repeat, store, where_above
+from cytorule.numerics.scoring.vectors import LANES, add, load, multiply_add, repeat, store, where_above
 
 Singles = NDArray[np.float32]
 Places = NDArray[np.uint32]

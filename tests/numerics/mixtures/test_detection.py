@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from cytorule.numerics import detection
-from cytorule.numerics.prevalence import Rates, adjusted_counts, counted
+from cytorule.numerics.mixtures import detection
+from cytorule.numerics.mixtures.prevalence import Rates, adjusted_counts, counted
 
 EVENTS = 100_000
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from cytorule.numerics.prevalence import closest_mixture
+from cytorule.numerics.mixtures.prevalence import closest_mixture
 
 
 @pytest.mark.parametrize("classes", [2, 3, 8])

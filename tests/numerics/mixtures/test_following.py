@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from cytorule.numerics.following import cluster, follow
+from cytorule.numerics.mixtures.following import cluster, follow
 
 CENTRES = np.array([[0.0, 0, 0], [6, 0, 0], [0, 6, 0]])
 

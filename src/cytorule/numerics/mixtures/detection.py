@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cytorule.arrays import Floats
-from cytorule.numerics.prevalence import TINY, Rates, Z
+from cytorule.numerics.mixtures.prevalence import TINY, Rates, Z
 
 FEWEST_TO_DETECT, FEWEST_TO_QUANTIFY = 20, 50
 Z_POWER = 1.645  # a sample at the limit of detection is detected 95 times in 100

@@ -1,0 +1,1 @@
+"""Scoring events with a fitted classifier."""
