@@ -52,6 +52,8 @@ def use(path: Path) -> None:
     if content in SEEDS or zlib.crc32(content) % 3 == 0:
         if isinstance(model, CellModel):
             str(cytorule.cells.apply(model, MODELS / "tube.fcs"))
+        elif isinstance(model, cytorule.populations.PopulationModel):
+            str(cytorule.populations.apply(model, MODELS / "tube.fcs"))
         else:
             str(cytorule.patients.predict(model, MODELS / ("sheet.csv" if model.tubes else "table.csv")))
 

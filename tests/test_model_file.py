@@ -20,6 +20,9 @@ def outcome(model):
     if isinstance(model, cytorule.cells.CellModel):
         (file,) = cytorule.cells.apply(model, MODELS / "tube.fcs").files
         return [file.kept, *file.score[:20].tolist()]
+    if isinstance(model, cytorule.populations.PopulationModel):
+        (file,) = cytorule.populations.apply(model, MODELS / "tube.fcs").summary()["files"]
+        return [population["events"] for population in file["populations"]]
     source = MODELS / ("sheet.csv" if model.tubes else "table.csv")
     return [call["probability"] for call in cytorule.patients.predict(model, source).summary()["calls"]]
 
@@ -28,8 +31,14 @@ def outcome(model):
 def test_saved_models_give_what_they_gave(path, tmp_path):
     expected = json.loads((path.parent / "expected.json").read_text())[path.stem]
     cytorule.save(cytorule.load(path), tmp_path / "again.json")
+    # From format 2 on, the flexible classifier works in single precision, which rounds by processor.
+    rounding = 1e-4 if path.stem == "flexible" and path.parent.name != "1" else 1e-12
     for model in map(cytorule.load, (path, tmp_path / "again.json")):
-        assert outcome(model) == pytest.approx(expected, rel=1e-6)
+        assert outcome(model) == pytest.approx(expected, rel=1e-6, abs=rounding)
+
+
+def test_the_current_format_has_saved_models():
+    assert str(document.FORMAT_VERSION) in {path.parent.name for path in SAVED}
 
 
 @pytest.mark.parametrize(
