@@ -19,6 +19,7 @@ from cytorule.data.cohort import FeatureTable, Roster
 from cytorule.io.sheets.choices import ColumnChoices
 from cytorule.io.sheets.reader import read_cohort
 from cytorule.numerics.roc import auc
+from cytorule.patients import rules
 from cytorule.patients.labels import Labels, Split
 from cytorule.patients.measurements.measure import Measurements, measure
 from cytorule.patients.measurements.settings import ReadingSettings
@@ -86,7 +87,8 @@ def batches(runs: int = 60) -> None:
         new = rng.normal(size=(2000, values.shape[1])) + rng.normal(size=values.shape[1])
         ill = np.arange(2000) % 2 == 1
         new[ill, :5] += 1
-        truth = _new_auc(trainer, new, ill)
+        everyone = np.arange(len(values))
+        truth = auc(rules.scores(trainer.train(Split(everyone, everyone)).rule, new)[:, 1], ill)
         found.append((across.auc.value, truth, across.auc.lower <= truth <= across.auc.upper))
     print("stated, true, covered:", np.mean(found, axis=0).round(3))
 

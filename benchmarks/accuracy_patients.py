@@ -11,6 +11,9 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 from harness import DATA
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from cytorule import patients, read
 from cytorule.data.cohort import Cohort, FeatureTable, Roster
@@ -38,10 +41,10 @@ SHEETS = {
 }
 
 
-def curves(draws: int = 200) -> None:
-    """Both methods on the same stratified draws from the leukaemia training tables, tested on the other rows."""
+def curves(draws: int = 200, widths: tuple[int, ...] = (49, 98)) -> None:
+    """Our methods and a ridge on the same stratified draws from the leukaemia training tables, tested on the other rows."""
     ratios = []
-    for width in (49, 98):
+    for width in widths:
         data = measure(HOME / f"aml/train_{width}.csv")
         labels = Labels.of(data.roster, "aml")
         members = [np.flatnonzero(labels.class_of == k) for k in (0, 1)]
@@ -55,10 +58,18 @@ def curves(draws: int = 200) -> None:
                 losses.append(
                     [(1 - auc(fold.scores[:, 1], truth == 1), np.mean(fold.calls != truth)) for fold in folds]
                 )
-            ours, paper = np.mean(losses, axis=0)
+                ridge = make_pipeline(
+                    StandardScaler(), LogisticRegression(C=10, class_weight="balanced", max_iter=1000)
+                )
+                scores = ridge.fit(data.values[rows], labels.class_of[rows]).decision_function(
+                    data.values[test]
+                )
+                losses[-1].append((1 - auc(scores, truth == 1), np.mean((scores > 0) != truth)))
+            ours, paper, ridged = np.mean(losses, axis=0)
             ratios.append(ours / paper)
             print(
-                f"{width} features, {len(rows)} subjects: 1 − AUC and error {ours.round(4)}, paper {paper.round(4)}"
+                f"{width} features, {len(rows)} subjects: 1 − AUC and error {ours.round(4)}, paper {paper.round(4)}, "
+                f"ridge {ridged.round(4)}"
             )
     print("mean ratios", np.mean(ratios, axis=0).round(3))
 

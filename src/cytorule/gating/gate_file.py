@@ -160,7 +160,8 @@ class GateFile:
         selection = gates.select(numbers)
         warnings = gates.warnings(sample.name, selection.places) + count_warnings(sample.name, comparisons)
 
-        # Beyond MOST_CLOCK_DRIFT the gate is never put on the file's own clock, so it does not drift.
+        # A shared time gate may run on the file's own clock, which shifts its limits. If the clocks differ by
+        # more than MOST_CLOCK_DRIFT it keeps FlowJo's, so no warning is needed.
         if gates.clock is not None and selection.population.uses_flowjo_time:
             drift = gates.clock.drift(Clock.of(sample))
             if LEAST_REPORTED_DRIFT < drift <= MOST_CLOCK_DRIFT:

@@ -19,7 +19,7 @@ from cytorule.numerics.discriminant import Moments, moments
 from cytorule.preprocessing.pipeline import Preprocessing
 from cytorule.qc.cleanup.flow import Stretches
 
-MOST_VALUES = 6_000_000  # held in memory, at 8 bytes each
+MOST_VALUES = 6_000_000  # numbers (events × columns) held in memory: 48 MB at 8 bytes each
 VALUES_BESIDE_CHANNELS = 6  # an event also comes to have a class, a sample, a fold and scores
 
 # The scales are chosen from at most this share of the events. The others are then wholly new to the model,

@@ -146,7 +146,9 @@ def _follow(
                     _whiten(work, k)
                 if steps == MOST_STEPS:
                     return done
-                if steps % (10 + k // 2) == 0:  # progress is slow, so the BFGS corrections have not kept up
+                if (
+                    steps % (10 + k // 2) == 0
+                ):  # still not converged, so replace the BFGS approximation with an exact one
                     scale = _rebuild(work, k, l2)
                     _whiten(work, k)
                 _set_step(work, k, scale)

@@ -13,13 +13,13 @@ from cytorule.findings import Finding
 from cytorule.gating.frequencies import Intensities, SampleFrequencies, Tally
 from cytorule.numerics.alignment.mixture import shuffled
 from cytorule.numerics.mixtures.prevalence import Estimate
+from cytorule.populations.clarity import Clarity, clarity
 from cytorule.populations.commands.apply import checks
 from cytorule.populations.gated.panels import renamed
 from cytorule.populations.methods.adaptation import DRAWN_EVENTS, Adapted
 from cytorule.populations.methods.gater import Named
 from cytorule.populations.model import PopulationModel
 from cytorule.populations.numbering import Numbering
-from cytorule.populations.review import Clarity, clarity
 from cytorule.qc.channel_health import CHECKED_EVENTS, FEWEST_EVENTS, Health
 
 

@@ -1,4 +1,4 @@
-"""Which samples a person should check first, judged without their gates.
+"""How clearly a sample's populations stand apart, judged without its gates. Unclear samples are checked first.
 
 A sample is gated badly when its cells crowd the edges of populations, whether from weak staining, a drift that
 was not undone, or a kind of cell that training lacked. The classifiers' own probabilities show that.
