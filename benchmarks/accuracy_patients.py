@@ -42,7 +42,7 @@ SHEETS = {
 
 
 def curves(draws: int = 200, widths: tuple[int, ...] = (49, 98)) -> None:
-    """Our methods and a ridge on the same stratified draws from the leukaemia training tables, tested on the other rows."""
+    """Our methods and a ridge on the same stratified draws from the leukaemia tables, tested on the rest."""
     ratios = []
     for width in widths:
         data = measure(HOME / f"aml/train_{width}.csv")
