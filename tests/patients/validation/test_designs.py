@@ -155,7 +155,8 @@ def test_the_order_of_a_sheets_files_changes_nothing(tmp_path):
     turned = write_rows(tmp_path / "turned.csv", [("label", "tube", "sample", "file"), *rows[::-1]])
     one, other = quick_fit(sheet, "aml"), quick_fit(turned, "aml")
     assert one.summary() == other.summary() and encode(one.model) == encode(other.model)
-    assert patients.features(sheet).rows() == patients.features(turned).rows()
+    headings, *measured = patients.features(sheet).rows()
+    assert patients.features(turned).rows() == [headings, *measured[::-1]]  # rows follow their sheet
     calls = [patients.predict(one.model, each).calls for each in (sheet, turned)]
     assert [call.probability for call in calls[0]] == pytest.approx(
         [call.probability for call in calls[1][::-1]]
