@@ -151,7 +151,7 @@ class PatientCalibration(FolderResult):
                 "Corrected channels",
                 ["Channel", "90th percentile in training", "Here", "Gain", "Further shift"],
                 channels,
-                {"Gain": "{:.2f}".format, "Further shift": "{:.2g}".format},
+                {"Gain": "{:.2f}".format, "Further shift": lambda shift: f"{float(f'{shift:.2g}'):,g}"},
                 "Percentiles are in the instrument's units, and the further shift is on the channel's scale.",
                 brief=True,
             ),
