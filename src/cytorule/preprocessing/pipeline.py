@@ -44,7 +44,10 @@ class Binding:
         return np.array(kinds, dtype=np.int64), np.array(parameters, dtype=np.float64)
 
     def scaled(self, block: Values, out: Floats | None = None) -> Floats:
-        """Return raw events compensated and scaled, as events by used channels; NaN where a value is not finite."""
+        """Return raw events compensated and scaled, as events by used channels; NaN where a value is not finite.
+
+        `out` may be in C order or in Fortran order, in which each channel's values are adjacent.
+        """
         out = np.empty((len(block), len(self.columns))) if out is None else out
         self._run_kernel(block, out=out, sums=_UNUSED)
         for j, scale in enumerate(self.scales):
@@ -54,14 +57,14 @@ class Binding:
                 out[:, j] = scale.from_base(out[:, j])
         return out
 
-    def totals(self, block: Values, origin: Floats) -> Floats:
-        """Return the sums of `scaled(block) - origin` and of its squares, without storing the scaled values."""
+    def totals(self, block: Values, origin: Floats, out: Floats | None = None) -> Floats:
+        """Return the sums of `scaled(block) - origin` and of its squares. The scaled values go to `out`, if given."""
         if any(isinstance(scale, Logicle | Corrected) for scale in self.scales):
-            steps = self.scaled(block) - origin
+            steps = self.scaled(block, out) - origin
             return np.array([steps.sum(axis=0), np.einsum("ij,ij->j", steps, steps)])
         sums = np.zeros((3, len(origin)))  # the kernel reads the origin in row 0, and adds to rows 1 and 2
         sums[0] = origin
-        self._run_kernel(block, out=_UNUSED, sums=sums)
+        self._run_kernel(block, out=_UNUSED if out is None else out, sums=sums)
         return sums[1:]
 
     def _run_kernel(self, block: Values, *, out: Floats, sums: Floats) -> None:
@@ -70,7 +73,8 @@ class Binding:
         raw = np.ascontiguousarray(block).view()
         # numba would compile once for read-only arrays and again for writable ones, so all are made read-only.
         raw.flags.writeable = False
-        mix_and_scale(raw, self.sources, self.weights, *self._codes, out, sums)
+        by_event, by_channel = (out, _UNUSED) if out.flags.c_contiguous else (_UNUSED, out.T)
+        mix_and_scale(raw, self.sources, self.weights, *self._codes, by_event, by_channel, sums)
 
     def saturated(self, block: Values) -> Mask:
         """Return which raw values are at the top of their range, as events by used channels."""

@@ -99,12 +99,19 @@ def _totals(values: Floats, origin: float) -> tuple[float, float]:
 
 @kernel
 def mix_and_scale(
-    raw: Values, sources: Ints, weights: Floats, scales: Ints, parameters: Floats, out: Floats, sums: Floats
+    raw: Values,
+    sources: Ints,
+    weights: Floats,
+    scales: Ints,
+    parameters: Floats,
+    by_event: Floats,
+    by_channel: Floats,
+    sums: Floats,
 ) -> None:
     """Compute scale j of raw[:, sources] @ weights[j], which is NaN where an input is not finite.
 
-    The values go to out[:, j]. If `out` is empty they are only added up: their distances from sums[0, j]
-    go to sums[1, j], and the squares of those to sums[2, j].
+    The last three arrays receive the results, and any of them may be empty. The values go to by_event[:, j] and
+    by_channel[j]. Their distances from sums[0, j] are added to sums[1, j], and the squares of those to sums[2, j].
     """
     # List each channel's weights that are not zero (`factors`) and the sources that they multiply (`terms`).
     # They are added four at a time, so each list is padded with references to an extra column of zeros.
@@ -118,7 +125,7 @@ def mix_and_scale(
                 counts[j] += 1
     columns, results = np.zeros((len(sources) + 1, _PADDED_CHUNK)), np.empty((len(weights), _PADDED_CHUNK))
     for start in range(0, len(raw), CHUNK):
-        given, wanted = raw[start : start + CHUNK], out[start : start + CHUNK]
+        given, wanted = raw[start : start + CHUNK], by_event[start : start + CHUNK]
         # Copy each source into a row of its own, so that the loops below run over adjacent values.
         for k in range(len(sources)):
             source, column = np.uint64(sources[k]), columns[k]
@@ -135,7 +142,11 @@ def mix_and_scale(
                     mixed[i] = _fma(0.0, total, total)  # 0 * infinity is NaN, and a finite total is unchanged
             if scales[j] != LINEAR:
                 rescale(mixed, scales[j], parameters[j])
-            if len(out) == 0:
+            if len(by_channel):
+                kept = by_channel[j, start : start + CHUNK]
+                for i in range(len(kept)):
+                    kept[i] = mixed[i]
+            if len(sums):
                 first, second = _totals(mixed, sums[0, j])
                 sums[1, j] += first
                 sums[2, j] += second
