@@ -19,8 +19,9 @@ lint: $(VENV)/.test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+# Without bytecode, which some installers leave out, every process would spend seconds on its imports.
 bench: $(VENV)/.bench
-	$(BIN)/python -m compileall -q src
+	-$(BIN)/python -m compileall -qq -j 0 src $(VENV)/lib
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python benchmarks/run.py $(AREAS)
 
 fuzz: $(VENV)/.test

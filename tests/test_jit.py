@@ -6,12 +6,13 @@ import sys
 import numba
 
 MOMENTS = """
-import logging
+import logging, sys
 import numpy as np
 from cytorule.numerics.discriminant import moments
 logging.basicConfig(level="INFO")
 rng = np.random.default_rng(0)
 print(moments(rng.normal(size=(5003, 7)), rng.integers(2, size=5003), 2).scatters.tolist())
+logging.info("numba.np.linalg" in sys.modules and "The compiler was imported.")
 """
 
 
@@ -22,6 +23,7 @@ def test_the_run_that_compiles_says_so_and_gives_the_digits_of_later_runs(tmp_pa
         for _ in range(2)
     )
     assert "Compiling" in first.stderr and "Compiling" not in second.stderr
+    assert "compiler was imported" in first.stderr and "compiler was imported" not in second.stderr
     assert first.stdout == second.stdout
 
 

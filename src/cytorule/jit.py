@@ -5,12 +5,14 @@ Kernels release the GIL, so threads can run them side by side. As in NumPy, divi
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
-from numba.core.errors import NumbaError
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -59,26 +61,25 @@ def _inlined_kernel(function: Function, fastmath: bool | set[str]) -> Function:
 
 
 def _cached_kernel(function: Function, fastmath: bool | set[str]) -> Function:
-    options = {"nogil": True, "error_model": "numpy", "fastmath": fastmath}
-    try:
-        dispatcher = numba.njit(cache=True, **options)(function)
-    except RuntimeError:  # no folder for the cache can be written, so each run compiles anew
-        return cast(Function, numba.njit(**options)(function))
-    load_or_compile = dispatcher.compile
+    dispatcher = numba.njit(nogil=True, error_model="numpy", fastmath=fastmath)(function)
+    with suppress(RuntimeError):  # no folder for the cache can be written, so each run compiles anew
+        dispatcher._cache = _KernelCache(function)
+    return cast(Function, dispatcher)
 
-    def compile_despite_damage(signature: Any) -> Any:
+
+class _KernelCache(FunctionCache):  # type: ignore[misc]
+    """What `cache=True` gives a function, except that it loads sooner and mends itself."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Return the machine code that was saved for `signature`, or None to have it compiled."""
+        # numba would first import its whole compiler, and SciPy with it. Saved code needs only the runtime.
+        rtsys.initialize(context)
         try:
-            return load_or_compile(signature)
-        except NumbaError:  # a fault in the kernel itself
-            raise
+            return self._load_overload(signature, context)
         except Exception:
             # A full disk or a crash can damage the cache, and unpickling it may then raise almost anything.
-            # `recompile` empties it. That is done on a fresh dispatcher, as other threads may be using ours.
-            numba.njit(cache=True, **options)(function).recompile()
-            return load_or_compile(signature)
-
-    dispatcher.compile = compile_despite_damage
-    return cast(Function, dispatcher)
+            self.flush()
+            return None
 
 
 @cache

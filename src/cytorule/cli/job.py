@@ -1,6 +1,5 @@
 """The process that carries out one run of the app: it runs the command, and keeps the run's record up to date."""
 
-import os
 import sys
 import threading
 import time
@@ -10,6 +9,7 @@ from pathlib import Path
 from cytorule import face
 from cytorule.app.runs import CANCEL, HEARTBEAT, Record, Run
 from cytorule.app.tasks import AppFace
+from cytorule.cli import process
 from cytorule.cli.main import parser
 from cytorule.errors import CytoruleError
 from cytorule.findings import Finding
@@ -67,12 +67,13 @@ def _save_at_last(run: Run, record: Record) -> None:
 
 
 def main() -> None:
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # as for the command line
+    process.prepare()
     run = Run(Path(sys.argv[1]))
     record = run.record()
     if record is not None:
         record.state = "running"  # it reads as failed if this process was very slow to start
         carry_out(run, record)
+    process.leave(0)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,6 @@
 """The parser, and the one place where a result is printed or a refusal becomes exit status 2."""
 
 import errno
-import gc
 import logging
 import os
 import signal
@@ -10,7 +9,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 
 from cytorule import __version__, face, watching
-from cytorule.cli import app, cells, demo, gates, inspect, patients, populations
+from cytorule.cli import app, cells, demo, gates, inspect, patients, populations, process
 from cytorule.cli.face import CommandLine, ProgressBars
 from cytorule.cli.memory_limit import address_space_limit, run_watched
 from cytorule.errors import CytoruleError
@@ -36,7 +35,10 @@ def parser() -> ArgumentParser:
 
 def run(words: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
-    arguments = parser().parse_args(words)
+    return _run_parsed(parser().parse_args(words))
+
+
+def _run_parsed(arguments: Namespace) -> int:
     with face.using(CommandLine()), watching(ProgressBars() if sys.stderr.isatty() else None):
         return _run_and_print(arguments)
 
@@ -96,16 +98,11 @@ def _end_tidily_when_killed() -> None:
 
 def run_in_this_process() -> None:
     """Set this process up for one command, run it and exit."""
-    # We share work among threads by file, fold and block. BLAS threads would only compete with ours.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     _end_tidily_when_killed()
     sys.stdout.reconfigure(encoding="utf-8", errors="replace")  # type: ignore[union-attr]
     log = logging.getLogger("cytorule")
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)
-    # Importing the libraries makes many objects that live until the end. Collecting garbage seldom, and not
-    # at all on exit, saves searching them again and again.
-    gc.set_threshold(200_000)
-    status = run()
-    gc.freeze()
-    sys.exit(status)
+    arguments = parser().parse_args()  # --help ends here
+    process.prepare()
+    process.leave(_run_parsed(arguments))

@@ -24,6 +24,7 @@ MODEL_FILE = "model.json"
 FORMAT = "cytorule-model"
 FORMAT_VERSION = 2
 MAX_BYTES = 2**26
+LONG_LIST = 100  # items, such as the thousands of features of a patient model
 MAX_NUMBER = 1e100  # the product of three such numbers is still finite
 
 # By format version: the function that takes a kind and a model, as plain JSON values, to the next version.
@@ -68,16 +69,20 @@ def encode(model: Struct) -> bytes:
 
 
 def _laid_out(value: Any, indent: str = "") -> str:
-    """Return JSON with a line for each field, and each list of numbers on one line."""
+    """Return JSON with a line for each field, and one for each list of numbers or item of a long list."""
     deeper = indent + "  "
     if isinstance(value, dict) and value:
-        lines = [f"{_laid_out(key)}: {_laid_out(item, deeper)}" for key, item in value.items()]
+        lines = [f"{_one_line(key)}: {_laid_out(item, deeper)}" for key, item in value.items()]
     elif isinstance(value, list) and value and isinstance(value[0], dict | list):
-        lines = [_laid_out(item, deeper) for item in value]
+        lines = [_one_line(item) if len(value) > LONG_LIST else _laid_out(item, deeper) for item in value]
     else:
-        return msgspec.json.encode(value).decode()
+        return _one_line(value)
     opening, closing = "{}" if isinstance(value, dict) else "[]"
     return f"{opening}\n{deeper}" + f",\n{deeper}".join(lines) + f"\n{indent}{closing}"
+
+
+def _one_line(value: Any) -> str:
+    return msgspec.json.encode(value).decode()
 
 
 def given_model(model: Model | str | os.PathLike[str], model_type: type[Model]) -> tuple[Model, list[Path]]:
@@ -169,9 +174,15 @@ def _migrated(envelope: _Envelope) -> bytes | msgspec.Raw:
 
 
 def _largest(value: Any) -> float:
-    if isinstance(value, dict | list | tuple):
-        return max(map(_largest, value.values() if isinstance(value, dict) else value), default=0)
-    return abs(value) if isinstance(value, float) else 0
+    """Return the size of the largest float among nested JSON values."""
+    largest, values = 0.0, [value]
+    for item in values:  # the list grows as containers are opened
+        kind = type(item)
+        if kind is float:
+            largest = max(largest, abs(item))
+        elif kind in (dict, list, tuple):
+            values += item.values() if kind is dict else item
+    return largest
 
 
 def _array(annotation: Any, value: Any) -> NDArray[Any]:

@@ -113,16 +113,22 @@ class Block:
 def open_csv(path: Path) -> CsvFile:
     """Return a text file with its encoding and its separator."""
     import chardet
-    import clevercsv
 
     sample = _bytes_to_detect_from(path)
     detected = chardet.detect(sample, max_bytes=len(sample) + 1, include_encodings=ENCODINGS)
     encoding = detected["encoding"] or "utf-8"  # chardet names none for text with many control characters
     lines = _lines_to_detect_from(sample.decode(encoding, "replace"))
+    return CsvFile(path, encoding, _separator(lines))
+
+
+def _separator(lines: str) -> str:
+    """Return the character between the columns, which is a comma unless another one fits better."""
+    if not any(separator in lines for separator in SEPARATORS if separator != ","):
+        return ","
+    import clevercsv  # slow to import
+
     dialect = clevercsv.Detector().detect(lines, delimiters=SEPARATORS)
-    if dialect is None or not dialect.delimiter:  # a single column
-        return CsvFile(path, encoding, ",")
-    return CsvFile(path, encoding, dialect.delimiter)
+    return dialect.delimiter if dialect and dialect.delimiter else ","  # a single column has none
 
 
 def _lines_to_detect_from(content: str) -> str:
