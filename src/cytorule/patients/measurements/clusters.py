@@ -9,19 +9,30 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cytorule.arrays import Floats, Ints
-from cytorule.jit import kernel, summing_kernel
-from cytorule.numerics.scoring.vectors import LANES, add, load, multiply_add, repeat, store, where_above
+from cytorule.jit import exact_inner_kernel, kernel
+from cytorule.numerics.scoring.vectors import (
+    LANES,
+    Vector,
+    add,
+    load,
+    multiply_add,
+    repeat,
+    store,
+    where_above,
+)
 
 Singles = NDArray[np.float32]
 Assignments = NDArray[np.int32]  # each point's cluster
 
-_TILE = 2 * LANES  # points whose distances are worked out together, in the processor's registers
+_TILE = 4 * LANES  # points whose distances are worked out together, in the processor's registers
+# Seeds are drawn among the points whose merit is within this factor of the greatest. It bears only on speed.
+_SHORTLIST = 100
 
 
 def standardised(points: Floats, origin: Floats, spread: Floats) -> Singles:
     """Return (points − origin) / spread as channels by points, given points by channels."""
     columns = np.empty(points.shape[::-1], dtype=np.float32)
-    _standardise(np.ascontiguousarray(points), np.ascontiguousarray(origin), 1 / spread, columns)
+    _standardise(np.ascontiguousarray(points.T), np.ascontiguousarray(origin), 1 / spread, columns)
     return columns
 
 
@@ -36,10 +47,19 @@ def cluster(columns: Singles, count: int, *, rounds: int = 2) -> tuple[Floats, I
 
 def nearest_centres(columns: Singles, centres: Floats) -> tuple[Singles, Assignments]:
     """Return each point's squared distance to the nearest centre, and that centre's index."""
-    squares = np.empty(columns.shape[1], dtype=np.float32)
-    nearest = np.empty(columns.shape[1], dtype=np.int32)
-    _find_nearest(np.ascontiguousarray(columns), np.ascontiguousarray(-centres, np.float32), squares, nearest)
-    return squares, nearest
+    points = columns.shape[1]
+    columns, found = _before_any_centre(columns)
+    _offer_centres(columns, np.ascontiguousarray(-centres, np.float32), 0, found)
+    return found[0, :points], found[1, :points].astype(np.int32)
+
+
+def _before_any_centre(columns: Singles) -> tuple[Singles, Singles]:
+    """Return the points, padded to fill at least one tile, and what `_offer_centres` has found so far."""
+    if columns.shape[1] < _TILE:
+        columns = np.pad(columns, ((0, 0), (0, _TILE - columns.shape[1])))
+    found = np.zeros((2, columns.shape[1]), dtype=np.float32)
+    found[0] = np.inf
+    return np.ascontiguousarray(columns), found
 
 
 def _seeded_clusters(columns: Singles, count: int) -> Assignments:
@@ -48,17 +68,19 @@ def _seeded_clusters(columns: Singles, count: int) -> Assignments:
     As in k-means++, each next centre is drawn with more weight on points far from the centres so far. The
     weight is distance⁴ and not distance², so that a few distant cells outweigh the edges of large populations.
 
-    A weighted draw is the point with the largest weight / E, where each point has its own exponential
+    A weighted draw is the point of greatest *merit*, weight / E, where each point has its own exponential
     random number E (Efraimidis and Spirakis 2006). One set of such numbers serves for every draw.
     """
-    channels, points = columns.shape
-    # The points are padded to whole tiles. The padding has no weight, so it is never drawn.
-    padded = np.zeros((channels, points + -points % _TILE), dtype=np.float32)
-    padded[:, :points] = columns
-    state = np.zeros((3, padded.shape[1]), dtype=np.float32)
-    state[0], state[2, :points] = np.inf, _inverse_exponentials(1 << points.bit_length())[:points]
-    _seed(padded, state, int(state[2].argmax()), count)
-    return state[1, :points].astype(np.int32)
+    points = columns.shape[1]
+    inverses = _inverse_exponentials(1 << points.bit_length())[:points]
+    columns, found = _before_any_centre(columns)
+    centres, drawn = np.ascontiguousarray(-columns[None, :, inverses.argmax()]), 0
+    while len(centres):
+        _offer_centres(columns, centres, drawn, found)
+        drawn += len(centres)
+        centres = np.empty((count - drawn, len(columns)), dtype=np.float32)
+        centres = centres[: _draw_centres(columns, found[0], inverses, centres) if drawn < count else 0]
+    return found[1, :points].astype(np.int32)
 
 
 @lru_cache(maxsize=4)
@@ -68,97 +90,131 @@ def _inverse_exponentials(count: int) -> Singles:
 
 
 def _means(columns: Singles, nearest: Assignments, count: int) -> tuple[Floats, Ints]:
-    sizes = np.bincount(nearest, minlength=count)
-    sums = np.zeros((count, len(columns)))
-    _add_up(columns, nearest, sums)
+    sums, sizes = np.zeros((count, len(columns))), np.zeros(count, dtype=np.int64)
+    _add_up(columns, nearest, sums, sizes)
     return sums / np.maximum(sizes, 1)[:, None], sizes
 
 
-@summing_kernel
-def _standardise(points: Floats, origin: Floats, gain: Floats, columns: Singles) -> None:
-    for point in range(points.shape[0]):
-        for channel in range(points.shape[1]):
-            columns[channel, point] = (points[point, channel] - origin[channel]) * gain[channel]
+@kernel
+def _standardise(by_channel: Floats, origin: Floats, gain: Floats, columns: Singles) -> None:
+    for channel in range(len(by_channel)):
+        given, wanted, own_origin, own_gain = (
+            by_channel[channel],
+            columns[channel],
+            origin[channel],
+            gain[channel],
+        )
+        for point in range(len(given)):
+            wanted[point] = (given[point] - own_origin) * own_gain
 
 
-@summing_kernel
-def _add_up(columns: Singles, nearest: Assignments, sums: Floats) -> None:
+@kernel
+def _add_up(columns: Singles, nearest: Assignments, sums: Floats, sizes: Ints) -> None:
     for point in range(columns.shape[1]):
-        own = np.uint32(nearest[point])
+        own = np.uint32(nearest[point])  # an unsigned index spares the test for a negative one
+        sizes[own] += 1
         for channel in range(columns.shape[0]):
             sums[own, channel] += columns[channel, point]
 
 
 @kernel
-def _find_nearest(columns: Singles, negated_centres: Singles, squares: Singles, nearest: Assignments) -> None:
-    tile, found = np.zeros((len(columns), _TILE), dtype=np.float32), np.empty((2, _TILE), dtype=np.float32)
-    zero = repeat(np.float32(0))
-    for start in range(0, len(squares), _TILE):
-        size = min(_TILE, len(squares) - start)
-        for channel in range(len(columns)):
-            if size == _TILE:
-                store(tile, channel, 0, load(columns, channel, start))
-                store(tile, channel, LANES, load(columns, channel, start + LANES))
-            else:
-                for i in range(size):
-                    tile[channel, i] = columns[channel, start + i]
-        least_left = least_right = repeat(np.float32(np.inf))
-        nearest_left = nearest_right = zero
+def _offer_centres(columns: Singles, negated_centres: Singles, first_number: int, found: Singles) -> None:
+    """Update `found`, whose rows are each point's squared distance to its nearest centre, and that centre's number."""
+    channels, points = columns.shape
+    tile, zero = _aligned_tile(channels), repeat(np.float32(0))
+    for planned in range(0, points, _TILE):
+        start = min(planned, points - _TILE)  # the last tile overlaps the one before, which changes nothing
+        for channel in range(channels):
+            for place in range(0, _TILE, LANES):
+                store(tile, channel, place, load(columns, channel, start + place))
+        # The tile is four vectors, a to d. Each has its sum of squares, and the best centre so far.
+        best_a, best_b = _best(found, start), _best(found, start + LANES)
+        best_c, best_d = _best(found, start + 2 * LANES), _best(found, start + 3 * LANES)
         for number in range(len(negated_centres)):
-            left = right = zero
-            for channel in range(len(columns)):
+            a = b = c = d = zero
+            for channel in range(channels):
                 move = repeat(negated_centres[number, channel])
-                step_left, step_right = (
-                    add(load(tile, channel, 0), move),
-                    add(load(tile, channel, LANES), move),
-                )
-                left = multiply_add(step_left, step_left, left)
-                right = multiply_add(step_right, step_right, right)
-            this = repeat(np.float32(number))
-            nearest_left = where_above(least_left, left, this, nearest_left)
-            nearest_right = where_above(least_right, right, this, nearest_right)
-            least_left = where_above(least_left, left, left, least_left)
-            least_right = where_above(least_right, right, right, least_right)
-        store(found, 0, 0, least_left)
-        store(found, 0, LANES, least_right)
-        store(found, 1, 0, nearest_left)
-        store(found, 1, LANES, nearest_right)
-        for i in range(size):
-            point = np.uint64(start + i)  # an unsigned index spares the test for a negative one
-            squares[point], nearest[point] = found[0, i], np.int32(found[1, i])
+                a = _plus_square(a, add(load(tile, channel, 0), move))
+                b = _plus_square(b, add(load(tile, channel, LANES), move))
+                c = _plus_square(c, add(load(tile, channel, 2 * LANES), move))
+                d = _plus_square(d, add(load(tile, channel, 3 * LANES), move))
+            this = repeat(np.float32(first_number + number))
+            best_a, best_b = _better(best_a, a, this), _better(best_b, b, this)
+            best_c, best_d = _better(best_c, c, this), _better(best_d, d, this)
+        for vector, (squares, numbers) in enumerate((best_a, best_b, best_c, best_d)):
+            store(found, 0, start + vector * LANES, squares)
+            store(found, 1, start + vector * LANES, numbers)
+
+
+@exact_inner_kernel
+def _aligned_tile(channels: int) -> Singles:
+    """Return a tile that starts on a cache line. A vector that straddles two lines takes twice as long to load."""
+    memory = np.empty(channels * _TILE + LANES, dtype=np.float32)
+    start = -np.int64(memory.ctypes.data // 4) % LANES
+    return memory[start : start + channels * _TILE].reshape(channels, _TILE)
+
+
+@exact_inner_kernel
+def _best(found: Singles, start: int) -> tuple[Vector, Vector]:
+    return load(found, 0, start), load(found, 1, start)
+
+
+@exact_inner_kernel
+def _plus_square(total: Vector, step: Vector) -> Vector:
+    return multiply_add(step, step, total)
+
+
+@exact_inner_kernel
+def _better(best: tuple[Vector, Vector], squares: Vector, number: Vector) -> tuple[Vector, Vector]:
+    least, nearest = best
+    return where_above(least, squares, squares, least), where_above(least, squares, number, nearest)
 
 
 @kernel
-def _seed(columns: Singles, state: Singles, drawn: int, count: int) -> None:
-    """Draw `count` centres, the first being point `drawn`.
+def _draw_centres(columns: Singles, squares: Singles, inverses: Singles, negated_centres: Singles) -> int:
+    """Fill in as many next centres as can be drawn from a shortlist of points, and return how many that is.
 
-    The rows of `state` are each point's squared distance to its nearest centre, that centre's number, and 1 / E.
+    A new centre can only lower a point's merit. So while the best of the shortlist stays above the merit that it
+    took to be listed, it is the best of all points, and the others' distances need not be worked out.
     """
-    negated_centre, by_lane = np.empty(len(columns), dtype=np.float32), np.empty((2, LANES), dtype=np.float32)
-    zero = repeat(np.float32(0))
-    for number in range(count):
+    merits = np.empty(len(inverses), dtype=np.float32)
+    for point in range(len(merits)):
+        merits[point] = squares[point] * squares[point] * inverses[point]
+    least_merit = _greatest(merits) / np.float32(_SHORTLIST)
+    listed, count = np.empty(len(merits), dtype=np.uint32), 0
+    for point in range(len(merits)):
+        if merits[point] >= least_merit and merits[point] > 0:
+            listed[count] = point
+            count += 1
+    shortlist = np.zeros((len(columns), max(count, _TILE)), dtype=np.float32)
+    found, own_inverses = (
+        np.zeros((2, max(count, _TILE)), dtype=np.float32),
+        np.empty(count, dtype=np.float32),
+    )
+    for place in range(count):
+        found[0, place], own_inverses[place] = squares[listed[place]], inverses[listed[place]]
         for channel in range(len(columns)):
-            negated_centre[channel] = -columns[channel, drawn]
-        this, greatest, start_of_greatest = repeat(np.float32(number)), zero, zero
-        for tile in range(0, columns.shape[1], _TILE):
-            left = right = zero
-            for channel in range(len(columns)):
-                move = repeat(negated_centre[channel])
-                step_left = add(load(columns, channel, tile), move)
-                step_right = add(load(columns, channel, tile + LANES), move)
-                left = multiply_add(step_left, step_left, left)
-                right = multiply_add(step_right, step_right, right)
-            for half in range(2):
-                start, new = tile + half * LANES, right if half else left
-                least = load(state, 0, start)
-                store(state, 1, start, where_above(least, new, this, load(state, 1, start)))
-                least = where_above(least, new, new, least)
-                store(state, 0, start, least)
-                weights = multiply_add(multiply_add(least, least, zero), load(state, 2, start), zero)
-                here = repeat(np.float32(start))
-                start_of_greatest = where_above(weights, greatest, here, start_of_greatest)
-                greatest = where_above(weights, greatest, weights, greatest)
-        store(by_lane, 0, 0, greatest)
-        store(by_lane, 1, 0, start_of_greatest)
-        lane = by_lane[0].argmax()
-        drawn = int(by_lane[1, lane]) + lane
+            shortlist[channel, place] = columns[channel, listed[place]]
+
+    merits = merits[:count]
+    for drawn in range(len(negated_centres)):
+        for place in range(count):
+            merits[place] = found[0, place] * found[0, place] * own_inverses[place]
+        greatest, best = _greatest(merits), 0
+        if greatest == 0 or greatest < least_merit:
+            return drawn
+        while best < count - 1 and merits[best] != greatest:
+            best += 1
+        for channel in range(len(columns)):
+            negated_centres[drawn, channel] = -shortlist[channel, best]
+        _offer_centres(shortlist, negated_centres[drawn : drawn + 1], drawn, found)
+    return len(negated_centres)
+
+
+@exact_inner_kernel
+def _greatest(merits: Singles) -> np.float32:
+    """Numbers that are not negative are ordered as their bits are, and integers are compared in vector registers."""
+    bits, greatest = merits.view(np.int32), np.int32(0)
+    for place in range(len(bits)):
+        greatest = max(greatest, bits[place])
+    return np.int32(greatest).view(np.float32)

@@ -8,10 +8,10 @@ import numpy as np
 from cytorule.arrays import Floats, Mask, Values
 from cytorule.data.sample import Sample
 from cytorule.io.models.document import MAX_NUMBER
-from cytorule.numerics import discriminant
 from cytorule.patients.measurements.features import PAPER_KINDS, QUANTILES
 from cytorule.patients.measurements.shares.pool import draw_cells
 from cytorule.patients.measurements.sketches import Sketch, sketch
+from cytorule.patients.measurements.statistics import correlations, quantiles
 from cytorule.patients.model import Tube
 from cytorule.preprocessing.pipeline import Binding
 from cytorule.qc.channel_health import CHECKED_EVENTS, Health
@@ -51,7 +51,7 @@ class EvenSample:
         first = (
             -self._seen % self._step
         )  # the next row whose position in the stream is a multiple of the step
-        self._parts.append(np.ascontiguousarray(rows[first :: self._step]))
+        self._parts.append(rows if self._step == 1 else rows[first :: self._step].copy("K"))
         self._seen += len(rows)
 
     def rows(self) -> Values:
@@ -71,12 +71,12 @@ class _Moments:
         self._origin = np.zeros(len(binding.columns))
         self._totals = np.zeros((2, len(binding.columns)))  # the sums, and the sums of squares
 
-    def add(self, raw: Values) -> bool:
-        """Take in a block of raw events. If it holds a value that is not finite, take none and return False."""
+    def add(self, raw: Values, scaled: Floats | None) -> bool:
+        """Take in a block of raw events, and fill in `scaled`. If a value is not finite, take none and return False."""
         if len(raw) == 0:
             return True
         origin = self._origin if self.count else self._binding.scaled(raw[:1])[0]
-        totals = self._binding.totals(raw, origin)
+        totals = self._binding.totals(raw, origin, scaled)
         if not np.isfinite(totals).all():
             return False
         self.count += len(raw)
@@ -104,20 +104,22 @@ def summarise(
     for_features, for_health = EvenSample(KEPT_EVENTS), EvenSample(CHECKED_EVENTS)
     not_finite = 0
     for raw in _gated_blocks(sample, tube):
-        if not moments.add(raw):
+        scaled = _room_for(raw, binding) if needs_events else None
+        if not moments.add(raw, scaled):
             finite = _is_finite(binding.scaled(raw))
             not_finite += len(raw) - int(finite.sum())
             raw = raw[finite]
-            moments.add(raw)
-        if needs_events:
-            for_features.add(raw)
+            scaled = _room_for(raw, binding) if needs_events else None
+            moments.add(raw, scaled)
+        if scaled is not None:
+            for_features.add(scaled)
         if health:
             for_health.add(raw)
     if moments.count < 2:
         return Summary(moments.count, not_finite)
 
     mean, sd = moments.mean_and_sd()
-    events = binding.scaled(for_features.rows()) if needs_events else np.empty((0, len(sd)))
+    events = np.asfortranarray(for_features.rows(), np.float64) if needs_events else np.empty((0, len(sd)))
     channel_health = None
     if health:
         raw = for_health.rows()
@@ -150,10 +152,15 @@ def scaled_blocks(sample: Sample, tube: Tube) -> Iterator[Floats]:
     """Yield a file's usable events, compensated and scaled: those in the parent gate that are finite."""
     binding = tube.preprocessing.bind(sample)
     for raw in _gated_blocks(sample, tube):
-        events = binding.scaled(raw)
-        with np.errstate(over="ignore", invalid="ignore"):
-            all_finite = np.vdot(events, events) < MAX_NUMBER**2  # far quicker than a test of each event
+        events = _room_for(raw, binding)
+        _, squares = binding.totals(raw, np.zeros(events.shape[1]), events)
+        all_finite = squares.sum() < MAX_NUMBER**2  # far quicker than a test of each event
         yield events if all_finite else events[_is_finite(events)]
+
+
+def _room_for(raw: Values, binding: Binding) -> Floats:
+    """Return an array for a block's scaled values. Each channel's are adjacent, as all that follows wants them."""
+    return np.empty((len(raw), len(binding.columns)), order="F")
 
 
 def _gated_blocks(sample: Sample, tube: Tube) -> Iterator[Values]:
@@ -173,38 +180,8 @@ def _feature_values(kinds: tuple[str, ...], mean: Floats, sd: Floats, events: Fl
     if "sd" in kinds:
         statistics.append(sd)
     if "quantiles" in kinds:
-        statistics.extend(_quantiles(events))
+        statistics.extend(quantiles(events, QUANTILES, mean, sd))
     values = np.array(statistics).T.ravel()
     if "correlations" in kinds:
-        return np.append(values, _correlations(events))
+        return np.append(values, correlations(events))
     return values
-
-
-def _quantiles(events: Floats) -> Floats:
-    """Return QUANTILES by channels. These are the values of `np.quantile`, found several times as fast."""
-    whole, fraction = np.divmod(np.array(QUANTILES) * (len(events) - 1), 1)
-    ordered = events.T.copy()
-    ranks = sorted({int(rank) for rank in whole})
-    _put_in_place(ordered, ranks)
-    # A partition leaves the value after each rank somewhere before the next rank.
-    ends = dict(zip(ranks, [*ranks[1:], len(events)], strict=True))
-    below = ordered[:, whole.astype(int)].T
-    above = np.array([ordered[:, int(rank) + 1 : ends[int(rank)] + 1].min(axis=1) for rank in whole])
-    return np.asarray(below + fraction[:, None] * (above - below))
-
-
-def _put_in_place(rows: Floats, ranks: list[int]) -> None:
-    """Partition each row at every rank. NumPy's quick way takes only one rank at a time."""
-    if ranks:
-        half = len(ranks) // 2
-        rows.partition(ranks[half], axis=1)
-        _put_in_place(rows[:, : ranks[half]], ranks[:half])
-        _put_in_place(rows[:, ranks[half] + 1 :], [rank - ranks[half] - 1 for rank in ranks[half + 1 :]])
-
-
-def _correlations(events: Floats) -> Floats:
-    """Return Pearson's r for each pair of channels, or 0 where one of them is constant."""
-    one_class = np.zeros(len(events), np.int64)
-    scatter = discriminant.moments(events, one_class, 1).scatters[0]
-    norms = np.sqrt(np.maximum(np.diag(scatter), 1e-100))
-    return (scatter / np.outer(norms, norms))[np.triu_indices(len(norms), 1)]

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from cytorule.arrays import Floats, Ints, Mask, check_shape, require
 from cytorule.jit import kernel
+from cytorule.patients.measurements.shares.bits import WORD, at_least, count_ones
 
 Levels = NDArray[np.uint8]  # channels by events
 
@@ -56,7 +57,7 @@ class Grid(Struct, frozen=True):
     def levels(self, events: Floats) -> Levels:
         """Return the level of each value, given finite scaled events by channels."""
         levels = np.empty(events.shape[::-1], dtype=np.uint8)
-        _find_levels(np.ascontiguousarray(events), self.start, 1 / self.step, levels)
+        _find_levels(np.ascontiguousarray(events.T), self.start, 1 / self.step, levels)
         return levels
 
     def value(self, side: Side) -> float:
@@ -86,50 +87,48 @@ def inside(levels: Levels, outline: Outline) -> Mask:
 
 
 @kernel
-def _find_levels(events: Floats, start: Floats, per_step: Floats, levels: Levels) -> None:
-    for channel in range(events.shape[1]):
-        low, gain, row = start[channel], per_step[channel], levels[channel]
-        for event in range(events.shape[0]):
-            row[event] = np.uint8(
-                np.int32(min(max((events[event, channel] - low) * gain, 0.0), LEVELS - 1.0))
-            )
+def _find_levels(by_channel: Floats, start: Floats, per_step: Floats, levels: Levels) -> None:
+    for channel in range(len(by_channel)):
+        values, low, gain, row = by_channel[channel], start[channel], per_step[channel], levels[channel]
+        for event in range(len(values)):
+            row[event] = np.uint8(np.int32(min(max((values[event] - low) * gain, 0.0), LEVELS - 1.0)))
 
 
 @kernel
 def _count_gates(levels: Levels, sides: Ints, counts: Ints) -> None:
     channels, events = levels.shape
+    bits = np.empty(
+        (channels * LEVELS, _CHUNK // WORD + 8), dtype=np.uint64
+    )  # padded, to spread over the cache
+    held, from_one = np.empty(_CHUNK // WORD, dtype=np.uint64), np.empty(_CHUNK, dtype=np.uint8)
     for first in range(0, events, _CHUNK):
         size = min(_CHUNK, events - first)
-        words = (size + 63) // 64
-        at_least = np.zeros((channels, LEVELS, words), dtype=np.uint64)
+        # Vector loops take many words at a time, and would be slow over the rest. So there is no rest.
+        words = (size + 16 * WORD - 1) // (16 * WORD) * 16
         for channel in range(channels):
-            bits, own = at_least[channel], levels[channel, first : first + size]
+            # Here the levels count from 1, and 0 marks the places that are left over in the last chunk.
+            own = levels[channel, first : first + size]
             for event in range(size):
-                bits[own[event], event >> 6] |= np.uint64(1) << np.uint64(event & 63)
-            for level in range(LEVELS - 2, -1, -1):
-                lower, higher = bits[level], bits[level + 1]
-                for word in range(words):
-                    lower[word] |= higher[word]
+                from_one[event] = own[event] + np.uint8(1)
+            from_one[size:] = 0
+            for word in range(words):
+                for level in range(LEVELS):
+                    row = np.uint64(
+                        channel * LEVELS + level
+                    )  # unsigned, which spares a test for a negative one
+                    bits[row, word] = at_least(from_one, word * WORD, np.uint8(level + 1))
 
-        held = np.empty(words, dtype=np.uint64)
-        row = 0
+        side = 0
         for gate in range(len(counts)):
             for word in range(words):
-                held[word] = at_least[0, 0, word]  # every event, without the spare bits of the last word
-            while row < len(sides) and sides[row, 0] == gate:
-                admitted = at_least[sides[row, 1], sides[row, 2]]
-                flip = np.uint64(0) if sides[row, 3] else ~np.uint64(0)
+                held[word] = bits[0, word]  # every event
+            while side < len(sides) and sides[side, 0] == gate:
+                row = np.uint64(sides[side, 1] * LEVELS + sides[side, 2])
+                flip = np.uint64(0) if sides[side, 3] else ~np.uint64(0)
                 for word in range(words):
-                    held[word] &= admitted[word] ^ flip
-                row += 1
-            total = np.uint64(0)
+                    held[word] &= bits[row, word] ^ flip
+                side += 1
+            total = 0
             for word in range(words):
-                # The usual way to count a word's bits, which the compiler turns into one instruction.
-                x = held[word]
-                x -= (x >> np.uint64(1)) & np.uint64(0x5555555555555555)
-                x = (x & np.uint64(0x3333333333333333)) + (
-                    (x >> np.uint64(2)) & np.uint64(0x3333333333333333)
-                )
-                x = (x + (x >> np.uint64(4))) & np.uint64(0x0F0F0F0F0F0F0F0F)
-                total += (x * np.uint64(0x0101010101010101)) >> np.uint64(56)
-            counts[gate] += np.int64(total)
+                total += count_ones(held[word])
+            counts[gate] += total
