@@ -4,7 +4,6 @@ Figures are plain objects, unknown to pyplot. Margins are set in inches, since a
 the time that a report takes.
 """
 
-import io
 import math
 import re
 import threading
@@ -20,7 +19,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import FixedLocator, FuncFormatter, MaxNLocator, NullLocator
+from matplotlib.ticker import FixedFormatter, FixedLocator, FuncFormatter, MaxNLocator, NullLocator
 
 from cytorule.arrays import Floats
 from cytorule.wording import percent
@@ -95,16 +94,6 @@ def styled() -> Iterator[None]:
         yield
 
 
-def svg(figure: Figure) -> str:
-    """Return a figure as an SVG element in which text is still text."""
-    stream = io.StringIO()
-    figure.savefig(
-        stream, format="svg", dpi=144, metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"])
-    )
-    text = stream.getvalue()
-    return text[text.index("<svg") :]
-
-
 def short(name: str, most: int = 36) -> str:
     """Return a user's name on one line and, if it is long, without its middle."""
     name = re.sub(r"[\s\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]+", " ", name)
@@ -167,7 +156,7 @@ def panels(
         for axis, bins in ((panel.xaxis, 2 + int(1.4 * width)), (panel.yaxis, 6)):
             axis.set_major_locator(MaxNLocator(bins, steps=[1, 2, 5, 10]))
         if names:
-            panel.set_yticks(range(len(names)), names if column == 0 else [""] * len(names))
+            name_ticks(panel.yaxis, dict(enumerate(names if column == 0 else [""] * len(names))))
             panel.set_ylim(len(names) - 0.4, -0.6)
             panel.tick_params(axis="y", length=0)
         axes.append(panel)
@@ -196,6 +185,12 @@ def draw_spreads(panel: Axes, rows: Floats, shade: str) -> None:
 def draw_histogram(panel: Axes, heights: Floats, edges: Floats, shade: str) -> None:
     x, y = np.repeat(edges, 2), np.pad(np.repeat(heights, 2), 1)
     panel.fill_between(x, y, facecolor=(shade, 0.2), edgecolor=shade, linewidth=1.1)
+
+
+def name_ticks(axis: Axis, names: Mapping[Any, str]) -> None:
+    """Put a tick at each place that has a name. Unlike `set_ticks`, this makes no artists until they are drawn."""
+    axis.set_major_locator(FixedLocator(list(names)))
+    axis.set_major_formatter(FixedFormatter(list(names.values())))
 
 
 def as_percent(axis: Axis) -> None:

@@ -14,7 +14,7 @@ from matplotlib.ticker import EngFormatter
 from cytorule.arrays import Floats, Ints, Mask
 from cytorule.preprocessing.pipeline import Preprocessing
 from cytorule.preprocessing.scales import Linear, Scale
-from cytorule.report.charts import GREY, class_colours, dot, draw_histogram, short
+from cytorule.report.charts import GREY, class_colours, dot, draw_histogram, name_ticks, short
 
 PIXELS = 160  # along each side of a dot plot
 SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
@@ -132,8 +132,7 @@ def label_channels(
         axis.set_label_text(short(preprocessing.channels[channel].title))
         scale, (low, high) = preprocessing.scales[channel], limits[channel]
         if not isinstance(scale, Linear):
-            ticks = decade_ticks(scale, low, high)
-            axis.set_ticks(list(ticks), list(ticks.values()))
+            name_ticks(axis, decade_ticks(scale, low, high))
             _draw_minor_ticks(panel, axis is panel.yaxis, scale, low, high)
         elif high > 1000:
             axis.set_major_formatter(EngFormatter(sep=""))

@@ -22,7 +22,8 @@ from matplotlib.figure import Figure
 
 from cytorule import parallel
 from cytorule.io.outputs import csv_bytes
-from cytorule.report.charts import Chart, styled, svg
+from cytorule.report.charts import Chart, styled
+from cytorule.report.svg import svg
 from cytorule.result import FolderResult, Provenance, Result, Table
 from cytorule.version import __version__
 from cytorule.wording import listing

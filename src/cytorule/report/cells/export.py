@@ -14,7 +14,7 @@ from cytorule.gating.geometry.axes import Axis
 from cytorule.gating.geometry.regions import Box, Polygon
 from cytorule.gating.geometry.scales import Biex
 from cytorule.preprocessing.scales import Linear
-from cytorule.report.charts import BLUE, GREY, INK, WIDTH, Chart, short
+from cytorule.report.charts import BLUE, GREY, INK, WIDTH, Chart, name_ticks, short
 from cytorule.report.dots import decade_ticks, draw_events
 from cytorule.wording import percent
 
@@ -108,8 +108,7 @@ def _draw_plot(panel: Axes, step: Step) -> None:
     ):
         drawn.set_label_text(short(title))
         if not isinstance(axis.scale, Linear):
-            ticks = decade_ticks(axis.scale, low, high)  # type: ignore[arg-type]
-            drawn.set_ticks(list(ticks), list(ticks.values()))
+            name_ticks(drawn, decade_ticks(axis.scale, low, high))  # type: ignore[arg-type]
         elif high > 1000:
             drawn.set_major_formatter(EngFormatter(sep=""))
 
