@@ -97,3 +97,12 @@ def test_a_worker_killed_mid_run_changes_nothing(cluster, demo, cli, tmp_path, m
 def test_parallel_runs_keep_their_order_and_do_not_nest(monkeypatch):
     monkeypatch.setenv("CYTORULE_THREADS", "3")
     assert parallel.run(lambda i: (i, parallel.threads()), range(40)) == [(i, 1) for i in range(40)]
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_work_goes_on_meanwhile_only_where_a_second_thread_is_allowed(threads, monkeypatch):
+    monkeypatch.setenv("CYTORULE_THREADS", str(threads))
+    begun = threading.Event()
+    with parallel.meanwhile(lambda item: begun.set() or -item, range(20)) as outcomes:
+        assert begun.wait(30 if threads > 1 else 0.05) == (threads > 1)
+        assert list(outcomes) == [-item for item in range(20)]

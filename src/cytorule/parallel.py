@@ -5,7 +5,7 @@ import sys
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, closing, nullcontext
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from contextvars import ContextVar, copy_context
 from typing import Any, TypeVar, cast
 
@@ -53,6 +53,17 @@ def stream(
 ) -> Iterator[Outcome]:
     """Yield `function` of each item, in order, working only a few items ahead so that memory stays flat."""
     return _watched(_on_threads(function, items), len(items), label)
+
+
+@contextmanager
+def meanwhile(function: Callable[[Item], Outcome], items: Sequence[Item]) -> Iterator[Iterator[Outcome]]:
+    """Start `function` on every item, and give the outcomes in order to a caller that has other work to do first."""
+    pool = ThreadPoolExecutor(threads())
+    try:
+        outcomes = (pool.map if threads() > 1 else map)(function, items)
+        yield _watched((outcome for outcome in outcomes), len(items), "")
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def _without_blas_threads() -> AbstractContextManager[Any]:

@@ -162,7 +162,12 @@ def panels(
         axes.append(panel)
     if key:
         handles = [Line2D([], [], **style) for _, style in key]
-        figure.legend(handles, labels, loc="upper center", ncols=across, borderaxespad=0.1, columnspacing=1.5)
+        spacing = {
+            "borderaxespad": 0.1,
+            "handletextpad": 0.3,
+            "columnspacing": 2,
+        }  # a sign is nearest its own name
+        figure.legend(handles, labels, loc="upper center", ncols=across, **spacing)
     return figure, axes
 
 

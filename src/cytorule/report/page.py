@@ -6,27 +6,26 @@ are not written as a folder have a page of tables alone.
 """
 
 import base64
-import hashlib
-import os
-from collections.abc import Mapping
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache
 from importlib import import_module
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from matplotlib.figure import Figure
 
 from cytorule import parallel
 from cytorule.io.outputs import csv_bytes
-from cytorule.report.charts import Chart, styled
-from cytorule.report.svg import svg
-from cytorule.result import FolderResult, Provenance, Result, Table
+from cytorule.report.provenance import input_row, inputs_table, settings_table
+from cytorule.result import FolderResult, Result, Table
 from cytorule.version import __version__
-from cytorule.wording import listing
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from cytorule.report.charts import Chart
 
 ROWS_SHOWN = 500
 VALUES_SAVED = 40_000  # of one table, so that a page stays small however many files it covers
@@ -34,71 +33,47 @@ VALUES_SAVED = 40_000  # of one table, so that a page stays small however many f
 
 def html(result: Result) -> str:
     """Return the report as one HTML page that needs no other file and no network."""
-    command = result.command
-    with styled():
-        return (
-            _templates()
-            .get_template("page.html")
-            .render(
-                result=result,
-                title=_part(result).TITLE if isinstance(result, FolderResult) else command,
-                version=__version__,
-                charts=_charts(result),
-                methods=_part(result).methods(result) if isinstance(result, FolderResult) else "",
-                provenance=_provenance(command, result.provenance),
-            )
-        )
+    has_part = isinstance(result, FolderResult)
+    paths = list(dict.fromkeys(map(Path, result.provenance.inputs)))
+    # Checksums of gigabytes take as long as importing Matplotlib and drawing, so the two go on together.
+    with parallel.meanwhile(input_row, paths) as inputs:
+        contents = {
+            "title": _part(result).TITLE if has_part else result.command,
+            "charts": _drawn(result),
+            "methods": _part(result).methods(result) if has_part else "",
+            "provenance": [settings_table(result), inputs_table(inputs)],
+        }
+    return _templates().get_template("page.html").render(result=result, version=__version__, **contents)
 
 
 def notebook_html(result: Result) -> str:
     """Return the answer, the first figure and the main tables as a fragment without scripts."""
-    with styled():
-        return _templates().get_template("notebook.html").render(result=result, charts=_charts(result, 1))
+    return _templates().get_template("notebook.html").render(result=result, charts=_drawn(result, 1))
 
 
-def figures(result: Result) -> dict[str, Figure]:
+def figures(result: Result) -> dict[str, "Figure"]:
     """Return the report's figures by name. They belong to no window; use `savefig` to keep one."""
+    from cytorule.report.charts import styled
+
     with styled():
         return {chart.key: chart.figure for chart in _charts(result)}
+
+
+def _drawn(result: Result, most: int | None = None) -> list[tuple["Chart", str]]:
+    """Return the first charts, each with its figure as SVG."""
+    from cytorule.report.charts import styled
+    from cytorule.report.svg import svg
+
+    with styled():
+        return [(chart, svg(chart.figure)) for chart in islice(_charts(result), most)]
 
 
 def _part(result: Result) -> Any:
     return import_module(f"cytorule.report.{result.command.replace(' ', '.')}")
 
 
-def _charts(result: Result, most: int | None = None) -> list[Chart]:
-    return list(islice(_part(result).charts(result), most)) if isinstance(result, FolderResult) else []
-
-
-def _provenance(command: str, provenance: Provenance) -> list[Table]:
-    run = {"version": f"cytorule {__version__}", "command": command, "seed": provenance.seed}
-    settings = [(name, _setting(value)) for name, value in {**run, **provenance.settings}.items()]
-    paths = list(dict.fromkeys(map(Path, provenance.inputs)))
-    note = "Checksums are of the files as they were when this report was made."
-    return [
-        Table("settings", "Settings", ["Setting", "Value"], [row for row in settings if row[1]]),
-        Table("inputs", "Input files", ["File", "Bytes", "SHA-256"], parallel.run(_input, paths), note=note),
-    ]
-
-
-def _setting(value: Any) -> str:
-    """Return a setting as text, with files by name alone."""
-    if isinstance(value, Mapping):
-        return "; ".join(f"{name}: {_setting(item)}" for name, item in value.items())
-    if isinstance(value, list | tuple | set | np.ndarray):
-        return listing(map(_setting, value), 60)
-    if isinstance(value, os.PathLike) or (isinstance(value, str) and os.path.isfile(value)):  # noqa: PTH113
-        return Path(value).name
-    if isinstance(value, str | int | float | np.generic):
-        return str(value)
-    return "" if value is None else f"a {type(value).__name__} in memory"
-
-
-def _input(path: Path) -> tuple[str, int | None, str]:
-    if not path.is_file():
-        return path.name, None, "no longer there"
-    with path.open("rb") as file:
-        return path.name, path.stat().st_size, hashlib.file_digest(file, "sha256").hexdigest()
+def _charts(result: Result) -> Iterable["Chart"]:
+    return _part(result).charts(result) if isinstance(result, FolderResult) else []
 
 
 def _encoded(content: bytes) -> str:
@@ -127,5 +102,5 @@ def _templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters.update(svg=svg, encoded=_encoded, laid_out=_laid_out, count="{:,}".format)
+    templates.filters.update(encoded=_encoded, laid_out=_laid_out, count="{:,}".format)
     return templates

@@ -48,7 +48,9 @@ class _StampedAxis(Artist):
         places, texts = self._ticks_in_view()
         self._draw_lines(renderer, places)
         label, title = self._tick.label1, self._axis.label
-        if factor := self._axis.get_major_formatter().get_offset():  # a power of ten that the labels leave out
+        if (
+            factor := self._axis.get_major_formatter().get_offset()
+        ):  # a power of ten that the labels leave out
             title.set_text(f"{title.get_text()} (× {factor})")
         boxes = [self._axis.axes.bbox]
         for place, text in zip(places, texts, strict=True):
@@ -65,7 +67,9 @@ class _StampedAxis(Artist):
         scale = self._axis.get_transform().transform
         low, high = scale(self._axis.get_view_interval())
         along = (scale(places) - low) / (high - low)
-        in_view = np.flatnonzero(np.abs(along - 0.5) <= 0.5 + 1e-10)  # a tick at an end may be rounded past it
+        in_view = np.flatnonzero(
+            np.abs(along - 0.5) <= 0.5 + 1e-10
+        )  # a tick at an end may be rounded past it
         return places[in_view], [texts[index] for index in in_view]
 
     def _draw_lines(self, renderer: RendererBase, places: Floats) -> None:

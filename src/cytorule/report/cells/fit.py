@@ -86,7 +86,7 @@ def _channels(fit: CellFit, panel: Panel) -> Chart:
         f"drop {name}: {size} left" for size, name in zip(panel.sizes[1:], panel.dropped[1:], strict=True)
     ]
     figure, (axis,) = kit.panels(
-        key=[(f"Smallest as good for {panel.method}", RINGED)], names=names, height=2
+        key=[(f"Smallest panel that does as well ({panel.method})", RINGED)], names=names, height=2
     )
     step = list(panel.sizes).index(len(panel.smallest))
     axis.axvline(panel.yields[0], **DOTTED)
