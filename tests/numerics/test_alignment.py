@@ -4,7 +4,7 @@ import pytest
 from scipy.stats import multivariate_t
 
 from cytorule.numerics.alignment import Correction, Description, align, describe
-from cytorule.numerics.alignment.description import FREEDOM
+from cytorule.numerics.alignment.description import FREEDOM, log_densities
 from cytorule.preprocessing.scales import Arcsinh, Linear
 
 SCALES = [Linear(), *[Arcsinh(100)] * 4]
@@ -96,7 +96,7 @@ def test_the_order_of_events_changes_nothing():
     first = align(describe(values, labels, scales=SCALES), today)
     second = align(describe(values[order], labels[order], scales=SCALES), today[order])
     np.testing.assert_array_equal(first.correction.today, second.correction.today)
-    assert first.improvement > 0.5
+    assert first.correction.moved.all()
 
 
 def test_likelihoods_are_those_of_student_t_mixtures(description):
@@ -107,9 +107,20 @@ def test_likelihoods_are_those_of_student_t_mixtures(description):
         share * multivariate_t(mean / sizes, matrix / np.outer(sizes, sizes), df=FREEDOM).pdf(values / sizes)
         for share, mean, matrix in zip(description.shares, description.means, matrices, strict=True)
     ]
-    np.testing.assert_allclose(
-        description.log_likelihood(values), np.log(np.sum(densities, axis=0) / sizes.prod())
+    found = (
+        np.exp(log_densities(description.distances(values), description.whiteners).astype(float))
+        @ description.shares
     )
+    expected = np.sum(densities, axis=0) / sizes.prod()
+    np.testing.assert_allclose(found, expected, rtol=1e-4)  # the distances are in single precision
+
+
+def test_the_distances_of_an_event_do_not_depend_on_the_others(description):
+    values, _ = cells(100, 4)
+    values[7] = 1e300
+    together = description.distances(values)
+    np.testing.assert_array_equal(together[37:], description.distances(values[37:]))
+    assert description.is_beyond(values, 10).tolist() == [row == 7 for row in range(100)]
 
 
 def test_a_correction_keeps_order_and_can_be_undone_or_used_in_part(description):

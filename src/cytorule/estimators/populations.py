@@ -117,7 +117,7 @@ class PopulationClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         values, samples = self._adapted(X, groups)
         unlike = np.zeros(len(values), np.bool_)
         for rows, adapted in samples:
-            unlike[rows] = self.gater_.adaptation.is_unlike(values[rows], adapted)
+            unlike[rows] = self.gater_.adaptation.is_unlike(adapted.whole.apply(values[rows]), adapted)
         return unlike
 
     def _adapted(self, X: ArrayLike, groups: ArrayLike | None) -> tuple[Floats, list[tuple[Ints, Adapted]]]:

@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from cytorule import parallel
 from cytorule.arrays import Floats, Mask, Values
 from cytorule.data.roles import named_as_bookkeeping
 from cytorule.data.sample import Sample
@@ -143,14 +144,16 @@ class Tally:
         self._intensities = intensities
         self._counts = np.zeros(len(tree.names), np.int64)
         self._events = 0
+        self._runs: list[tuple[int, int]] = []
         self._bits = tempfile.SpooledTemporaryFile(MASK_BYTES_IN_MEMORY)  # noqa: SIM115 (closed by `finish`)
 
     def add(self, masks: Sequence[Mask]) -> None:
         """Take each population's mask for the next run of events."""
         if len(masks):
             self._counts += [np.count_nonzero(mask) for mask in masks]
+            self._runs.append((self._events, self._events + len(masks[0])))
             self._events += len(masks[0])
-            self._bits.write(np.packbits(np.transpose(masks), axis=1).tobytes())
+            self._bits.write(np.packbits(masks, axis=1).tobytes())
 
     def finish(self, name: str) -> SampleFrequencies:
         """Return the sample's row, under this name, once all of its events have been added."""
@@ -160,7 +163,7 @@ class Tally:
         with self._bits:
             if self._tree.names and self._events != events:
                 raise ValueError(f"masks were given for {self._events:,} of {events:,} events")
-            found = medians(self._blocks, len(self._counts), len(markers))
+            found = medians(self._blocks, self._counts, len(markers))
         return SampleFrequencies(
             name, events, self._tree.frequencies(self._counts.tolist(), events), markers, found
         )
@@ -170,12 +173,13 @@ class Tally:
 
     def _blocks(self) -> Iterator[tuple[NDArray[np.float32], Mask]]:
         populations = len(self._counts)
-        width = -(-populations // 8)  # bytes for each event
         self._bits.seek(0)
-        for block in self._sample.blocks() if populations else ():
-            bits = np.frombuffer(self._bits.read(width * len(block)), np.uint8).reshape(-1, width)
-            masks = np.unpackbits(bits, axis=1, count=populations).view(bool)
-            yield self._intensities.read(block), np.asfortranarray(masks.T)
+        for values in parallel.stream(
+            lambda run: self._intensities.read(self._sample.rows(*run)), self._runs
+        ):
+            width = -(-len(values) // 8)  # bytes for each population
+            bits = np.frombuffer(self._bits.read(width * populations), np.uint8).reshape(populations, width)
+            yield values, np.unpackbits(bits, axis=1, count=len(values)).view(bool)
 
 
 class FrequencyTable:

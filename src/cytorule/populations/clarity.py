@@ -33,12 +33,12 @@ class Clarity:
 
 def clarity(gater: Gater, values: Floats, adapted: Adapted) -> Clarity:
     """Return the clarity of a sample, given some of its finite, scaled events."""
-    hierarchy, corrected = gater.hierarchy, adapted.used.apply(values)
+    hierarchy, (whole, used) = gater.hierarchy, adapted.corrected(values)
     expected = np.full(hierarchy.size, np.nan)
 
     def choose(index: int, rows: Ints) -> Ints:
         chooser = gater.choosers[index]
-        probabilities = chooser.probabilities(corrected[rows].take(hierarchy.choices[index].channels, axis=1))
+        probabilities = chooser.probabilities(hierarchy.choices[index].read(used, rows))
         chosen = probabilities.argmax(axis=1)
         for place in np.unique(chosen):
             own, named = probabilities[:, place], chosen == place
@@ -46,7 +46,7 @@ def clarity(gater: Gater, values: Floats, adapted: Adapted) -> Clarity:
                 expected[chooser.outcomes[place]] = 2 * own[named].sum() / (named.sum() + own.sum())
         return chooser.outcomes[chosen]
 
-    assigned = ~gater.adaptation.is_unlike(values, adapted)
+    assigned = ~gater.adaptation.is_unlike(whole, adapted)
     sizes = hierarchy.members(assigned, choose).sum(axis=1)
     counted = np.isfinite(expected) & hierarchy.scored
     if not counted.any():

@@ -12,7 +12,7 @@ from graphlib import TopologicalSorter
 import numpy as np
 from msgspec import Struct
 
-from cytorule.arrays import Ints, Mask, require
+from cytorule.arrays import Floats, Ints, Mask, require
 from cytorule.data.names import label_key
 from cytorule.gating.geometry.regions import Boolean
 from cytorule.gating.tree import PopulationTree
@@ -26,6 +26,13 @@ class Choice(Struct, frozen=True):
 
     populations: tuple[int, ...]
     channels: tuple[int, ...]
+
+    def read(self, values: Floats, rows: Ints) -> Floats:
+        """Return some events in the choice's channels."""
+        events = values.take(rows, axis=0)
+        return (
+            events if self.channels == tuple(range(values.shape[1])) else events.take(self.channels, axis=1)
+        )
 
 
 class Hierarchy(Struct, frozen=True, dict=True):

@@ -8,7 +8,7 @@ from cytorule.arrays import Floats, Ints
 from cytorule.numerics.alignment.correction import Correction
 from cytorule.numerics.alignment.description import CHUNK, Description, log_densities
 from cytorule.numerics.alignment.drifts import BRIGHT_STAIN, GAIN, SHAPES
-from cytorule.numerics.alignment.mixture import quick_distances, shuffled
+from cytorule.numerics.alignment.mixture import shuffled
 from cytorule.numerics.alignment.search import Fit, Search
 
 FEWEST_EVENTS = 50  # with fewer, nothing is corrected
@@ -35,15 +35,12 @@ class Alignment:
         Puts the sample's values on the training scale.
     class_shares
         The share of each class in the corrected sample, as the description sees it.
-    improvement
-        The log likelihood that the correction gains, per event.
     unlike_share
         The share of the corrected events that lie beyond the edge of the training events. In training it is 0.001.
     """
 
     correction: Correction
     class_shares: Floats
-    improvement: float
     unlike_share: float
 
 
@@ -56,7 +53,7 @@ def align(description: Description, values: Floats) -> Alignment:
     values = np.asarray(values, dtype=np.float64)
     values = values[np.isfinite(values).all(axis=1)]
     if len(values) < FEWEST_EVENTS:
-        return Alignment(Correction.none(description.channels), description.class_shares, 0.0, 0.0)
+        return Alignment(Correction.none(description.channels), description.class_shares, 0.0)
     low, high = description.drifts.low, description.drifts.high
     values = values[shuffled(values)].clip(low - FARTHEST * (high - low), high + FARTHEST * (high - low))
     search = Search(description)
@@ -73,12 +70,10 @@ def align(description: Description, values: Floats) -> Alignment:
         values[rows], counts, fit.amounts, (fit.sharing.shares + description.shares) / 2, LAST_ROUNDS
     )
     fit = _without_unproven_stains(search, values[rows], counts, fit)
-    uncorrected = search.fit(values[rows], counts, still, fit.sharing.shares, rounds=10)
-    unlike = fit.sharing.distances.min(axis=1) > description.edge**2
+    unlike = description.is_beyond(fit.corrected, 1)
     return Alignment(
         description.drifts.correction(fit.amounts),
         search.class_shares(fit),
-        fit.log_likelihood - uncorrected.log_likelihood,
         float(np.average(unlike, weights=counts)),
     )
 
@@ -101,7 +96,7 @@ def _without_unproven_stains(search: Search, values: Floats, counts: Floats, fit
 
 def _matching_gains(description: Description, values: Floats) -> Floats:
     """Return the amounts of gain that best give the training cells the sample's mean and spread in each channel."""
-    spreads = np.linalg.norm(np.linalg.inv(description.whiteners), axis=1)
+    spreads = description.spreads
     points = np.concatenate([description.means - spreads, description.means + spreads])
     weights = np.tile(description.shares, 2) / (2 * description.shares.sum())
     values = np.clip(values, *np.quantile(values, [0.005, 0.995], axis=0))
@@ -118,13 +113,11 @@ def _matching_gains(description: Description, values: Floats) -> Floats:
 
 def _some_of_each(description: Description, values: Floats, fit: Fit) -> tuple[Ints, Floats]:
     """Return a few events of each component, however rare, and the number of events that each stands for."""
-    correction = description.drifts.correction(fit.amounts)
+    corrected = description.drifts.correction(fit.amounts).apply(values)
     nearest = np.concatenate(
         [
-            log_densities(
-                quick_distances(description, correction.apply(chunk)), description.whiteners
-            ).argmax(axis=1)
-            for chunk in np.split(values, range(CHUNK, len(values), CHUNK))
+            log_densities(description.distances(chunk), description.whiteners).argmax(axis=1)
+            for chunk in np.split(corrected, range(CHUNK, len(values), CHUNK))
         ]
     )
     groups = [np.flatnonzero(nearest == k) for k in np.unique(nearest)]

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec.structs import replace
 
-from cytorule.arrays import Floats, Ints, Values
-from cytorule.numerics.alignment import kernels
+from cytorule.arrays import Floats, Ints
+from cytorule.numerics.alignment import components
 from cytorule.numerics.alignment.description import CHUNK, Description, log_densities, nearness
 from cytorule.numerics.alignment.drifts import SHAPES, Drifts, Scale, possible_drifts
-from cytorule.numerics.alignment.mixture import pulls, quick_distances, share_out, shuffled
+from cytorule.numerics.alignment.mixture import LOWEST_LOG_DENSITY, pulls, share_out, shuffled
+from cytorule.numerics.products import aligned
 from cytorule.numerics.rounding import to_digits
 
 # Components are shared among the classes by the square root of their size, since a large class such as "all other
@@ -53,26 +54,9 @@ def describe(
     seed
         Chooses the events that are used, and where the components start.
     """
-    rng = np.random.default_rng(seed)
-    order = shuffled(values, seed)
-    sizes = np.bincount(labels, minlength=0 if shares is None else len(shares))
-    class_shares = np.where(sizes, sizes if shares is None else np.maximum(shares, 1e-9), 0.0)
-    class_shares /= class_shares.sum()
-    present = np.flatnonzero(sizes)
-    allowed = COMPONENTS * np.sqrt(class_shares) / np.sqrt(class_shares).sum()
-    allowed = np.clip(allowed.round(), FEWEST_COMPONENTS, MOST_COMPONENTS).astype(int)
-    ordered = labels[order]
-    classes = [
-        np.asarray(values[order[ordered == label][: allowed[label] * EVENTS_PER_COMPONENT]], dtype=np.float64)
-        for label in present
-    ]
-    spreads = _typical_spreads(classes, class_shares[present])
-    fits = [
-        _fit_class(own, allowed[label], spreads, rng) for own, label in zip(classes, present, strict=True)
-    ]
-    weights, means, whiteners = (np.concatenate(part) for part in zip(*fits, strict=True))
-    owners = np.repeat(present, [len(fit[0]) for fit in fits])
-
+    class_shares, classes, spreads = _draw_classes(values, labels, shares, seed)
+    owners, weights, means, whiteners = _fit_classes(class_shares, classes, spreads, seed)
+    present = np.flatnonzero(class_shares)
     events = np.concatenate(classes)
     counts = np.repeat(class_shares[present] / [len(own) for own in classes], [len(own) for own in classes])
     negatives = _negatives(means, whiteners, weights * class_shares[owners])
@@ -84,6 +68,46 @@ def describe(
         class_shares, owners, weights, means, to_digits(whiteners, SAVED_DIGITS), 1.0, drifts, no_pulls
     )
     return _measured_on(draft, events, counts)
+
+
+def component_means(values: Floats, labels: Ints) -> Floats:
+    """Return `describe(values, labels).means`, without the work that the rest of a description takes."""
+    _, _, means, _ = _fit_classes(*_draw_classes(values, labels, None, 0), 0)
+    return means
+
+
+def _allowed(class_shares: Floats) -> Ints:
+    """Return the most components that each class may have."""
+    allowed = COMPONENTS * np.sqrt(class_shares) / np.sqrt(class_shares).sum()
+    return np.asarray(np.clip(allowed.round(), FEWEST_COMPONENTS, MOST_COMPONENTS).astype(np.int64))
+
+
+def _draw_classes(
+    values: Floats, labels: Ints, shares: Floats | None, seed: int
+) -> tuple[Floats, list[Floats], Floats]:
+    """Return each class's share, some events of each class that has any, and the typical spread in each channel."""
+    order = shuffled(values, seed)
+    sizes = np.bincount(labels, minlength=0 if shares is None else len(shares))
+    class_shares = np.where(sizes, sizes if shares is None else np.maximum(shares, 1e-9), 0.0)
+    class_shares /= class_shares.sum()
+    present, most = np.flatnonzero(sizes), _allowed(class_shares) * EVENTS_PER_COMPONENT
+    ordered = labels[order]
+    classes = [
+        np.asarray(values[order[ordered == label][: most[label]]], dtype=np.float64) for label in present
+    ]
+    return class_shares, classes, _typical_spreads(classes, class_shares[present])
+
+
+def _fit_classes(
+    class_shares: Floats, classes: list[Floats], spreads: Floats, seed: int
+) -> tuple[Ints, Floats, Floats, Floats]:
+    """Return the class, weight, mean and whitener of each component."""
+    rng, present, allowed = np.random.default_rng(seed), np.flatnonzero(class_shares), _allowed(class_shares)
+    fits = [
+        _fit_class(own, allowed[label], spreads, rng) for own, label in zip(classes, present, strict=True)
+    ]
+    weights, means, whiteners = (np.concatenate(part) for part in zip(*fits, strict=True))
+    return np.repeat(present, [len(fit[0]) for fit in fits]), weights, means, whiteners
 
 
 def _typical_spreads(classes: list[Floats], shares: Floats) -> Floats:
@@ -103,30 +127,28 @@ def _fit_class(
     fewest = FEWEST_EVENTS_PER_CHANNEL * max(channels, 5)
     centre = values.mean(axis=0)
     standard = (values - centre) / spreads
-    members = _clusters(standard, int(np.clip(events // fewest, 1, most)), rng)
-    weights: Values = np.ones_like(members)
-    for number in range(1, EM_ROUNDS + 1):
-        sizes = members.sum(axis=0)
+    members = _clusters(standard, int(np.clip(events // fewest, 1, most)), rng).T.astype(np.float32, "C")
+    padded = aligned(events + -events % components.TILE, channels)
+    padded[:events, :channels] = standard
+    tiles = aligned(len(padded) // components.TILE * channels, components.TILE).reshape(
+        -1, channels, components.TILE
+    )
+    tiles[:] = padded[:, :channels].reshape(-1, components.TILE, channels).transpose(0, 2, 1)
+    pull = members
+    for _ in range(EM_ROUNDS):
+        sizes = members.sum(axis=1, dtype=np.float64)
         kept = sizes >= min(channels + 1, sizes.max())
-        sizes, pull = sizes[kept], (members * weights)[:, kept].T
-        means = pull @ standard / pull.sum(axis=1)[:, None]
-        residuals, weighted = kernels.residuals(standard, means, np.ascontiguousarray(pull))
-        scatter = weighted.transpose(0, 2, 1) @ residuals
-        # Correlations are shrunk as if each channel had added one event without any, and a component of
-        # very few events leans on the typical spread.
-        variances = (np.diagonal(scatter, axis1=1, axis2=2) + 1) / (sizes[:, None] + 1)
-        matrices = scatter / (sizes + channels)[:, None, None]
-        matrices[:, range(channels), range(channels)] = variances + NARROWEST**2
-        whiteners = np.triu(np.linalg.inv(np.linalg.cholesky(matrices)).transpose(0, 2, 1))
-        if number == EM_ROUNDS:
-            break
-        whitened = residuals @ whiteners
-        distances = np.einsum("kij,kij->ik", whitened, whitened)
-        logs = log_densities(distances, whiteners)
-        members = sizes * np.exp(logs - logs.max(axis=1, keepdims=True))
-        members /= members.sum(axis=1, keepdims=True)
-        weights = nearness(distances, channels)
-    return sizes / sizes.sum(), centre + means * spreads, whiteners / spreads[:, None]
+        sizes, pull = sizes[kept], pull[kept]
+        means = pull @ padded[:events] / pull.sum(axis=1, keepdims=True)
+        inverses, distances = components.refit(padded[:events], tiles, pull, sizes, means, NARROWEST**2)
+        whiteners = inverses.transpose(0, 2, 1)
+        logs = log_densities(distances.T, whiteners).T
+        members = np.exp(np.maximum(logs - logs.max(axis=0), LOWEST_LOG_DENSITY))
+        members *= sizes[:, None].astype(np.float32)
+        members /= members.sum(axis=0)
+        pull = members * nearness(distances, channels)
+    whiteners = np.ascontiguousarray(whiteners) / spreads[:, None]
+    return sizes / sizes.sum(), centre + means[:, :channels] * spreads, whiteners
 
 
 def _clusters(values: Floats, count: int, rng: np.random.Generator) -> Floats:
@@ -138,6 +160,8 @@ def _clusters(values: Floats, count: int, rng: np.random.Generator) -> Floats:
         if not gaps.any():
             break
         centres = np.vstack([centres, values[rng.choice(len(values), p=gaps / gaps.sum())]])
+    if len(centres) == 1:
+        return np.ones((len(values), 1))
     for _ in range(5):
         nearest = ((centres**2).sum(axis=1) - 2 * values @ centres.T).argmin(axis=1)
         members = (nearest[:, None] == np.unique(nearest)).astype(np.float64)
@@ -160,13 +184,13 @@ def _negatives(means: Floats, whiteners: Floats, shares: Floats) -> Floats:
 
 def _measured_on(draft: Description, events: Floats, counts: Floats) -> Description:
     """Return the description with the edge and the resting pulls of the training events."""
-    distances = quick_distances(draft, events)
+    distances = draft.distances(events)
     shares = share_out(draft, distances, counts, draft.shares, rounds=20).shares
-    totals, sizes, precisions = np.zeros_like(draft.resting_pulls), np.zeros(len(shares)), draft.precisions
+    totals, sizes = np.zeros_like(draft.resting_pulls), np.zeros(len(shares))
     for start in range(0, len(events), CHUNK):
         rows = slice(start, start + CHUNK)
         sharing = share_out(draft, distances[rows], counts[rows], shares, rounds=0)
-        totals += pulls(draft, events[rows], sharing, precisions)
+        totals += pulls(draft, events[rows], sharing)
         sizes += sharing.members.sum(axis=0)
     # With few events the quantile is simply the largest, and new events often lie beyond it.
     edge = max(float(np.quantile(distances.min(axis=1), EDGE_QUANTILE)), draft.channels)

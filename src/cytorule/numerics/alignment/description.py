@@ -1,14 +1,16 @@
 """The saved description of the training classes, and the likelihood of events under it."""
 
 import math
+from functools import cached_property
 
 import numpy as np
 from msgspec import Struct
 
 from cytorule.arrays import Floats, Ints, Mask, Values, check_shape, require
+from cytorule.numerics.alignment import components
 from cytorule.numerics.alignment.correction import Correction
 from cytorule.numerics.alignment.drifts import SHAPES, Drifts
-from cytorule.numerics.scoring import kernels
+from cytorule.numerics.products import ROWS, Singles, aligned
 
 # Degrees of freedom of every component. Tails this heavy let a population that has moved far still be recognised.
 FREEDOM = 6.0
@@ -21,7 +23,10 @@ def log_densities(distances: Values, whiteners: Floats) -> Values:
     power = (FREEDOM + channels) / 2
     constant = math.lgamma(power) - math.lgamma(FREEDOM / 2) - channels / 2 * math.log(FREEDOM * math.pi)
     volumes = np.log(np.diagonal(whiteners, axis1=1, axis2=2)).sum(axis=1)
-    return np.asarray((constant + volumes).astype(distances.dtype) - power * np.log(1 + distances / FREEDOM))
+    logs = np.log(distances + FREEDOM)
+    logs *= -power
+    logs += (constant + volumes + power * math.log(FREEDOM)).astype(distances.dtype)
+    return logs
 
 
 def nearness(distances: Values, channels: int) -> Values:
@@ -29,7 +34,7 @@ def nearness(distances: Values, channels: int) -> Values:
     return (FREEDOM + channels) / (FREEDOM + distances)
 
 
-class Description(Struct, frozen=True):
+class Description(Struct, frozen=True, dict=True):
     """Each training class as a few Student-t components.
 
     Attributes
@@ -59,16 +64,14 @@ class Description(Struct, frozen=True):
     resting_pulls: Floats
 
     def __post_init__(self) -> None:
-        components, channels = self.labels.size, len(self.drifts.low)
+        count, channels = self.labels.size, len(self.drifts.low)
         check_shape("class_shares", self.class_shares, -1)
-        check_shape("labels", self.labels, components)
-        check_shape("weights", self.weights, components)
-        check_shape("means", self.means, components, channels)
-        check_shape("whiteners", self.whiteners, components, channels, channels)
-        check_shape("resting_pulls", self.resting_pulls, components, channels, SHAPES)
-        require(
-            components and 0 <= self.labels.min() <= self.labels.max() < self.classes, "a class is unknown"
-        )
+        check_shape("labels", self.labels, count)
+        check_shape("weights", self.weights, count)
+        check_shape("means", self.means, count, channels)
+        check_shape("whiteners", self.whiteners, count, channels, channels)
+        check_shape("resting_pulls", self.resting_pulls, count, channels, SHAPES)
+        require(count and 0 <= self.labels.min() <= self.labels.max() < self.classes, "a class is unknown")
         require((self.weights > 0).all() and (self.class_shares >= 0).all(), "shares must be positive")
         require((self.shares > 0).all() and self.edge > 0, "shares and distances must be positive")
         require((np.diagonal(self.whiteners, axis1=1, axis2=2) > 0).all(), "spreads must be positive")
@@ -87,52 +90,75 @@ class Description(Struct, frozen=True):
         """The share of each component among the training events."""
         return self.weights * self.class_shares[self.labels]
 
-    @property
+    @cached_property
     def precisions(self) -> Floats:
         """The inverse of each component's scale matrix."""
         return self.whiteners @ self.whiteners.transpose(0, 2, 1)
 
-    def distances(self, values: Floats) -> Floats:
+    @cached_property
+    def matrices(self) -> Floats:
+        """Each component's scale matrix."""
+        roots = np.linalg.inv(self.whiteners)
+        return roots.transpose(0, 2, 1) @ roots
+
+    @cached_property
+    def spreads(self) -> Floats:
+        """Each component's spread in each channel."""
+        return np.sqrt(np.diagonal(self.matrices, axis1=1, axis2=2))
+
+    @cached_property
+    def scale(self) -> Floats:
+        """The factors that bring the channels to a like size, for work in single precision."""
+        return np.asarray(1 / (self.drifts.high - self.drifts.low))
+
+    @cached_property
+    def standard_precisions(self) -> Singles:
+        """The precisions of values that have been multiplied by `scale`, with padded columns."""
+        padded = aligned(len(self.means) * self.channels, self.channels)
+        padded = padded.reshape(*self.means.shape, -1)
+        padded[:, :, : self.channels] = self.precisions / np.outer(self.scale, self.scale)
+        return padded
+
+    @cached_property
+    def _whitening(self) -> tuple[Floats, Singles]:
+        """A centre, and the terms by which `components.measure` whitens values that are measured from it."""
+        centre, channels = self.means.mean(axis=0), self.channels
+        terms = np.zeros((len(self.means), channels + ROWS, channels + 1), np.float32)
+        terms[:, :channels, :channels] = self.whiteners.transpose(0, 2, 1) / self.scale
+        terms[:, :channels, channels] = np.einsum("ki,kij->kj", centre - self.means, self.whiteners)
+        return centre, terms
+
+    def distances(self, values: Floats) -> Singles:
         """Return squared distances, events by components. An event's do not depend on the other events."""
         require(values.ndim == 2 and values.shape[1] == self.channels, f"{self.channels} channels are needed")
-        values = np.ascontiguousarray(values, dtype=np.float64)
-        return -2 * kernels.gaussians(values, self.means, self.whiteners, np.zeros(len(self.means)))
-
-    def class_log_likelihoods(self, values: Floats) -> Floats:
-        """Return the log density of each event in each class, events by classes."""
-        result = np.full((len(values), self.classes), -np.inf)
-        for start in range(0, len(values), CHUNK):
-            rows = slice(start, start + CHUNK)
-            logs = log_densities(self.distances(values[rows]), self.whiteners) + np.log(self.weights)
-            for label in np.unique(self.labels):
-                result[rows, label] = _log_of_sum(logs[:, self.labels == label])
-        return result
-
-    def log_likelihood(self, values: Floats, shares: Floats | None = None) -> Floats:
-        """Return the log density of each event, given the share of each class: by default, that in training."""
-        with np.errstate(divide="ignore"):
-            log_shares = np.log(self.class_shares if shares is None else shares)
-        return _log_of_sum(self.class_log_likelihoods(values) + log_shares)
+        values, (centre, terms) = np.ascontiguousarray(values, dtype=np.float64), self._whitening
+        out = np.empty((len(terms), len(values)), np.float32)
+        components.measure(values, centre, self.scale, terms, out)
+        return out.T
 
     def unlikeness(self, values: Floats) -> Floats:
         """Return each event's distance to the nearest component, where 1 is the edge of the training events."""
         chunks = np.split(values, range(CHUNK, len(values), CHUNK))
-        return np.sqrt(np.concatenate([self.distances(chunk).min(axis=1) for chunk in chunks])) / self.edge
+        squares = np.concatenate([self.distances(chunk).min(axis=1) for chunk in chunks])
+        return np.asarray(np.sqrt(squares, dtype=np.float64) / self.edge)
 
     def is_beyond(self, values: Floats, limit: float) -> Mask:
         """Return `unlikeness(values) > limit`, without measuring most events against more than one component."""
-        scaled_means = self.means * np.diagonal(self.precisions, axis1=1, axis2=2).mean(axis=0)
-        halves = (scaled_means * self.means).sum(axis=1) / 2
-        chunks = np.split(values, range(CHUNK, len(values), CHUNK))
-        guesses = np.concatenate([(chunk @ scaled_means.T - halves).argmax(axis=1) for chunk in chunks])
-        beyond = np.empty(len(values), np.bool_)
-        for k in np.unique(guesses):
-            rows, own = np.flatnonzero(guesses == k), slice(k, k + 1)
-            events = np.ascontiguousarray(values[rows], dtype=np.float64)
-            distances = -2 * kernels.gaussians(events, self.means[own], self.whiteners[own], np.zeros(1))
-            beyond[rows] = np.sqrt(distances[:, 0]) / self.edge > limit
+        require(values.ndim == 2 and values.shape[1] == self.channels, f"{self.channels} channels are needed")
+        values, (centre, terms) = np.ascontiguousarray(values, dtype=np.float64), self._whitening
+        guesses = components.distances_from_guess(values, centre, self.scale, self._guessing, terms)
+        beyond = np.sqrt(guesses, dtype=np.float64) / self.edge > limit
         beyond[beyond] = self.unlikeness(values[beyond]) > limit
         return beyond
+
+    @cached_property
+    def _guessing(self) -> Singles:
+        """For each component, the weights and intercept of a linear score that is high for the events near it."""
+        centre, _ = self._whitening
+        means = (self.means - centre) * self.scale
+        weights = means * np.diagonal(self.precisions, axis1=1, axis2=2).mean(axis=0) / self.scale**2
+        scores = np.column_stack([weights, -(weights * means).sum(axis=1) / 2])
+        return np.pad(scores, [(0, ROWS), (0, 0)]).astype(np.float32)
 
     def draw(self, events: int, label: int, seed: int = 0) -> Floats:
         """Return simulated events of one class, events by channels."""
@@ -151,15 +177,9 @@ class Description(Struct, frozen=True):
         with np.errstate(invalid="ignore"):
             parts /= parts.sum(axis=1, keepdims=True)
         centres = parts @ self.means
-        within = (np.linalg.inv(self.whiteners) ** 2).sum(axis=1)
-        return centres, np.sqrt(parts @ (within + (self.means - centres[self.labels]) ** 2))
+        return centres, np.sqrt(parts @ (self.spreads**2 + (self.means - centres[self.labels]) ** 2))
 
     def shifts(self, correction: Correction) -> Floats:
         """Return how far each class has moved today, in its own spreads: classes by channels, positive if brighter."""
         centres, spreads = self.class_moments()
         return np.nan_to_num((correction.undo(centres) - centres) / spreads)
-
-
-def _log_of_sum(logs: Values) -> Floats:
-    largest = logs.max(axis=1)
-    return np.asarray(largest + np.log(np.exp(logs - largest[:, None]).sum(axis=1)))

@@ -1,29 +1,26 @@
-"""The inner loops of the alignment."""
+"""The inner loops of drifts and corrections, which are broken lines."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cytorule.arrays import Floats, Values
+from cytorule.arrays import Floats, Mask
 from cytorule.jit import inner_kernel, kernel, summing_kernel
 
-TILE = 128  # events that stay in the processor's cache while each of their channels is handled
 FLOW_STEPS = 8  # with which a fourfold gain is followed to 1%
-NEGLIGIBLE = (
-    0.005  # an event with less of its weight in a component is not counted there, which saves most work
-)
+CELLS = 256  # of the even grid in which a value's piece of a broken line is looked up
 
 
 @inner_kernel
-def _place(value: float, low: float, density: float, knots: int) -> tuple[int, float]:
+def place(value: float, low: float, density: float, knots: int) -> tuple[np.uint32, float]:
     """Return the interval between knots that holds a value, or the nearest, and how far along it the value is."""
     position = (value - low) * density
-    interval = int(min(max(position, 0.0), knots - 2.0))
+    interval = np.uint32(min(max(position, 0.0), knots - 2.0))
     return interval, position - interval
 
 
 @inner_kernel
 def _height(heights: Floats, row: int, value: float, low: float, density: float) -> float:
-    interval, along = _place(value, low, density, heights.shape[1])
+    interval, along = place(value, low, density, heights.shape[1])
     return float(heights[row, interval] + along * (heights[row, interval + 1] - heights[row, interval]))
 
 
@@ -38,7 +35,7 @@ def shapes_at(values: Floats, low: Floats, high: Floats, shapes: Floats) -> tupl
     for i in range(len(values)):
         for j in range(channels):
             density = densities[j]
-            interval, along = _place(values[i, j], low[j], density, knots)
+            interval, along = place(values[i, j], low[j], density, knots)
             for s in range(kinds):
                 rise = shapes[j, s, interval + 1] - shapes[j, s, interval]
                 heights[i, j, s] = shapes[j, s, interval] + along * rise
@@ -67,47 +64,42 @@ def follow(knots: Floats, speeds: Floats) -> Floats:
 @kernel
 def mapped(values: Floats, given: Floats, wanted: Floats) -> tuple[Floats, Floats]:
     """Return events under each channel's broken line, and for each event the log of the product of the slopes."""
-    result, log_slopes = values.copy(), np.zeros(len(values))
+    result, log_slopes = np.empty(values.shape), np.empty(len(values))
     channels, knots = given.shape
-    slopes, logs = np.empty((channels, knots - 1)), np.empty((channels, knots - 1))
+    # For each piece of each line: its start, its end, its height at the start, its slope, and the log of that.
+    lines = np.empty((channels, knots - 1, 5))
+    firsts, densities = np.empty((channels, CELLS), np.uint32), np.empty(channels)
     moved = np.zeros(channels, np.bool_)
     for j in range(channels):
         for k in range(knots - 1):
-            slopes[j, k] = (wanted[j, k + 1] - wanted[j, k]) / (given[j, k + 1] - given[j, k])
-            logs[j, k] = np.log(slopes[j, k])
+            slope = (wanted[j, k + 1] - wanted[j, k]) / (given[j, k + 1] - given[j, k])
+            end = given[j, k + 1] if k < knots - 2 else np.nan  # no value passes the end of the last piece
+            line = lines[j, k]
+            line[0], line[1], line[2], line[3], line[4] = given[j, k], end, wanted[j, k], slope, np.log(slope)
             moved[j] |= given[j, k] != wanted[j, k] or given[j, k + 1] != wanted[j, k + 1]
-    column, pieces = np.empty(TILE), np.empty(TILE, np.uint64)
-    for start in range(0, len(values), TILE):
-        count = min(TILE, len(values) - start)
-        tile, tile_logs = result[start : start + count], log_slopes[start : start + count]
+        densities[j], first = CELLS / (given[j, knots - 1] - given[j, 0]), 0
+        for cell in range(CELLS):
+            while (lines[j, first, 1] - given[j, 0]) * densities[j] < cell:
+                first += 1
+            firsts[j, cell] = first
+    cells = np.empty(channels, np.uint32)
+    lows = given[:, 0].copy()
+    for i in range(len(values)):
         for j in range(channels):
-            if not moved[j]:
-                continue
-            for i in range(count):
-                column[i], pieces[i] = tile[i, j], 0
-            # Counting the knots below many events at once is quicker than a search for each.
-            for k in range(1, knots - 1):
-                knot = given[j, k]
-                for i in range(count):
-                    pieces[i] += np.uint64(knot <= column[i])
-            for i in range(count):
-                piece = pieces[i]
-                tile[i, j] = wanted[j, piece] + slopes[j, piece] * (column[i] - given[j, piece])
-                tile_logs[i] += logs[j, piece]
+            position = (values[i, j] - lows[j]) * densities[j]
+            cells[j] = np.int32(min(position, CELLS - 1.0) if position > 0 else 0.0)
+        total = 0.0
+        for j in range(channels):
+            value, piece = values[i, j], np.uint64(firsts[j, cells[j]])
+            # A cell seldom holds more than one knot, so the first step is taken without a branch.
+            piece += np.uint64(lines[j, piece, 1] <= value)
+            while lines[j, piece, 1] <= value:
+                piece += np.uint64(1)
+            height = lines[j, piece, 2] + lines[j, piece, 3] * (value - lines[j, piece, 0])
+            result[i, j] = height if moved[j] else value
+            total += lines[j, piece, 4]
+        log_slopes[i] = total
     return result, log_slopes
-
-
-@kernel
-def residuals(values: Floats, means: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """Return the values less each mean, and those times the weights, as components by events by channels."""
-    plain = np.empty((len(means), len(values), values.shape[1]))
-    weighted = np.empty(plain.shape)
-    for k in range(len(means)):
-        for i in range(len(values)):
-            for j in range(values.shape[1]):
-                residual = values[i, j] - means[k, j]
-                plain[k, i, j], weighted[k, i, j] = residual, residual * weights[k, i]
-    return plain, weighted
 
 
 @kernel
@@ -117,42 +109,47 @@ def hashes(bits: NDArray[np.uint64], factors: NDArray[np.uint64]) -> NDArray[np.
     for i in range(len(bits)):
         key = np.uint64(0)
         for j in range(bits.shape[1]):
-            key += (bits[i, j] ^ (bits[i, j] >> np.uint64(32))) * factors[j + 1]
+            own = bits[i, j] if bits[i, j] << np.uint64(1) else np.uint64(0)  # −0 counts as 0
+            key += (own ^ (own >> np.uint64(32))) * factors[j + 1]
         keys[i] = (key ^ (key >> np.uint64(29))) * factors[0]
     return keys
 
 
 @summing_kernel
-def pulls(
-    values: Floats,
-    members: Floats,
-    nearness: Values,
-    means: Floats,
-    precisions: Floats,
-    heights: Floats,
-    slopes: Floats,
-) -> Floats:
-    """Return the slope of each component's log likelihood in each amount of drift: components by channels by shapes.
+def coupled(weights: Floats, parts: Floats, couplings: Floats) -> Floats:
+    """Return the sum over k of `weights[k] · couplings[k, j, l] · parts[k, j, a] · parts[k, l, b]`.
 
-    `members` is each event's weight in each component and `nearness` its Student-t weight there. Undoing a little
-    more of the shape v changes the log likelihood of an event x by v(x) · nearness × precision (x − mean) − v′(x),
-    where the last term allows for the change of scale.
+    The result is symmetric, with a row for each channel j and amount a, and a column for each l and b.
     """
-    channels, kinds = heights.shape[1:]
-    totals = np.zeros((len(means), channels, kinds))
-    residual = np.empty(channels)
-    for i in range(len(values)):
-        least = NEGLIGIBLE * members[i].sum()
-        for k in range(len(means)):
-            if members[i, k] <= least:
-                continue
-            for j in range(channels):
-                residual[j] = values[i, j] - means[k, j]
-            for j in range(channels):
-                force = 0.0
-                for other in range(channels):
-                    force += precisions[k, j, other] * residual[other]
-                force *= nearness[i, k]
-                for s in range(kinds):
-                    totals[k, j, s] += members[i, k] * (force * heights[i, j, s] - slopes[i, j, s])
-    return totals
+    terms, channels, kinds = parts.shape
+    total = np.zeros((channels * kinds, channels * kinds))
+    right = np.empty(channels * kinds)
+    for j in range(channels):
+        for k in range(terms):
+            for other in range(j + 1):
+                coupling = weights[k] * couplings[k, j, other]
+                for b in range(kinds):
+                    right[np.uint32(other * kinds + b)] = coupling * parts[k, other, b]
+            for a in range(kinds):
+                own, left = np.uint32(j * kinds + a), parts[k, j, a]
+                for column in range((j + 1) * kinds):
+                    total[own, column] += left * right[column]
+    for row in range(len(total)):
+        for column in range(row):
+            total[column, row] = total[row, column]
+    return total
+
+
+@kernel
+def is_in_a_box(points: Floats, centres: Floats, reaches: Floats) -> Mask:
+    """Return which points lie within reach of one of the centres in every channel."""
+    inside = np.zeros(len(points), np.bool_)
+    for i in range(len(points)):
+        for k in range(len(centres)):
+            beyond = 0
+            for j in range(len(reaches)):
+                beyond += abs(points[i, j] - centres[k, j]) > reaches[j]
+            if not beyond:
+                inside[i] = True
+                break
+    return inside

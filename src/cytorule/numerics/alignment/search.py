@@ -11,9 +11,9 @@ import numpy as np
 
 from cytorule.arrays import Floats
 from cytorule.numerics.alignment import kernels
-from cytorule.numerics.alignment.description import Description, nearness
+from cytorule.numerics.alignment.description import Description
 from cytorule.numerics.alignment.drifts import OFFSET, SHAPES
-from cytorule.numerics.alignment.mixture import Sharing, pulls, quick_distances, share_out
+from cytorule.numerics.alignment.mixture import Sharing, pulls, share_out
 
 # Populations are taken to wander by at least this many of their spreads, however well a sample fits.
 LEAST_WANDER = 0.2
@@ -52,11 +52,10 @@ class Search:
 
     def __init__(self, description: Description) -> None:
         self._description = description
-        self._precisions = description.precisions
-        roots = np.linalg.inv(description.whiteners)
-        self._matrices = roots.transpose(0, 2, 1) @ roots
+        precisions = description.precisions
+        self._couplings = np.concatenate([precisions, precisions * description.matrices])
         # Across a component each shape is a level, a tilt and a remaining bend, found by Gauss-Hermite quadrature.
-        spreads = np.linalg.norm(roots, axis=1)
+        spreads = description.spreads
         nodes, weights = np.polynomial.hermite_e.hermegauss(7)
         weights /= weights.sum()
         steps = nodes[:, None, None] * spreads
@@ -65,7 +64,7 @@ class Search:
         self._levels = np.tensordot(weights, heights, 1)
         self._tilts = np.tensordot(weights * nodes, heights, 1) / spreads[:, :, None]
         bends = heights - self._levels - self._tilts * steps[..., None]
-        bends *= np.sqrt(np.diagonal(self._precisions, axis1=1, axis2=2))[:, :, None]
+        bends *= np.sqrt(np.diagonal(precisions, axis1=1, axis2=2))[:, :, None]
         within = np.concatenate([bends, slopes]) * np.sqrt(np.tile(weights, 2))[:, None, None, None]
         self._within_channels = within.transpose(1, 2, 3, 0) @ within.transpose(1, 2, 0, 3)
 
@@ -74,7 +73,7 @@ class Search:
         description = self._description
         correction = description.drifts.correction(amounts)
         corrected, log_slopes = kernels.mapped(values, correction.today, correction.training)
-        sharing = share_out(description, quick_distances(description, corrected), counts, shares, rounds)
+        sharing = share_out(description, description.distances(corrected), counts, shares, rounds)
         resting = np.einsum("k,kjs,js->", sharing.shares, description.resting_pulls, amounts)
         log_likelihood = (sharing.log_likelihoods + log_slopes) @ counts / counts.sum() - resting
         return Fit(amounts, corrected, sharing, float(log_likelihood))
@@ -83,7 +82,7 @@ class Search:
         """Return the fit that is reached from these amounts and shares in at most so many steps."""
         fit = self.fit(values, counts, amounts, shares, rounds=1)
         for number in range(rounds):
-            step, distance = self._step(fit, counts, open_minded=number < OPEN_ROUNDS)
+            step, distance = self._step(fit, open_minded=number < OPEN_ROUNDS)
             fit = self.fit(values, counts, fit.amounts + step, fit.sharing.shares)
             if number >= OPEN_ROUNDS and distance < SETTLED:
                 break
@@ -94,14 +93,14 @@ class Search:
         shares = np.bincount(self._description.labels, fit.sharing.shares, self._description.classes)
         return np.asarray(shares / shares.sum(), dtype=np.float64)
 
-    def _step(self, fit: Fit, counts: Floats, *, open_minded: bool) -> tuple[Floats, float]:
+    def _step(self, fit: Fit, *, open_minded: bool) -> tuple[Floats, float]:
         """Return the next change of the amounts, and how many spreads it moves a typical cell in a channel."""
         description, members = self._description, fit.sharing.members
-        sizes = members.sum(axis=0) + 1e-12
-        near = np.einsum("ik,ik->k", members, nearness(fit.sharing.distances, description.channels))
-        excess = pulls(description, fit.corrected, fit.sharing, self._precisions)
+        sizes = members.sum(axis=0).astype(np.float64) + 1e-12
+        near = np.einsum("ik,ik->k", members, fit.sharing.nearness)
+        excess = pulls(description, fit.corrected, fit.sharing)
         excess -= sizes[:, None, None] * description.resting_pulls
-        voices = 1 / (1 + sizes * self._wander(excess, sizes, (1 / counts) @ members) ** 2)
+        voices = 1 / (1 + sizes * self._wander(excess, sizes, (1 / fit.sharing.counts) @ members) ** 2)
 
         effects = description.drifts.effects(fit.amounts)
         slope = np.einsum("js,jsa->ja", np.tensordot(voices, excess, 1), effects)
@@ -117,7 +116,7 @@ class Search:
     def _wander(self, excess: Floats, sizes: Floats, seen: Floats) -> float:
         """Return how far the components' events lie from their places, in spreads, beyond what chance explains."""
         forces = excess[:, :, OFFSET] / self._levels[:, :, OFFSET] / sizes[:, None]
-        squares = np.einsum("ki,kij,kj->k", forces, self._matrices, forces) / self._description.channels
+        squares = (forces[:, None] @ self._description.matrices @ forces[..., None]).ravel() / forces.shape[1]
         weights = seen / (1 + seen * LEAST_WANDER**2)
         beyond_chance = np.average(squares - 1 / np.maximum(seen, 1), weights=weights)
         return float(np.sqrt(max(beyond_chance, LEAST_WANDER**2)))
@@ -128,15 +127,10 @@ class Search:
         `sizes` are the weights of the components, and `near` the same with far events counted for less.
         """
         channels = self._description.channels
-        total = np.zeros((channels, SHAPES, channels, SHAPES))
-        for weights, parts, couplings in (
-            (near, self._levels, self._precisions),
-            (sizes, self._tilts, self._precisions * self._matrices),
-        ):
-            parts = parts.transpose(1, 0, 2) @ effects  # channels by components by amounts
-            left = (weights[:, None] * parts).transpose(0, 2, 1)
-            right = couplings.transpose(1, 0, 2)[..., None] * parts.transpose(1, 0, 2)
-            total += (left @ right.reshape(channels, len(sizes), -1)).reshape(total.shape)
+        parts = np.concatenate([self._levels, self._tilts]).transpose(1, 0, 2) @ effects
+        by_component = np.ascontiguousarray(parts.transpose(1, 0, 2))
+        total = kernels.coupled(np.concatenate([near, sizes]), by_component, self._couplings)
+        total = total.reshape(channels, SHAPES, channels, SHAPES)
         within = np.tensordot(sizes, self._within_channels, 1)
         total[range(channels), :, range(channels)] += effects.transpose(0, 2, 1) @ within @ effects
         return total.reshape(channels * SHAPES, -1)

@@ -62,6 +62,11 @@ class Adapted:
     fractions: Floats
     strangers: Strangers | None = None
 
+    def corrected(self, values: Floats) -> tuple[Floats, Floats]:
+        """Return events under the whole correction, and under the part that is used."""
+        whole = self.whole.apply(values)
+        return whole, whole if self.used is self.whole else self.used.apply(values)
+
 
 class Adaptation(Struct, frozen=True):
     """What the training cells looked like, and how far a sample may differ from them and be left alone.
@@ -99,16 +104,16 @@ class Adaptation(Struct, frozen=True):
         evidence = np.maximum(squares.mean(), squares / LONE_CHANNEL**2)
         # Breiman's garrote: nothing within the tolerance, and soon nearly everything beyond it, without a jump.
         fractions = 1 - 1 / np.maximum(evidence, 1)
-        return Adapted(whole, whole.partly(fractions), shifts, fractions)
+        used = whole if np.allclose(fractions, 1) else whole.partly(fractions)
+        return Adapted(whole, used, shifts, fractions)
 
     def unadapted(self) -> Adapted:
         """Return what leaves a sample as it is."""
         none, zeros = Correction.none(len(self.tolerances)), np.zeros(len(self.tolerances))
         return Adapted(none, none, zeros, zeros)
 
-    def is_unlike(self, values: Floats, adapted: Adapted) -> Mask:
-        """Return which of a sample's finite events are unlike training, alone or as a population."""
-        corrected = adapted.whole.apply(values)
+    def is_unlike(self, corrected: Floats, adapted: Adapted) -> Mask:
+        """Return which of a sample's finite, wholly corrected events are unlike training, alone or as a population."""
         unlike = self.description.is_beyond(corrected, UNLIKE)
         return unlike if adapted.strangers is None else unlike | adapted.strangers.among(corrected)
 

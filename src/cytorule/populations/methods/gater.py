@@ -84,14 +84,14 @@ class Gater(Struct, frozen=True):
             usable = np.ones(len(values), np.bool_)
         elif not usable.all():
             values = np.where(usable[:, None], values, 0)
-        unassigned = usable & self.adaptation.is_unlike(values, adapted)
-        return Named(self.members(adapted.used.apply(values), usable & ~unassigned), unassigned)
+        whole, used = adapted.corrected(values)
+        unassigned = usable & self.adaptation.is_unlike(whole, adapted)
+        return Named(self.members(used, usable & ~unassigned), unassigned)
 
     def members(self, corrected: Floats, usable: Mask) -> Mask:
         """Return populations by events, for values that are already on the training scale."""
 
         def choose(index: int, rows: Ints) -> Ints:
-            channels = self.hierarchy.choices[index].channels
-            return self.choosers[index].choose(corrected[rows].take(channels, axis=1))
+            return self.choosers[index].choose(self.hierarchy.choices[index].read(corrected, rows))
 
         return self.hierarchy.members(usable, choose)

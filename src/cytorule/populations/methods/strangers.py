@@ -8,8 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cytorule.arrays import Floats, Ints, Mask
-from cytorule.numerics.alignment import Description, describe
+from cytorule.arrays import Floats, Ints, Mask, Values
+from cytorule.numerics.alignment import Description, describe, kernels
+from cytorule.numerics.alignment.describing import component_means
 from cytorule.numerics.alignment.description import log_densities
 
 # A cluster is strange if it differs from every kind of training cell by this many standard deviations in some
@@ -41,16 +42,18 @@ def find_strangers(training: Description, landmarks: Floats, values: Floats) -> 
     """Return the strange clusters among a sample's corrected events, if any. `landmarks` are training events."""
     # About half of a strange cluster's cells would be beyond the gap themselves, and most samples have too few.
     least_share = LEAST_CROWDING * 0.5 / len(landmarks) / CORE
-    if np.mean(_gaps(training, values[:SCREENED_EVENTS]) > LEAST_GAP) < least_share / 3:
+    if np.mean(_beyond_gap(training, values[:SCREENED_EVENTS])) < least_share / 3:
         return None
     components, distances = _nearest(training, values)
     labels = training.labels[components]
     labels[distances > np.quantile(distances, 1 - WORST_FITTING)] = training.classes
+    if not _beyond_gap(training, component_means(values, labels)).any():
+        return None
     clusters = describe(values, labels)
 
     (own, own_distances), (old, old_distances) = _nearest(clusters, values), _nearest(clusters, landmarks)
     strange = np.zeros(len(clusters.means), np.bool_)
-    for cluster in np.flatnonzero(_gaps(training, clusters.means) > LEAST_GAP):
+    for cluster in np.flatnonzero(_beyond_gap(training, clusters.means)):
         inside = own_distances[own == cluster]
         if len(inside) >= FEWEST_CELLS:
             in_training = np.count_nonzero(old_distances[old == cluster] <= np.quantile(inside, CORE))
@@ -60,15 +63,15 @@ def find_strangers(training: Description, landmarks: Floats, values: Floats) -> 
     return Strangers(clusters, strange) if strange.any() else None
 
 
-def _gaps(training: Description, points: Floats) -> Floats:
-    """Return each point's largest difference in a channel from the nearest training component, in typical SDs."""
-    variances = (np.linalg.inv(training.whiteners) ** 2).sum(axis=1)
-    spreads = np.sqrt(np.average(variances, axis=0, weights=training.shares))
-    return np.asarray(np.min([(abs(points - mean) / spreads).max(axis=1) for mean in training.means], axis=0))
+def _beyond_gap(training: Description, points: Floats) -> Mask:
+    """Return which points differ from every training component by LEAST_GAP typical SDs in some channel."""
+    spreads = np.sqrt(np.average(training.spreads**2, axis=0, weights=training.shares))
+    return ~kernels.is_in_a_box(np.ascontiguousarray(points), training.means, LEAST_GAP * spreads)
 
 
-def _nearest(mixture: Description, values: Floats) -> tuple[Ints, Floats]:
+def _nearest(mixture: Description, values: Floats) -> tuple[Ints, Values]:
     """Return each event's most probable component, and its squared distance from that."""
     distances = mixture.distances(values)
-    components = (log_densities(distances, mixture.whiteners) + np.log(mixture.shares)).argmax(axis=1)
+    logs = log_densities(distances, mixture.whiteners) + np.log(mixture.shares, dtype=np.float32)
+    components = logs.argmax(axis=1)
     return components, distances[np.arange(len(values)), components]

@@ -45,7 +45,7 @@ def _fit_chooser(examples: Examples, values: Floats, choice: Choice, method: str
     rows, labels = rows[usable], np.searchsorted(learnt, outcomes[usable])
     classifier = fit_classifier(
         method,
-        values[rows].take(choice.channels, axis=1),
+        choice.read(values, rows),
         labels,
         superclasses=np.arange(len(learnt)),
         saturated=np.zeros(len(rows), np.bool_),  # new files have such events too, and each must be named

@@ -149,7 +149,7 @@ def _test_fold(
     for rows in tested.rows_by_sample().values():
         values = tested.events.values[rows]
         adapted = following.adapt(draw_of(values, TRAINING_DRAW))
-        unassigned[rows] = following.is_unlike(values, adapted)
+        unassigned[rows] = following.is_unlike(adapted.whole.apply(values), adapted)
         for recipe, gater in gaters.items():
             corrected = gater.adaptation.tolerating(adapted.whole).used.apply(values)
             named[recipe][:, rows] = gater.members(corrected, ~unassigned[rows])

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cytorule import parallel
 from cytorule.arrays import Floats, Ints, Mask, Values
 from cytorule.data.sample import Sample
 from cytorule.findings import Finding
 from cytorule.gating.frequencies import Intensities, SampleFrequencies, Tally
-from cytorule.numerics.alignment.mixture import shuffled
+from cytorule.numerics.alignment.mixture import lots
 from cytorule.numerics.mixtures.prevalence import Estimate
 from cytorule.populations.clarity import Clarity, clarity
 from cytorule.populations.commands.apply import checks
@@ -78,30 +79,37 @@ class Gating:
         self._tally = Tally(model.tree, self._sample, intensities)
         self._unassigned = self._not_finite = 0
 
-    def _usable(self, raw: Values, scaled: Floats) -> Mask:
-        finite = np.isfinite(scaled).all(axis=1)
-        return np.asarray(finite if self._in_parent is None else finite & self._in_parent(raw))
+    def _read(self, span: tuple[int, int]) -> tuple[Values, Floats, Mask, int]:
+        """Return a block raw and scaled, which of its events are usable, and the number that are not finite."""
+        raw = self._sample.rows(*span)
+        scaled = self._binding.scaled(raw)
+        # Such values are rare, so finding their rows is far quicker than `all` along each row.
+        finite = np.ones(len(raw), np.bool_)
+        finite[np.flatnonzero(~np.isfinite(scaled)) // scaled.shape[1]] = False
+        usable = finite if self._in_parent is None else finite & self._in_parent(raw)
+        return raw, scaled, usable, len(raw) - int(np.count_nonzero(finite))
 
     @cached_property
     def _draw(self) -> tuple[Values, Floats]:
         """Some usable events, raw and scaled. They are picked by their values, so their order plays no part."""
-        raws = [self._sample.rows(0, 0)[:, self._binding.columns]]
-        scaleds = [np.empty((0, len(self._binding.columns)))]
+        columns = self._binding.columns
+        held = [(self._sample.rows(0, 0), np.empty((0, len(columns))), np.empty(0, np.uint64))]
+        highest = np.iinfo(np.uint64).max  # no event with a higher lot can be among those drawn
 
-        def thin() -> None:
-            raw, scaled = np.concatenate(raws), np.concatenate(scaleds)
-            first = shuffled(scaled)[:DRAWN_EVENTS]
-            raws[:], scaleds[:] = [raw[first]], [scaled[first]]
+        def thinned() -> tuple[Values, Floats, NDArray[np.uint64]]:
+            raw, scaled, own = (np.concatenate(part) for part in zip(*held, strict=True))
+            first = np.argsort(own)[:DRAWN_EVENTS]
+            return raw[first], scaled[first], own[first]
 
-        for block in self._sample.blocks():
-            scaled = self._binding.scaled(block)
-            usable = self._usable(block, scaled)
-            raws.append(block[usable][:, self._binding.columns])
-            scaleds.append(scaled[usable])
-            if sum(map(len, raws)) > 4 * DRAWN_EVENTS:
-                thin()
-        thin()
-        return raws[0], scaleds[0]
+        for raw, scaled, usable, _ in parallel.stream(self._read, self._sample.spans()):
+            own = lots(scaled)
+            rows = np.flatnonzero(usable & (own <= highest))
+            held.append((raw[rows], scaled[rows], own[rows]))
+            if sum(len(part[0]) for part in held) > 2 * DRAWN_EVENTS:
+                held = [thinned()]
+                highest = held[0][2][-1]
+        raw, scaled, _ = thinned()
+        return raw[:, columns], scaled
 
     @cached_property
     def _adapted(self) -> Adapted:
@@ -118,10 +126,8 @@ class Gating:
         adapted, numbering = self._adapted, Numbering.of(self._model.gater.hierarchy)
 
         def name(span: tuple[int, int]) -> tuple[Named, int]:
-            raw = self._sample.rows(*span)
-            scaled = self._binding.scaled(raw)
-            not_finite = len(raw) - np.count_nonzero(np.isfinite(scaled).all(axis=1))
-            return self._model.gater.name(scaled, adapted, self._usable(raw, scaled)), int(not_finite)
+            _, scaled, usable, not_finite = self._read(span)
+            return self._model.gater.name(scaled, adapted, usable), not_finite
 
         for named, not_finite in parallel.stream(name, self._sample.spans(), label="Naming cells"):
             self._tally.add(list(named.members))
