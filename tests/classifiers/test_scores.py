@@ -39,9 +39,13 @@ def by_definition(model, X):
 SHAPES = [(1, 2, ()), (12, 2, (48, 24)), (5, 3, (7,)), (6, 17, (5, 9, 3)), (40, 35, (48, 24))]
 
 
+@pytest.mark.parametrize("depth", [4, 6, 7])
 @pytest.mark.parametrize(("width", "classes", "hidden"), SHAPES)
-def test_scores_follow_the_definition_in_any_block(width, classes, hidden):
-    model, X = made_up(width, classes, hidden), np.random.default_rng(1).normal(size=(333, width))
+def test_scores_follow_the_definition_in_any_block(width, classes, hidden, depth):
+    model, X = (
+        made_up(width, classes, hidden, depth=depth),
+        np.random.default_rng(1).normal(size=(333, width)),
+    )
     expected = by_definition(model, X)
     assert model(X) == pytest.approx(expected, abs=1e-5 * np.abs(expected).max())
     pieces = np.concatenate([model(part) for part in np.split(X, [0, 1, 18, 82, 147])])

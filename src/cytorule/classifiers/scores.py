@@ -4,6 +4,7 @@ Each is called with scaled values, events by channels, and returns log likelihoo
 constant for each event. Its `shape` is the number of channels and the number of classes.
 """
 
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -56,7 +57,7 @@ class Gaussians(Struct, frozen=True, tag="gaussians"):
         return kernels.gaussians(values, self.means, self.whiteners, self.offsets)
 
 
-class Flexible(Struct, frozen=True, tag="flexible"):
+class Flexible(Struct, frozen=True, dict=True, tag="flexible"):
     """Log likelihoods as the sum of symmetric trees, a neural network and a linear term, in single precision.
 
     All three read the standardised values `z = (x − centre) · scale`. They score the classes after the first,
@@ -105,8 +106,11 @@ class Flexible(Struct, frozen=True, tag="flexible"):
 
     def __call__(self, values: Floats) -> Floats:
         require(values.shape[1:] == self.centre.shape, f"the classifier needs {len(self.centre)} channels")
-        return tiles.score(
-            values,
+        return tiles.score(values, self._packed)
+
+    @cached_property
+    def _packed(self) -> tiles.Packed:
+        return tiles.pack(
             self.centre,
             self.scale,
             self.directions,

@@ -6,25 +6,51 @@ it is in, so its score does not depend on the other events.
 """
 
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cytorule.arrays import Floats, Ints
 from cytorule.jit import exact_inner_kernel, kernel
-from cytorule.numerics.scoring.vectors import LANES, add, load, multiply_add, repeat, store, where_above
+from cytorule.numerics.scoring.vectors import (
+    CHOICES,
+    LANES,
+    add,
+    load,
+    look_up,
+    multiply_add,
+    repeat,
+    store,
+    where_above,
+)
 
 Singles = NDArray[np.float32]
 Places = NDArray[np.uint32]
 
 TILE = 4 * LANES  # events in a tile
-UNITS = 4  # outputs of a layer that are summed together, so that each input is read once for all of them
+# Outputs of a layer that are summed together, so that each input is read once for all of them. The sums of any more
+# would not fit in the registers of AVX2.
+UNITS = 6
 MOST_LEAVES = 2**24  # in all the trees; leaves are counted in single precision, which is exact up to here
 CACHE_LINE = 64  # bytes; a vector that straddles two lines takes twice as long to read or write
 
 
-def score(
-    X: Floats,
+class Packed(NamedTuple):
+    """A classifier as the kernel reads it."""
+
+    centre: Floats
+    scale: Floats
+    steps: Ints  # for each linear map: the arguments of `_layer`
+    weights: Singles
+    features: Ints
+    thresholds: Singles
+    leaves: Singles
+    lanes: int  # that an event's sum of leaves takes
+    classes: int
+
+
+def pack(
     centre: Floats,
     scale: Floats,
     directions: Floats,
@@ -33,11 +59,8 @@ def score(
     leaves: Floats,
     layers: Sequence[tuple[Floats, Floats]],
     linear: tuple[Floats, Floats],
-) -> Floats:
-    """Return events by classes: the sum of the trees, the network and a linear term, with zero for class 0.
-
-    The arguments are the fields of `classifiers.scores.Flexible`, with each layer as weights and intercepts.
-    """
+) -> Packed:
+    """Lay out the fields of `classifiers.scores.Flexible`, with each layer given as weights and intercepts."""
     width, outputs = linear[0].shape
     maps = [(directions, np.zeros(directions.shape[1])), linear, *layers]
     # All the linear maps work in one tile. It begins with the channels, and each map has rows for its outputs.
@@ -50,23 +73,25 @@ def score(
         weights[rows, 0], weights[rows, 1 : 1 + len(matrix)] = intercepts, matrix.T
         source = starts[step - 1] if step > 2 else 0  # the network's later layers read the one before
         steps[step] = source, len(matrix), starts[step], starts[step + 1], 2 <= step < len(maps) - 1
-    table = _aligned(leaves.shape[0] * leaves.shape[1], _padded(outputs, LANES) if outputs > 1 else 1)
-    table[:, :outputs] = leaves.reshape(-1, outputs)
-    scores = np.empty((len(X), 1 + outputs))
-    _score_tiles(
-        X,
-        centre,
-        scale,
-        steps,
-        weights,
-        features,
-        thresholds.astype(np.float32),
-        table,
-        _aligned(starts[-1], TILE),
-        _aligned(len(leaves), TILE).view(np.uint32),
-        _aligned(TILE, table.shape[1]),
-        scores,
+    if leaves.shape[1:] == (CHOICES, 1):  # a row for each tree
+        lanes, table = 1, _aligned(len(leaves), CHOICES)
+        table[:] = leaves[:, :, 0]
+    else:  # a row for each leaf
+        lanes = _padded(outputs, LANES)
+        table = _aligned(leaves.size // outputs, lanes)
+        table[:, :outputs] = leaves.reshape(-1, outputs)
+    return Packed(
+        centre, scale, steps, weights, features, thresholds.astype(np.float32), table, lanes, 1 + outputs
     )
+
+
+def score(X: Floats, packed: Packed) -> Floats:
+    """Return events by classes: the sum of the trees, the network and a linear term, with zero for class 0."""
+    centre, scale, steps, weights, features, thresholds, leaves, lanes, classes = packed
+    tile, sums = _aligned(len(weights), TILE), _aligned(TILE, lanes)
+    reached = _aligned(len(features), TILE).view(np.uint32)
+    scores = np.empty((len(X), classes))
+    _score_tiles(X, centre, scale, steps, weights, features, thresholds, leaves, tile, reached, sums, scores)
     return scores
 
 
@@ -106,10 +131,10 @@ def _score_tiles(
                 tile[j, i] = (events[i, j] - middle) * factor
         for s in range(len(steps)):
             _layer(tile, weights, steps[s, 0], steps[s, 1], steps[s, 2], steps[s, 3], steps[s, 4])
-        _find_leaves(tile, features, thresholds, reached)
-        if leaves.shape[1] == 1:
-            _sum_numbers(leaves, reached, sums)
+        if sums.shape[1] == 1:
+            _sum_numbers(tile, features, thresholds, leaves, sums)
         else:
+            _find_leaves(tile, features, thresholds, reached)
             _sum_vectors(leaves, reached, sums)
         for i in range(len(out)):
             out[i, 0] = 0.0
@@ -131,53 +156,55 @@ def _layer(
     for unit in range(first, end, UNITS):
         k = np.uint32(unit)
         for i in range(0, TILE, LANES):
-            a, b = repeat(weights[k, 0]), repeat(weights[k + 1, 0])
-            c, d = repeat(weights[k + 2, 0]), repeat(weights[k + 3, 0])
+            a, b, c = repeat(weights[k, 0]), repeat(weights[k + 1, 0]), repeat(weights[k + 2, 0])
+            d, e, f = repeat(weights[k + 3, 0]), repeat(weights[k + 4, 0]), repeat(weights[k + 5, 0])
             for j in range(inputs):
                 values = load(tile, source + j, i)
                 a = multiply_add(values, repeat(weights[k, j + 1]), a)
                 b = multiply_add(values, repeat(weights[k + 1, j + 1]), b)
                 c = multiply_add(values, repeat(weights[k + 2, j + 1]), c)
                 d = multiply_add(values, repeat(weights[k + 3, j + 1]), d)
-            if rectify:
-                a, b = where_above(a, zero, a, zero), where_above(b, zero, b, zero)
-                c, d = where_above(c, zero, c, zero), where_above(d, zero, d, zero)
-            store(tile, k, i, a)
-            store(tile, k + 1, i, b)
-            store(tile, k + 2, i, c)
-            store(tile, k + 3, i, d)
+                e = multiply_add(values, repeat(weights[k + 4, j + 1]), e)
+                f = multiply_add(values, repeat(weights[k + 5, j + 1]), f)
+            for row, total in enumerate((a, b, c, d, e, f), unit):
+                store(tile, row, i, where_above(total, zero, total, zero) if rectify else total)
+
+
+@exact_inner_kernel
+def _leaves_reached(tile: Singles, features: Ints, thresholds: Singles, tree: int) -> tuple[Any, ...]:
+    """Return the number of the leaf that each event reaches in a tree, as four vectors."""
+    a = b = c = d = repeat(0)
+    bit = repeat(1)
+    for level in range(features.shape[1]):
+        row, threshold = features[tree, level], repeat(thresholds[tree, level])
+        a = where_above(load(tile, row, 0), threshold, add(a, bit), a)
+        b = where_above(load(tile, row, LANES), threshold, add(b, bit), b)
+        c = where_above(load(tile, row, 2 * LANES), threshold, add(c, bit), c)
+        d = where_above(load(tile, row, 3 * LANES), threshold, add(d, bit), d)
+        bit = add(bit, bit)
+    return a, b, c, d
+
+
+@exact_inner_kernel
+def _sum_numbers(tile: Singles, features: Ints, thresholds: Singles, leaves: Singles, sums: Singles) -> None:
+    """Add up leaves that hold one number, with the events in the lanes. `leaves` has a row for each tree."""
+    a = b = c = d = repeat(0)
+    for t in range(len(features)):
+        p, q, r, s = _leaves_reached(tile, features, thresholds, t)
+        a, b = add(a, look_up(leaves, t, p)), add(b, look_up(leaves, t, q))
+        c, d = add(c, look_up(leaves, t, r)), add(d, look_up(leaves, t, s))
+    for place, total in enumerate((a, b, c, d)):
+        store(sums, place * LANES, 0, total)
 
 
 @exact_inner_kernel
 def _find_leaves(tile: Singles, features: Ints, thresholds: Singles, reached: Places) -> None:
     """Set `reached`, trees by events, to the number of the leaf that is reached, counting through all the trees."""
     trees, depth = features.shape
-    zero = repeat(0)
     for t in range(trees):
-        a = b = c = d = repeat(t << depth)
-        for level in range(depth):
-            row, threshold, bit = features[t, level], repeat(thresholds[t, level]), repeat(1 << level)
-            a = add(a, where_above(load(tile, row, 0), threshold, bit, zero))
-            b = add(b, where_above(load(tile, row, LANES), threshold, bit, zero))
-            c = add(c, where_above(load(tile, row, 2 * LANES), threshold, bit, zero))
-            d = add(d, where_above(load(tile, row, 3 * LANES), threshold, bit, zero))
-        store(reached, t, 0, a)
-        store(reached, t, LANES, b)
-        store(reached, t, 2 * LANES, c)
-        store(reached, t, 3 * LANES, d)
-
-
-@exact_inner_kernel
-def _sum_numbers(leaves: Singles, reached: Places, sums: Singles) -> None:
-    """Add up leaves that hold one number. Four events are summed together, so that no addition waits for another."""
-    for i in range(0, TILE, 4):
-        a = b = c = d = np.float32(0)
-        for t in range(len(reached)):
-            a += leaves.flat[reached[t, i]]
-            b += leaves.flat[reached[t, i + 1]]
-            c += leaves.flat[reached[t, i + 2]]
-            d += leaves.flat[reached[t, i + 3]]
-        sums[i, 0], sums[i + 1, 0], sums[i + 2, 0], sums[i + 3, 0] = a, b, c, d
+        earlier = repeat(t << depth)
+        for place, leaves in enumerate(_leaves_reached(tile, features, thresholds, t)):
+            store(reached, t, place * LANES, add(leaves, earlier))
 
 
 @exact_inner_kernel

@@ -1,9 +1,8 @@
 """Vectors of single-precision numbers for kernels, which stay in the processor's registers.
 
 numba turns a plain loop into vector instructions, but it keeps the loop's running sums in memory. A kernel that
-holds them in `Vector`s is several times faster. These functions can be called only from a kernel. They are written
-in LLVM's portable instructions, so they compile for any processor. Each lane is worked on by itself, in the same
-way, and nothing checks that an index is in range.
+holds them in `Vector`s is several times faster. These functions can be called only from a kernel. They compile
+for any processor. Each lane is worked on by itself, in the same way, and nothing checks that an index is in range.
 """
 
 from typing import Any
@@ -14,6 +13,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
 LANES = 16  # two registers of AVX2, or four of ARM's Neon
+CHOICES = 4 * LANES  # the numbers among which `look_up` chooses
 
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INTEGERS = ir.VectorType(ir.IntType(32), LANES)
@@ -97,3 +97,35 @@ def where_above(_: Any, values: Any, threshold: Any, above: Any, otherwise: Any)
         return builder.select(builder.fcmp_ordered(">", *arguments[:2]), *arguments[2:])
 
     return VECTOR(VECTOR, VECTOR, VECTOR, VECTOR), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def look_up(_: Any, table: Any, row: Any, places: Any) -> Any:
+    """Return `table[row, places]`, where the rows have `CHOICES` numbers and `places` holds whole numbers."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        table_and_row, places = arguments[:2], builder.fptosi(arguments[2], _INTEGERS)
+        start = _address(context, builder, signature, [*table_and_row, arguments[1].type(0)], _FLOATS)
+        _, _, features = context.codegen().magic_tuple()
+        return (_by_shuffling if "+avx512f" in features else _lane_by_lane)(builder, start, places)
+
+    return (VECTOR(table, types.intp, VECTOR), generate) if _is_table_of(table, types.float32) else None
+
+
+def _lane_by_lane(builder: Any, start: Any, places: Any) -> Any:
+    numbers, found = builder.bitcast(start, ir.FloatType().as_pointer()), _FLOATS(None)
+    for lane in map(ir.IntType(32), range(LANES)):
+        number = builder.load(builder.gep(numbers, [builder.extract_element(places, lane)]))
+        found = builder.insert_element(found, number, lane)
+    return found
+
+
+def _by_shuffling(builder: Any, start: Any, places: Any) -> Any:
+    """AVX-512 picks from two vectors in one instruction, which LLVM has no portable way to ask for."""
+    kind = ir.FunctionType(_FLOATS, [_FLOATS, _INTEGERS, _FLOATS])
+    pick = cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.avx512.vpermi2var.ps.512")
+    a, b, c, d = (builder.load(builder.gep(start, [ir.IntType(32)(n)]), align=4) for n in range(4))
+    in_first_half = builder.icmp_signed("<", places, _INTEGERS([2 * LANES] * LANES))
+    return builder.select(
+        in_first_half, builder.call(pick, [a, places, b]), builder.call(pick, [c, places, d])
+    )
