@@ -7,6 +7,7 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from contextvars import ContextVar, copy_context
+from functools import cache
 from typing import Any, TypeVar, cast
 
 from cytorule import face
@@ -89,7 +90,18 @@ def _watched(outcomes: Generator[Outcome, None, None], total: int, label: str) -
             yield outcome
 
 
+@cache
+def _keep_freed_memory() -> None:
+    """Spare each item the cost of getting its working arrays anew from the system, which can double its time.
+
+    Linux's allocator hands memory back once twice as much is free as the largest array that it has seen freed,
+    counting only those under 32 MiB. So we show it such an array. Its pages are never touched.
+    """
+    bytes(2**25 - 2**16)
+
+
 def _on_threads(function: Callable[[Item], Outcome], items: Sequence[Item]) -> Generator[Outcome, None, None]:
+    _keep_freed_memory()
     workers = threads()
     if len(items) < 2 or workers < 2:
         yield from map(function, items)

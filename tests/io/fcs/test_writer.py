@@ -14,6 +14,13 @@ from cytorule.io.fcs.writer import write_fcs
 VALUES = np.array([[1, 2], [300, 400], [1023, 0]], "<u2")
 
 
+def test_nothing_is_left_of_a_longer_file(tmp_path):
+    (tmp_path / "old.fcs").write_bytes(b"x" * 10_000)
+    for name in ("old.fcs", "new.fcs"):
+        write_fcs(tmp_path / name, [Channel("A"), Channel("B")], VALUES)
+    assert (tmp_path / "old.fcs").read_bytes() == (tmp_path / "new.fcs").read_bytes()
+
+
 words = st.text(st.characters(exclude_categories=("C", "Z")), min_size=1, max_size=8)
 
 

@@ -1,6 +1,7 @@
 """Write FCS 3.1. Scale values are stored as they are, so any reader gets them back without conversion."""
 
 import math
+import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -42,13 +43,15 @@ def write_fcs(
     text = _text(channels, spillover, keywords or {}, double)
     start = HEADER_BYTES + len(text) + _LATE_KEYWORDS_BYTES
     events = 0
-    with Path(path).open("wb") as file:
+    # The file is cut to length at the end. Were it emptied on opening, ext4 would flush it on closing, and wait.
+    with open(path, "wb", opener=lambda name, flags: os.open(name, flags & ~os.O_TRUNC, 0o666)) as file:
         file.seek(start)
         for block in [values] if isinstance(values, np.ndarray) else values:
             file.write(np.ascontiguousarray(block, dtype="<f8" if double else "<f4").reshape(-1).data)
             events += len(block)
         end = file.tell() - 1  # the last byte of DATA, which with no events is the one before its start
         file.write(b"00000000")  # no checksum
+        file.truncate()
         text += _pairs({"$TOT": str(events), "$BEGINDATA": str(start), "$ENDDATA": str(end)})
         text_offsets = (HEADER_BYTES, HEADER_BYTES + len(text))
         data_offsets = (start, end) if end <= MAX_HEADER_OFFSET else (0, 0)
