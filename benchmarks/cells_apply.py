@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import repeat
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -49,11 +49,13 @@ def train(folder: Path) -> cytorule.cells.CellModel:
     return model
 
 
-def command(folder: Path, *files: Path) -> Process:
-    out = folder / "out"
-    done = process(
-        CYTORULE, "cells", "apply", folder / "model.json", *files, "--out", out, "--no-report", "--json"
-    )
+def fastest(run: Callable[[], Process], times: int) -> Process:
+    return min((run() for _ in range(times)), key=lambda done: done.seconds)
+
+
+def command(folder: Path, *files: Path, report: bool = False) -> Process:
+    out, options = folder / "out", ["--json"] if report else ["--json", "--no-report"]
+    done = process(CYTORULE, "cells", "apply", folder / "model.json", *files, "--out", out, *options)
     shutil.rmtree(out)
     return done
 
@@ -79,7 +81,7 @@ def rows() -> Iterator[Row]:
         with threads(2):
             peer = process(sys.executable, script, folder / "rule.npz", file, folder / "copy.fcs")
             (folder / "copy.fcs").unlink()
-            ours = min((command(folder, file) for _ in range(3)), key=lambda done: done.seconds)
+            ours = fastest(lambda: command(folder, file), 3)
             function = best(lambda: cytorule.cells.apply(model, file, out=folder / "out"), warm=False)
         assert json.loads(ours.output)["files"][0]["kept"] == int(peer.output)
         peers, work = (
@@ -101,7 +103,7 @@ def rows() -> Iterator[Row]:
         shutil.rmtree(folder / "out")
         simulate(file, 90_000_000, 0.05)
         os.sync()  # or the disk is still busy with the input
-        done = min((command(folder, file) for _ in range(2)), key=lambda done: done.seconds)
+        done = fastest(lambda: command(folder, file), 2)
         yield flat("`cells apply`, 90,000,000 × 12 (4 GB), whole process", done, copying(file))
         small = simulate(file, 10_000, 0.05)
         many = [shutil.copyfile(small, folder / f"{number}.fcs") for number in range(3000)]

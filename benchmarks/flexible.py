@@ -1,6 +1,7 @@
 """The default classifier beside CatBoost, XGBoost and LightGBM: scoring, `cells apply`, and many classes."""
 
 import json
+import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,8 +9,10 @@ from tempfile import TemporaryDirectory
 
 import cells_apply
 import numpy as np
+import simulated_tubes
+from cells_apply import fastest
 from cells_fit import cells
-from harness import Row, best, process, threads
+from harness import Process, Row, best, process, threads
 from peers import boosters
 from sklearn.metrics import f1_score
 
@@ -17,6 +20,7 @@ import cytorule
 from cytorule.classifiers.flexible import fit_flexible
 from cytorule.estimators import CellClassifier
 from cytorule.numerics.roc import roc_curve
+from cytorule.qc.cleanup.channels import ratio_of
 
 
 def rows() -> Iterator[Row]:
@@ -25,7 +29,7 @@ def rows() -> Iterator[Row]:
         yield from many_classes(10, channels=20)
         yield from many_classes(30, channels=40)
     with threads(2):
-        yield applying()
+        yield from applying()
 
 
 def against(work: str, seconds: dict[str, float], times: int, note: str) -> Row:
@@ -88,29 +92,48 @@ def many_classes(classes: int, channels: int, count: int = 50_000) -> Iterator[R
     yield against(f"Scoring with it, {size}", seconds, 3, "")
 
 
-def applying() -> Row:
+def train_both(folder: Path) -> None:
+    """Save the rule that `cells fit` picks by default, and a CatBoost model with the same scales and gates."""
+    tubes = simulated_tubes.pure_tubes(folder)
+    model = cytorule.cells.fit(classes=tubes, keep="good").model
+    assert model.method == "flexible"
+    cytorule.save(model, folder / "model.json")
+    samples = map(cytorule.read, tubes.values())
+    good, bad = (model.preprocessing.apply(sample)[model.parent.members(sample)] for sample in samples)
+    wanted = np.repeat([1, 0], [len(good), len(bad)])
+    boosters.catboost().fit(np.vstack([good, bad]), wanted).save_model(folder / "catboost.cbm")
+    not_debris, single = (gate.region for gate in model.parent.gates)
+    cofactors = [scale.cofactor for scale in model.preprocessing.scales[3:]]
+    np.savez(folder / "peer.npz", cofactors=cofactors, smallest=not_debris.low[0], ratio=ratio_of(single))
+
+
+def applying() -> Iterator[Row]:
     with TemporaryDirectory() as name:
         folder = Path(name)
-        tubes = cells_apply.pure_tubes(folder)
-        transform = f"arcsinh:{cells_apply.COFACTOR}"
-        model = cytorule.cells.fit(classes=tubes, keep="good", method="flexible", transform=transform).model
-        cytorule.save(model, folder / "model.json")
-        good, bad = (model.preprocessing.apply(cytorule.read(tube)) for tube in tubes.values())
-        wanted = np.repeat([1, 0], [len(good), len(bad)])
-        boosters.catboost().fit(np.vstack([good, bad]), wanted).save_model(folder / "catboost.cbm")
-
-        file = cells_apply.simulate(folder / "large.fcs", 20_000_000, 0.05)
-        cells_apply.command(folder, tubes["good"])  # compiles, if need be
+        train_both(folder)
+        file = simulated_tubes.write_tube(folder / "large.fcs", 20_000_000, 0.05)
+        os.sync()  # or the disk is still busy with the input
+        cells_apply.command(folder, folder / "good.fcs", report=True)  # compiles, if need be
         script, copy = Path(__file__).parent / "peers" / "catboost_apply.py", folder / "copy.fcs"
-        peer = process(sys.executable, script, folder / "catboost.cbm", cells_apply.COFACTOR, file, copy)
-        copy.unlink()
-        ours = min((cells_apply.command(folder, file) for _ in range(2)), key=lambda done: done.seconds)
-    assert abs(json.loads(ours.output)["files"][0]["kept"] / int(peer.output) - 1) < 0.02
-    return Row(
-        "`cells apply`, default rule, 20,000,000 × 12, two threads, whole process",
-        ours.seconds,
-        {"FlowIO + CatBoost": peer.seconds},
+
+        def peer_run() -> Process:
+            done = process(sys.executable, script, folder / "catboost.cbm", folder / "peer.npz", file, copy)
+            copy.unlink()
+            return done
+
+        peer = fastest(peer_run, 2)
+        plain = fastest(lambda: cells_apply.command(folder, file), 3)
+        reported = fastest(lambda: cells_apply.command(folder, file, report=True), 2)
+    assert abs(json.loads(plain.output)["files"][0]["kept"] / int(peer.output) - 1) < 0.02
+    work = "`cells apply`, default rule with its clean-up, 20,000,000 × 12, two threads, whole process"
+    peers = {"FlowIO + CatBoost": peer.seconds}
+    yield Row(
+        work,
+        plain.seconds,
+        peers,
         target="4×, under 500 MB",
-        met=peer.seconds >= 4 * ours.seconds and ours.megabytes < 500,
-        note=f"{ours.megabytes:.0f} MB against {peer.megabytes:,.0f} MB",
+        met=peer.seconds >= 4 * plain.seconds and plain.megabytes < 500,
+        note=f"{plain.megabytes:.0f} MB against {peer.megabytes:,.0f} MB",
     )
+    note = f"{reported.megabytes:.0f} MB; the peer draws nothing"
+    yield Row("The same, with its report", reported.seconds, peers, note=note)

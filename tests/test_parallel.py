@@ -78,12 +78,17 @@ def test_a_worker_killed_mid_run_changes_nothing(cluster, demo, cli, tmp_path, m
     words = "cells apply rule/model.json " + " ".join(str(tmp_path / f"{n}.fcs") for n in range(24))
     out, written_at_kill = tmp_path / "cluster", []
 
+    def written():
+        return sum(
+            draft.stat().st_size > 0 for draft in out.glob(".*.part")
+        )  # each is made empty at the start
+
     def kill_once_files_appear():
         deadline = time.monotonic() + 120
-        while len(list(out.glob(".*.part"))) < 3 and time.monotonic() < deadline:
+        while written() < 3 and time.monotonic() < deadline:
             time.sleep(0.002)
         workers["a"].kill()
-        written_at_kill.append(len(list(out.glob(".*.part"))))
+        written_at_kill.append(written())
 
     killer = threading.Thread(target=kill_once_files_appear)
     killer.start()

@@ -7,6 +7,7 @@ smoothed, because a change of gain or staining moves cells of like brightness al
 This is a check that every file can afford. `alignment` is the slower fit that is good enough to correct a file.
 """
 
+import math
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -61,9 +62,8 @@ class Clusters(Struct, frozen=True):
 
     def memberships(self, values: Floats) -> Values:
         """Return events by clusters: the probability that an event belongs to each."""
-        return _memberships(
-            self.standardised(values), self.centres, self.variances, self.members.sum(axis=1)
-        )[0]
+        by_channel = _by_channel(self.standardised(values))
+        return _memberships(by_channel, self.centres, self.variances, self.members.sum(axis=1))[0].T
 
 
 @dataclass(frozen=True)
@@ -89,15 +89,16 @@ def cluster(values: Floats, classes: Ints) -> Clusters:
     rows = np.concatenate([_evenly(np.flatnonzero(classes == c), quota) for c, quota in enumerate(quotas)])
     events = ((values[rows] - origin) / unit).clip(-FARTHEST, FARTHEST)
     variances, sizes = np.full_like(centres, 0.5), np.ones(len(centres))
+    by_channel, squares = _by_channel(events), events**2
     for _ in range(FITTING_ROUNDS):
-        parts, pulls = _memberships(events, centres, variances, sizes)
-        in_use = parts.sum(axis=0) > 0.5
-        parts, pulls = parts[:, in_use].astype(np.float64), pulls[:, in_use].astype(np.float64)
-        sizes, pull = parts.sum(axis=0), pulls.sum(axis=0)[:, None]
-        centres = pulls.T @ events / pull
-        variances = np.maximum(pulls.T @ events**2 / pull - centres**2, 0)
+        parts, pulls = _memberships(by_channel, centres, variances, sizes)
+        in_use = parts.sum(axis=1) > 0.5
+        parts, pulls = parts[in_use].astype(np.float64), pulls[in_use].astype(np.float64)
+        sizes, pull = parts.sum(axis=1), pulls.sum(axis=1)[:, None]
+        centres = pulls @ events / pull
+        variances = np.maximum(pulls @ squares / pull - centres**2, 0)
         variances += WIDENING * np.average(variances, axis=0, weights=sizes) + 1e-3
-    members = parts.T @ np.eye(len(by_class))[classes[rows]]
+    members = parts @ np.eye(len(by_class))[classes[rows]]
     return Clusters(origin, unit, centres.round(4), variances.round(4), members.round(2))
 
 
@@ -125,20 +126,21 @@ def follow(clusters: Clusters, values: Floats, weights: Floats, start: Floats) -
     `start` is a first guess at the clusters' shares. A cluster whose guess is 0 takes no events, and moves as its
     nearest neighbour on each channel does.
     """
-    events, count = clusters.standardised(values), len(clusters.centres)
+    by_channel, identity = _by_channel(clusters.standardised(values)), np.eye(len(clusters.centres))
     variances = clusters.variances
     first, second = clusters.centres.T[:, :, None], clusters.centres.T[:, None, :]
     # By channel, the prior covariance of the clusters' moves.
     prior = OFFSET + GAIN * first * second + BEND * np.exp(-0.5 * ((first - second) / BEND_WIDTH) ** 2)
-    prior += OWN_MOVE**2 * variances.T[:, :, None] * np.eye(count)
+    prior += OWN_MOVE**2 * variances.T[:, :, None] * identity
     moves, sizes = np.zeros_like(variances), start
-    weighted, squared_weights = events * weights[:, None], weights**2
+    single = weights.astype(np.float32)  # as the memberships are, so that they need no converting
+    weighted, squared_weights = (by_channel * single).T, single**2
     for _ in range(ROUNDS):
-        parts, pulls = _memberships(events, clusters.centres + moves, variances, sizes)
-        totals = weights @ parts
-        means = pulls.T @ weighted / ((weights @ pulls)[:, None] + 1e-9)
-        effective = totals**2 / (squared_weights @ parts + 1e-9)  # Kish's number of events
-        noise = (variances.T / (effective + 1e-6))[:, :, None] * np.eye(count)
+        parts, pulls = _memberships(by_channel, clusters.centres + moves, variances, sizes)
+        totals = (parts @ single).astype(np.float64)
+        means = pulls @ weighted / ((pulls @ single)[:, None] + 1e-9)
+        effective = totals**2 / (parts @ squared_weights + 1e-9)  # Kish's number of events
+        noise = (variances.T / (effective + 1e-6))[:, :, None] * identity
         earlier = moves
         moves = (prior @ np.linalg.solve(prior + noise, (means - clusters.centres).T[:, :, None]))[:, :, 0].T
         sizes = (totals + 0.5) * (start > 0)
@@ -151,30 +153,76 @@ def follow(clusters: Clusters, values: Floats, weights: Floats, start: Floats) -
     return Followed(moves * clusters.unit, totals / totals.sum(), effective)
 
 
-def _memberships(events: Floats, centres: Floats, variances: Floats, sizes: Floats) -> tuple[Values, Values]:
-    """Return, as events by clusters, the probability of each cluster and the event's pull on its centre.
+def _by_channel(events: Floats) -> Values:
+    return np.ascontiguousarray(events.T, np.float32)
+
+
+def _memberships(
+    by_channel: Values, centres: Floats, variances: Floats, sizes: Floats
+) -> tuple[Values, Values]:
+    """Return, as clusters by events, the probability of each cluster and the event's pull on its centre.
 
     The pull is the probability, lessened for an event that lies far out. A cluster of size 0 takes no events.
     """
-    single, power = np.float32, FREEDOM + events.shape[1]
     priors = np.log(sizes + 1e-300) - 0.5 * np.log(variances).sum(axis=1)
-    far = _distances(
-        np.ascontiguousarray(events.T, single), centres.astype(single), (1 / variances).astype(single)
+    parts, pulls = np.empty((2, len(centres), by_channel.shape[1]), np.float32)
+    _share_out(
+        by_channel,
+        centres,
+        variances,
+        priors - priors.max(),
+        parts,
+        pulls,
+        np.empty((3, by_channel.shape[1]), np.float32),
     )
-    logs = priors.astype(single)[:, None] - single(power / 2) * np.log(far)
-    odds = np.exp(np.maximum(logs - logs.max(axis=0), -60))  # lower values are slow, and as good as 0
-    odds /= odds.sum(axis=0)
-    return odds.T, (odds / far).T
+    return parts, pulls
 
 
 @summing_kernel
-def _distances(by_channel: Values, centres: Values, precisions: Values) -> Values:
-    """Return clusters by events: FREEDOM plus the squared distance."""
-    distances = np.full((len(centres), by_channel.shape[1]), FREEDOM, np.float32)
+def _share_out(
+    by_channel: Values,
+    centres: Floats,
+    variances: Floats,
+    log_priors: Floats,
+    parts: Values,
+    pulls: Values,
+    room: Values,
+) -> None:
+    """Fill `parts` and `pulls`. `room` has three rows to work in.
+
+    With far = FREEDOM + the squared distance, a cluster's odds are prior · far^(−power / 2). That is a whole power
+    of its nearness, prior^(1 / power) / √far, which takes no logarithm or exponential for each event.
+    """
+    power, events = FREEDOM + len(by_channel), by_channel.shape[1]
+    nearest, total, base = room[0], room[1], room[2]
+    least = np.float32(math.exp(-60 / power))  # lower odds are slow, and as good as 0
+    for i in range(events):
+        nearest[i] = total[i] = 0
     for k in range(len(centres)):
-        row = distances[k]
+        far, nearness, factor = pulls[k], parts[k], np.float32(math.exp(log_priors[k] / power))
+        for i in range(events):
+            far[i] = FREEDOM
         for j in range(len(by_channel)):
-            column, centre, precision = by_channel[j], centres[k, j], precisions[k, j]
-            for i in range(len(row)):
-                row[i] += (column[i] - centre) * (column[i] - centre) * precision
-    return distances
+            column, centre, precision = (
+                by_channel[j],
+                np.float32(centres[k, j]),
+                np.float32(1 / variances[k, j]),
+            )
+            for i in range(events):
+                far[i] += (column[i] - centre) * (column[i] - centre) * precision
+        for i in range(events):
+            nearness[i] = factor / np.sqrt(far[i])
+            nearest[i] = max(nearest[i], nearness[i])
+    for k in range(len(centres)):
+        odds = parts[k]
+        for i in range(events):
+            base[i], odds[i] = max(odds[i] / nearest[i], least), 1
+        for _ in range(power):
+            for i in range(events):
+                odds[i] *= base[i]
+        for i in range(events):
+            total[i] += odds[i]
+    for k in range(len(centres)):
+        for i in range(events):
+            parts[k, i] /= total[i]
+            pulls[k, i] = parts[k, i] / pulls[k, i]

@@ -11,7 +11,8 @@ from typing import Literal
 
 import numpy as np
 
-from cytorule.arrays import Floats, Mask
+from cytorule.arrays import Floats, Mask, Values
+from cytorule.numerics.quantiles import of_sorted
 
 BINS = 64  # of linear forward scatter, from the smallest event to the 99th percentile
 FEWEST_EVENTS = 20  # whose shape and stains can be judged
@@ -51,29 +52,33 @@ class SmallEvents:
     share: float = 0.0
 
 
-def small_events(size: Floats, stains: Floats) -> SmallEvents:
+def small_events(size: Floats, stains: Values) -> SmallEvents:
     """Judge events by their forward scatter and their unscaled stains (events by channels), all finite."""
-    measured = size[size > 0]  # a pile at zero is the noise of a weak signal, as with bacteria, and no smear
-    if len(measured) < 5 * FEWEST_EVENTS or not np.ptp(measured):
-        return SmallEvents("none", _below_all(size))
-    counts, edges = np.histogram(measured, BINS, tuple(np.quantile(measured, [0.001, 0.99])))
-    heights = np.convolve(np.pad(counts, 1, "edge"), np.ones(3), "valid")  # counts in three bins
+    ordered = np.sort(size)
+    # A pile at zero is the noise of a weak signal, as with bacteria, and no smear.
+    measured = ordered[ordered.searchsorted(0, "right") :]
+    if len(measured) < 5 * FEWEST_EVENTS or measured[0] == measured[-1]:
+        return SmallEvents("none", _below_all(ordered))
+    edges = np.linspace(of_sorted(measured, 0.001), of_sorted(measured, 0.99), BINS + 1)
+    counts = np.diff([*measured.searchsorted(edges[:-1]), measured.searchsorted(edges[-1], "right")])
+    heights = np.convolve(counts[[0, *range(BINS), -1]], np.ones(3), "valid")  # counts in three bins
     centres = (edges[1:] + edges[:-1]) / 2
     bottom = _first_valley(heights)
     if bottom is None:
-        return SmallEvents("none", _foot(heights, centres, size))
+        return SmallEvents("none", _foot(heights, centres, ordered))
     valley = float(centres[bottom])
-    small = size < valley
-    share = float(small.mean())
-    if small.sum() < FEWEST_EVENTS:
-        return SmallEvents("none", _foot(heights, centres, size))
-    spared = _below_all(size[small])
-    if share > 1 - FEWEST_CELLS or np.median(size[small]) > LARGEST * np.median(size[~small]):
+    small, large = np.split(ordered, [ordered.searchsorted(valley)])
+    share = len(small) / len(size)
+    if len(small) < FEWEST_EVENTS:
+        return SmallEvents("none", _foot(heights, centres, ordered))
+    spared = _below_all(small)
+    if share > 1 - FEWEST_CELLS or of_sorted(small, 0.5) > LARGEST * of_sorted(large, 0.5):
         return SmallEvents("none", spared)
-    below, above = (stains[side][:: 1 + side.sum() // STAINS_JUDGED] for side in (small, ~small))
-    if not _is_debris(size[small], below, above):
+    sides = np.flatnonzero(size < valley), np.flatnonzero(size >= valley)
+    below, above = (stains[rows[:: 1 + len(rows) // STAINS_JUDGED]].astype(np.float64) for rows in sides)
+    if not _is_debris(small, below, above):
         return SmallEvents("doubtful", spared, valley, share)
-    return SmallEvents("debris", max(valley, _below_all(size[~small])), valley, share)
+    return SmallEvents("debris", max(valley, _below_all(large)), valley, share)
 
 
 def common_limit(found: Sequence[SmallEvents]) -> float | None:
@@ -105,39 +110,40 @@ def _first_valley(heights: Floats) -> int | None:
     return start + int(floor[len(floor) // 2])
 
 
-def _foot(heights: Floats, centres: Floats, size: Floats) -> float:
+def _foot(heights: Floats, centres: Floats, ordered: Floats) -> float:
     """Return where the highest peak begins, passing over a negligible share of stray events."""
     peak = int(heights.argmax())
     before = centres[:peak][heights[:peak] <= FOOT * heights[peak]]
-    return max(_below_all(size), float(min(before.max(initial=-np.inf), np.quantile(size, NEGLIGIBLE))))
+    return max(_below_all(ordered), float(min(before.max(initial=-np.inf), of_sorted(ordered, NEGLIGIBLE))))
 
 
-def _below_all(size: Floats) -> float:
+def _below_all(ordered: Floats) -> float:
     """Return a limit that further events like these would pass too. Few events show less of their range."""
-    lowest = float(np.quantile(size, 0.001))
-    return lowest - abs(lowest) * (MARGIN + 1 / math.sqrt(len(size)))
+    lowest = float(of_sorted(ordered, 0.001))
+    return lowest - abs(lowest) * (MARGIN + 1 / math.sqrt(len(ordered)))
 
 
-def _is_debris(size: Floats, stains: Floats, stains_of_cells: Floats) -> bool:
+def _is_debris(ordered: Floats, stains: Floats, stains_of_cells: Floats) -> bool:
     """Say whether small events are a smear with no marker of its own, or a very broad peak with no stain."""
     is_specific = is_brighter = np.zeros(0, bool)
     if stains.shape[1]:
-        dim_end = np.quantile(stains, 0.25, axis=0)
-        background = np.quantile(np.abs(stains), 0.75, axis=0).min()
-        is_specific = (np.median(stains, axis=0) > SPECIFIC * background) | (stains.shape[1] == 1)
-        is_brighter = dim_end > np.quantile(stains_of_cells, 0.75, axis=0)
-        if _holds_marked_cells(stains, stains_of_cells, background):
+        dim_end, median = of_sorted(np.sort(stains, axis=0), [0.25, 0.5])
+        bright_cells, brightest_cells = of_sorted(np.sort(stains_of_cells, axis=0), [0.75, 0.99])
+        background = of_sorted(np.sort(np.abs(stains), axis=0), 0.75).min()
+        is_specific = (median > SPECIFIC * background) | (stains.shape[1] == 1)
+        is_brighter = dim_end > bright_cells
+        if _holds_marked_cells(stains, brightest_cells, background):
             return False
-    tenths = np.diff(np.quantile(size, np.arange(0.02, 1, 0.1)))
+    tenths = np.diff(of_sorted(ordered, np.arange(0.02, 1, 0.1)))
     if tenths[0] <= SMEAR * tenths.min():
         return not (is_specific & is_brighter).any()
-    lower, upper = np.quantile(size, [0.16, 0.84])
+    lower, upper = of_sorted(ordered, [0.16, 0.84])
     is_broad = upper > lower * np.exp(2 * BROAD)
     return bool(is_broad and stains.shape[1] and not (is_specific | is_brighter).any())
 
 
-def _holds_marked_cells(stains: Floats, stains_of_cells: Floats, background: float) -> bool:
+def _holds_marked_cells(stains: Floats, brightest_cells: Floats, background: float) -> bool:
     """Say whether some of the small events, such as platelets among debris, are bright in one stain alone."""
-    usual = np.maximum(np.median(stains, axis=1, keepdims=True), background)
-    marked = (stains > SPECIFIC * usual) & (stains > np.quantile(stains_of_cells, 0.99, axis=0))
+    usual = np.maximum(of_sorted(np.sort(stains).T, 0.5), background)[:, None]
+    marked = (stains > SPECIFIC * usual) & (stains > brightest_cells)
     return bool(marked.sum(axis=0).max() >= max(FEWEST_EVENTS, MARKED * len(stains)))

@@ -11,6 +11,7 @@ import numpy as np
 
 from cytorule.arrays import Floats, Mask
 from cytorule.data.sample import Sample, is_time
+from cytorule.numerics.quantiles import of_sorted
 
 RUN = 250  # events that are judged together; their mean rank has a standard error of 0.018
 FEWEST_RUNS, MOST_RUNS = 12, 200  # enough to show what is usual, and few enough to read quickly
@@ -51,11 +52,12 @@ def unstable_stretches(sample: Sample, columns: Sequence[int]) -> Stretches:
     if not (times[1:] >= times[:-1]).all() or np.count_nonzero(times[1:] > times[:-1]) < FEWEST_RUNS:
         return Stretches()
 
-    values = runs[:, :, list(columns)]
-    quartiles = np.quantile(np.nan_to_num(values[:, ::25]), [0.25, 0.5, 0.75], axis=(0, 1))
-    ranks = sum((values > quartile).sum(axis=1) for quartile in quartiles.astype(values.dtype)) / (4 * RUN)
-    shifts = np.abs(ranks - np.median(ranks, axis=0))
-    needed = np.maximum(LEAST_SHIFT, SPREADS * 1.48 * np.median(shifts, axis=0))
+    values = runs.transpose(2, 0, 1)[list(columns)].reshape(len(columns), -1)  # channels by events
+    quartiles = of_sorted(np.sort(np.nan_to_num(values[:, ::25])).T, [0.25, 0.5, 0.75]).astype(values.dtype)
+    quarters = (values > quartiles[:, :, None]).sum(axis=0, dtype=np.uint8)
+    ranks = quarters.reshape(-1, count, RUN).sum(axis=2, dtype=np.uint16).T / (4 * RUN)
+    shifts = np.abs(ranks - of_sorted(np.sort(ranks, axis=0), 0.5))
+    needed = np.maximum(LEAST_SHIFT, SPREADS * 1.48 * of_sorted(np.sort(shifts, axis=0), 0.5))
     excess = (shifts / needed).max(axis=1)
 
     # A stretch takes in the neighbouring runs that are half as far out, and the unread events on either side.

@@ -76,9 +76,10 @@ class FileCleaning:
             return LeftOut()
         counts = []
         for events in (raw[:, self._size] < self._floor, self._unstable(raw)):
-            counts += [np.count_nonzero(~np.isnan(scores[events])), np.count_nonzero(scores[events] > cutoff)]
-            scores[events] = np.nan
-        return LeftOut(*map(int, counts))
+            rows = np.flatnonzero(events & ~np.isnan(scores))
+            counts += [len(rows), int(np.count_nonzero(scores[rows] > cutoff))]
+            scores[rows] = np.nan
+        return LeftOut(*counts)
 
     def findings(self, left_out: LeftOut) -> list[Finding]:
         """Return the findings on the gates, and on the events that the estimates leave out."""
@@ -123,11 +124,12 @@ class FileCleaning:
         if columns.size is None:
             return
         raw = sample.preview(JUDGED_EVENTS)
-        raw = raw[np.isfinite(raw[:, columns.measured]).all(axis=1)]
+        if not np.isfinite(raw).all():
+            raw = raw[np.isfinite(raw[:, columns.measured]).all(axis=1)]
         if len(raw) < debris.FEWEST_EVENTS:
             return
         size = raw[:, columns.size].astype(np.float64)
-        small = debris.small_events(size, raw[:, columns.stains].astype(np.float64))
+        small = debris.small_events(size, raw[:, columns.stains])
         cells = np.ones(len(raw), np.bool_)
         if small.verdict == "debris":
             cells = size >= small.valley

@@ -36,7 +36,7 @@ class Draw:
         rows, bands, tickets, totals = _entrants(bits, scores, self._low, self._high, self._highest.copy())
         with self._lock:
             self._totals += totals
-            for band in range(BANDS):
+            for band in set(bands.tolist()):
                 self._merge(band, scaled, rows[bands == band], tickets[bands == band])
 
     def _merge(self, band: int, scaled: Floats, rows: Ints, tickets: Ints) -> None:

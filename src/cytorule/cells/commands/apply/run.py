@@ -141,6 +141,10 @@ def _try_source(job: _Job, source: Source) -> None:
 def _apply_one(job: _Job, task: tuple[Source, Path | None, bool]) -> AppliedFile:
     source, draft, with_dots = task
     sample = read(source, dataset=job.dataset)
+    if (
+        len(sample.spans()) == 1
+    ):  # the checks read many short runs, which for a small file cost more than the whole
+        sample = sample.holding(sample.values)
     sorting = Sorting(job.model, sample)
     account = partial(sorting.account, sensitivity=job.sensitivity, with_dots=with_dots)
     if draft is not None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cytorule.arrays import Floats, Ints, Values
+from cytorule.arrays import Floats, Ints, Mask, Values
 from cytorule.cells.baseline import columns_of
 from cytorule.cells.commands.apply import harm
 from cytorule.cells.commands.apply.assessment import SENSITIVITY, Assessment, assess, withheld
@@ -44,6 +44,8 @@ class Sorting:
         self._binding = model.preprocessing.bind(sample)
         self._cleaning = FileCleaning(model, sample)
         self._in_parent = self._cleaning.in_parent
+        # Plotting programs may read NaN as 0, so events outside the parent get a score under the usual range.
+        self._score_outside = float(model.reference.edges[0] - np.ptp(model.reference.edges) / 10 - 1)
         self._counts: list[_Counts] = []
         self._draw = Draw(model.reference)
         self._checked: list[tuple[Values, Floats]] = []  # a few events of each block, raw and scaled
@@ -53,25 +55,20 @@ class Sorting:
         cutoff, edges = self._model.cutoff, self._reference.edges
         scaled = self._binding.scaled(raw)
         scores = self._model.score(scaled)
+        not_finite = int(np.count_nonzero(np.isnan(scores)))
+        in_parent = np.ones(len(raw), np.bool_) if self._in_parent is None else self._in_parent(raw)
         columns = np.empty((len(raw), 2))
-        _store(scores, cutoff, *_neighbours(cutoff), columns)
-        not_finite = np.isnan(scores)
-        if self._in_parent is not None:
-            outside = ~(self._in_parent(raw) | not_finite)
-            # Plotting programs may read NaN as 0, so these events are stored with a score under the usual range.
-            columns[outside] = edges[0] - np.ptp(edges) / 10 - 1, 0
-            scores[outside] = np.nan
+        _store(scores, in_parent, cutoff, *_neighbours(cutoff), self._score_outside, columns)
 
         left_out = self._cleaning.leave_out(raw, scores, cutoff)
         kept = int(np.count_nonzero(scores > cutoff))
-        counts = _Counts(int(np.count_nonzero(not_finite)), kept, histogram(scores, edges), left_out)
+        counts = _Counts(not_finite, kept, histogram(scores, edges), left_out)
         self._counts.append(counts)
         scored = int(counts.histogram.sum())
         if scored:
             self._draw.add(scaled, scores)
             step = math.ceil(scored / (CHECKED_EVENTS * len(raw) / self._sample.events))
-            all_scored = scored == len(raw)  # the usual case, which needs no pass over the scores
-            rows = np.arange(0, scored, step) if all_scored else np.flatnonzero(~np.isnan(scores))[::step]
+            rows = np.flatnonzero(~np.isnan(scores))[::step]
             self._checked.append((raw[rows][:, self._binding.columns], scaled[rows]))
         return columns
 
@@ -171,8 +168,10 @@ def _neighbours(cutoff: float) -> tuple[float, float]:
 
 
 @kernel
-def _store(scores: Floats, cutoff: float, under: float, over: float, columns: Floats) -> None:
-    """Fill the columns of score and decision.
+def _store(
+    scores: Floats, in_parent: Mask, cutoff: float, under: float, over: float, outside: float, columns: Floats
+) -> None:
+    """Fill the columns of score and decision. Outside the parent, store `outside` and set the score to NaN.
 
     The decision uses the exact score. The stored score is at most `under` for a discarded event and at least
     `over` for a kept one, so that a range gate on the file's rounded scores selects exactly the kept events.
@@ -183,5 +182,7 @@ def _store(scores: Floats, cutoff: float, under: float, over: float, columns: Fl
         low = over if kept else -LARGEST_SCORE
         high = LARGEST_SCORE if kept else under
         score = low if score < low else score  # comparisons, unlike min and max, leave NaN as it is
-        columns[i, 0] = high if score > high else score
-        columns[i, 1] = kept
+        score = high if score > high else score
+        columns[i, 0] = score if in_parent[i] | np.isnan(score) else outside
+        columns[i, 1] = kept & in_parent[i]
+        scores[i] = scores[i] if in_parent[i] else np.nan
