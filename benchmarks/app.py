@@ -1,4 +1,4 @@
-"""What a user of the app waits for, timed in Chromium: a large plot, a moved gate and a long folder."""
+"""What a user of the app waits for, timed in Chromium: its start, a large plot, a long folder and a run."""
 
 import shutil
 import sys
@@ -11,7 +11,7 @@ import numpy as np
 from harness import Row
 from playwright.sync_api import expect, sync_playwright
 
-from cytorule import simulate
+from cytorule import cells, simulate
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from app_driver import App, User
@@ -25,16 +25,21 @@ def timed(action: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def waits(user: User) -> Iterator[Row]:
+def wait_until(user: User, condition: str, argument: str) -> None:
+    """Playwright's locators look only a few times a second, which is too coarse a clock."""
+    user.page.wait_for_function(condition, arg=argument, polling=10)
+
+
+def appear(user: User, selector: str) -> None:
+    wait_until(user, "selector => document.querySelector(selector) !== null", selector)
+
+
+def plots(user: User) -> Iterator[Row]:
     page = user.page
 
     def plot(name: str) -> None:
         page.goto(f"{user.app.origin}/gates?file={name}", wait_until="commit")
-        page.locator(".plot image").wait_for()
-
-    def listing() -> None:
-        page.goto(user.app.origin, wait_until="commit")
-        page.get_by_role("cell", name="many/0.fcs").wait_for()
+        appear(user, ".plot image")
 
     plot("many/0.fcs")  # a first plot compiles the scales
     # Each file is new to the app, so none of its events are in memory yet.
@@ -61,8 +66,41 @@ def waits(user: User) -> Iterator[Row]:
         f"App: counts follow a moved polygon, {EVENTS:,} events", seconds, target="0.3 s", met=seconds <= 0.3
     )
 
-    seconds = float(np.median([timed(listing) for _ in range(REPEATS)]))
-    yield Row(f"App: list a folder of {FILES:,} FCS files", seconds, target="3 s", met=seconds <= 3)
+
+def opening(user: User, work: str, address: str, text: str, target: float = 1) -> Row:
+    """Time a page from its address to the sight of some text on it."""
+
+    def show() -> None:
+        user.page.goto(user.app.origin + address, wait_until="commit")
+        wait_until(user, "text => document.body?.innerText.includes(text)", text)
+
+    seconds = float(np.median([timed(show) for _ in range(REPEATS)]))
+    return Row(f"App: {work}", seconds, target=f"{target} s", met=seconds <= target)
+
+
+def pages(user: User) -> Iterator[Row]:
+    yield opening(user, f"list a folder of {FILES:,} FCS files", "/", "many/0.fcs", target=3)
+    yield opening(user, f"open a form among {FILES:,} files", "/form/cells-fit", "Cells to keep")
+    yield opening(user, f"draft a sample sheet of {FILES:,} files", "/sheet?name=many", "has no label")
+
+
+def run(user: User) -> Iterator[Row]:
+    """Time a short run, which shows the most of what the app adds to a command."""
+
+    def waits() -> tuple[float, float]:
+        user.open("/form/cells-apply?model=rule/model.json&files=many/0.fcs")
+        start = time.perf_counter()
+        user.press("Start")
+        appear(user, ".q-linear-progress, .headline")
+        progress = time.perf_counter() - start
+        appear(user, ".headline")
+        return progress, time.perf_counter() - start
+
+    tubes = {name: user.app.folder / f"many/{number}.fcs" for number, name in enumerate(("kept", "other"))}
+    cells.fit(classes=tubes, keep="kept").write(user.app.folder / "rule", report=False)
+    progress, result = np.median([waits() for _ in range(REPEATS)], axis=0)
+    yield Row("App: from Start to the bar of progress", progress)
+    yield Row("App: from Start to the result of `cells apply`", result)
 
 
 def rows() -> Iterator[Row]:
@@ -77,7 +115,11 @@ def rows() -> Iterator[Row]:
         simulate.write_tube(folder / "large0.fcs", simulate.SORTING_PANEL, simulate.MARROW, EVENTS, rng)
         for number in range(1, REPEATS):
             shutil.copy(folder / "large0.fcs", folder / f"large{number}.fcs")
-        with App(folder) as app, sync_playwright() as playwright:
+        with sync_playwright() as playwright:
             browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-            with User(browser, app) as user:
-                yield from waits(user)
+            start = time.perf_counter()
+            with App(folder) as app:
+                yield Row("App: start the server", time.perf_counter() - start)
+                with User(browser, app) as user:
+                    for waits in (plots, pages, run):
+                        yield from waits(user)

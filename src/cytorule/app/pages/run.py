@@ -13,7 +13,7 @@ from cytorule.app.workbench import Workbench
 from cytorule.errors import CytoruleError
 from cytorule.io.models.document import MODEL_FILE
 
-POLL_SECONDS = 0.3
+POLL_SECONDS = 0.1
 MOST_DOWNLOADS = 40  # the others are in the run's folder
 # The form that can answer a flag on each command's result.
 WAYS_FORWARD = {
@@ -36,21 +36,21 @@ def register(bench: Workbench) -> None:
             if run is None or record is None:
                 raise CytoruleError("There is no such run in this folder.", code="missing_file")
             if record.state == "running":
-                _progress(run, record)
-            elif record.state == "done":
-                _result(run, record)
+                _progress(bench, run, record)
             else:
-                await _unfinished(bench, run, record)
+                await _outcome(bench, run, record)
 
 
-def _progress(run: Run, record: Record) -> None:
-    def follow() -> None:
+def _progress(bench: Workbench, run: Run, record: Record) -> None:
+    async def follow() -> None:
         now = run.record()
         if now is None:
             return
         if now.state != "running":
-            timer.cancel()
-            ui.navigate.reload()
+            timer.deactivate()
+            panel.delete()
+            await _outcome(bench, run, now)
+            return
         step.set_text(now.step if cancel.enabled else "Cancelling")
         bar.set_value(now.share or 0)
         bar.props["indeterminate"] = now.share is None
@@ -59,7 +59,7 @@ def _progress(run: Run, record: Record) -> None:
         run.cancel()
         cancel.disable()
 
-    with ui.column().classes("panel max-w-3xl"):
+    with ui.column().classes("panel max-w-3xl") as panel:
         step = ui.label(record.step).classes("text-lg").props("role=status")
         bar = ui.linear_progress(show_value=False, size="8px").props("indeterminate rounded")
         ui.label(
@@ -67,6 +67,13 @@ def _progress(run: Run, record: Record) -> None:
         ).classes("muted")
         cancel = ui.button("Cancel", on_click=stop).props("outline")
     timer = ui.timer(POLL_SECONDS, follow)
+
+
+async def _outcome(bench: Workbench, run: Run, record: Record) -> None:
+    if record.state == "done":
+        _result(run, record)
+    else:
+        await _unfinished(bench, run, record)
 
 
 async def _unfinished(bench: Workbench, run: Run, record: Record) -> None:
