@@ -10,7 +10,7 @@ from msgspec import Struct
 from cytorule.arrays import Floats, Ints, Values, check_shape, require
 
 NORMAL_RANGE = 2.0  # in SDs of the controls, as in a laboratory's reference range
-TERMS = 5  # that `terms` makes of each feature
+TERMS = 5  # of each feature in a `ReferencedRule`
 
 
 class LassoRule(Struct, frozen=True, tag="linear"):
@@ -39,11 +39,14 @@ class LassoRule(Struct, frozen=True, tag="linear"):
 
 
 class ReferencedRule(Struct, frozen=True, tag="referenced"):
-    """A weighted sum of `terms`, which measure a sample against the controls.
+    """A weighted sum of terms that measure a sample against the controls.
 
     z = (x − centre) · gain is each feature's z-score among the controls. Its residual,
     (z − z B′B) · residual_gain with B the `basis`, is the part of z that the other features do not predict.
     So a marker can be within its normal range and still have a large residual.
+
+    A feature's first four terms are the `feature_terms` of these two. The last is its part of the sample's
+    `overall_distance`, in proportion to its squared residual, so that a call can be traced to markers.
     """
 
     centre: Floats
@@ -70,7 +73,14 @@ class ReferencedRule(Struct, frozen=True, tag="referenced"):
         """Return each feature's part of each score, as samples by scored classes by features."""
         z_scores = (values - self.centre) * self.gain
         residuals = (z_scores - (z_scores @ self.basis.T) @ self.basis) * self.residual_gain
-        return np.einsum("stf,ctf->scf", terms(z_scores, residuals, len(self.used)), self.weights)
+        terms = feature_terms(np.stack([z_scores, residuals], axis=1))
+        squares = residuals**2 + 1e-12  # the addition shares the distance out when every residual is 0
+        distance = overall_distance(residuals, int(np.count_nonzero(self.gain)))
+        of_distance = squares * (distance / squares.sum(axis=1, initial=1e-300))[:, None]
+        return (
+            np.einsum("stf,ctf->scf", terms, self.weights[:, :-1])
+            + of_distance[:, None] * self.weights[:, -1]
+        )
 
 
 class SharesRule(Struct, frozen=True, tag="shares"):
@@ -107,29 +117,24 @@ class SharesRule(Struct, frozen=True, tag="shares"):
 Rule = LassoRule | ReferencedRule | SharesRule
 
 
-def terms(z_scores: Values, residuals: Values, features_used: int) -> Values:
-    """Return what the default method weighs, as samples by TERMS by features, in the precision of `z_scores`.
+def feature_terms(both: Values) -> Values:
+    """Return samples by four terms by features, given samples by two (z-scores and residuals) by features.
 
-    The terms are, in order:
+    For x a z-score and then a residual, the terms are:
 
-    0. the z-score on a logarithmic scale, sign(z) ln(1 + |z|), so that no single feature dominates;
-    1. how far the z-score lies outside the normal range on either side, ln(1 + max(|z| − 2, 0));
-    2. and 3. the same two for the residual;
-    4. the sample's overall distance from the controls, which is the logarithm of the residuals' root mean
-       square. It is divided among the features in proportion to their squared residuals, so that a call can
-       be traced to markers.
+    - x on a logarithmic scale, sign(x) ln(1 + |x|), so that no single feature dominates;
+    - how far x lies outside the normal range on either side, ln(1 + max(|x| − 2, 0)).
     """
-    found = np.zeros((len(z_scores), TERMS, z_scores.shape[1]), z_scores.dtype)
-    for first_term, values in ((0, z_scores), (2, residuals)):
-        size = np.abs(values)
-        np.copysign(np.log(1 + size), values, out=found[:, first_term])
-        np.log(np.maximum(size + (1 - NORMAL_RANGE), 1), out=found[:, first_term + 1])
-    # The two small constants keep the quotient and the logarithm finite when every residual is 0.
-    squares = np.square(residuals, dtype=np.float64) + 1e-12
-    total = squares.sum(axis=1, keepdims=True, initial=1e-300)  # which is above 0 even with no feature
-    log_distance = np.log(total / max(features_used, 1) + 0.01) / 2
-    found[:, 4] = squares * (log_distance / total)
-    return found
+    samples, _, features = both.shape
+    found = np.abs(both)[:, :, None, :] + np.array([[1], [1 - NORMAL_RANGE]], both.dtype)
+    np.log(np.maximum(found, 1, out=found), out=found)
+    np.copysign(found[:, :, 0], both, out=found[:, :, 0])
+    return found.reshape(samples, TERMS - 1, features)
+
+
+def overall_distance(residuals: Floats, features_used: int) -> Floats:
+    """Return the logarithm of each sample's root mean square residual. The addition keeps it finite at 0."""
+    return np.log(np.einsum("sf,sf->s", residuals, residuals) / max(features_used, 1) + 0.01) / 2
 
 
 def scores(rule: Rule, values: Floats) -> Floats:

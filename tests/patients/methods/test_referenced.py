@@ -25,7 +25,9 @@ def test_each_control_is_seen_as_if_left_out(width):
     z = (values - values.mean(axis=0)) / values.std(axis=0, ddof=1)
     rest = z[1:] - z[1:].mean(axis=0)
     step = z[0] - z[1:].mean(axis=0)
-    np.testing.assert_allclose(referenced.as_if_left_out(z)[0], step / rest.std(axis=0, ddof=1))
+    left_out = z.copy()
+    referenced.leave_each_out(left_out, np.ones(12, dtype=bool))
+    np.testing.assert_allclose(left_out[0], step / rest.std(axis=0, ddof=1))
     residuals = referenced.fit_residuals(z, np.ones(12, dtype=bool))
     penalty = 11 * referenced.SHRINKAGE
     np.testing.assert_allclose(

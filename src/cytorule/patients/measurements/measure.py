@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from cytorule.arrays import Floats
+from cytorule.arrays import Floats, Mask
 from cytorule.data.cohort import FILE_DATE, FILE_INSTRUMENT, Cohort, FeatureTable, Roster
 from cytorule.errors import refuse_all
 from cytorule.findings import Finding, messages
@@ -28,7 +28,7 @@ from cytorule.patients.measurements.files import (
 from cytorule.patients.measurements.screening import Screening, screen, screen_table
 from cytorule.patients.measurements.settings import DEFAULT_READING, ReadingSettings
 from cytorule.patients.measurements.shares.counting import with_shares
-from cytorule.patients.measurements.sketches import TubeSketches
+from cytorule.patients.measurements.sketches import Sketches
 from cytorule.patients.measurements.tubes import settle_tubes
 from cytorule.patients.model import Tube, panel_features
 from cytorule.qc.channel_health import Health
@@ -52,7 +52,7 @@ class Measurements:
     readings
         Samples by tubes.
     sketches
-        By tube, if the rare features were asked for.
+        None unless the rare features were asked for.
     inputs
         The files that were read.
     notes
@@ -69,7 +69,7 @@ class Measurements:
     kinds: tuple[str, ...] = ()
     tubes: tuple[Tube, ...] = ()
     readings: Sequence[Sequence[Reading]] = ()
-    sketches: tuple[TubeSketches, ...] = ()
+    sketches: Sketches | None = None
     inputs: tuple[Path, ...] = ()
     notes: tuple[Finding, ...] = ()
     model_warnings: tuple[Finding, ...] = ()
@@ -82,7 +82,17 @@ class Measurements:
     @cached_property
     def statistics(self) -> Floats:
         """The columns of `values` that are not shares of cells in a gate or cluster."""
-        return self.values[:, [feature.kind not in SHARE_KINDS for feature in self.features]]
+        return self.values.compress(~self.is_share[: len(self.features)], axis=1)
+
+    @cached_property
+    def is_share(self) -> Mask:
+        """For each of `all_features`, whether it is the share of cells in a gate or cluster."""
+        return np.array([feature.kind in SHARE_KINDS for feature in self.all_features], dtype=bool)
+
+    @cached_property
+    def has_gaps(self) -> bool:
+        """Whether any value is missing."""
+        return bool(np.isnan(self.values).any())
 
     @cached_property
     def all_features(self) -> tuple[Feature, ...]:
@@ -93,8 +103,7 @@ class Measurements:
         """Return samples by `all_features`, the rare ones being measured against a model's saved controls."""
         if not self.sketches:
             return self.values
-        rare = [sketches.against(tube.controls) for sketches, tube in zip(self.sketches, tubes, strict=True)]
-        return np.hstack([self.values, *rare])
+        return np.hstack([self.values, self.sketches.against([tube.controls for tube in tubes])])
 
     def channel_levels(self) -> Floats:
         """Return a row per sample, with the `Health.levels` of each channel of each tube in turn."""
@@ -120,7 +129,7 @@ class Measurements:
             features=tuple(self.features[column] for column in columns),
             values=self.values[:, columns],
             kinds=kept,
-            sketches=self.sketches if "rare" in kept else (),
+            sketches=self.sketches if "rare" in kept else None,
         )
 
 
@@ -257,12 +266,10 @@ def join_tubes(
 ) -> Measurements:
     """Return the measurements of the samples at `rows`, all of whose files must have been summarised."""
     kept = [readings[row] for row in rows]
-    sketches = []
-    if "rare" in kinds:
-        for of_tube in zip(*kept, strict=True):
-            sketches.append(
-                TubeSketches([reading.summary.sketch for reading in of_tube if reading.summary.sketch])
-            )
+    sketches = [
+        [reading.summary.sketch for reading in own if reading.summary.sketch]
+        for own in zip(*kept, strict=True)
+    ]
     return Measurements(
         roster=cohort.roster.take(rows),
         features=tuple(feature for feature in panel_features(tubes, kinds) if feature.kind != "rare"),
@@ -270,7 +277,7 @@ def join_tubes(
         kinds=kinds,
         tubes=tubes,
         readings=kept,
-        sketches=tuple(sketches),
+        sketches=Sketches(sketches) if "rare" in kinds else None,
     )
 
 

@@ -69,49 +69,61 @@ def sketch(events: Floats, spread: Floats) -> Sketch:
 
 
 @dataclass(frozen=True, eq=False)
-class TubeSketches:
-    """The sketches of all samples for one tube, from which its rare features are worked out."""
+class Sketches:
+    """The sketches of a study, as tubes by samples. They give the RARE_SHARES of each tube in turn as features."""
 
-    sketches: Sequence[Sketch]
+    by_tube: Sequence[Sequence[Sketch]]
     # The distances to each sample that has served as a control, by its row. Every fold reuses them.
     _distances_to: dict[int, Singles] = field(default_factory=dict, repr=False)
 
-    def against(self, controls: Sequence[Landmarks]) -> Floats:
-        """Return samples by RARE_SHARES, measured against the controls that a model has saved."""
-        return self._features(np.mean([self._distances(control) for control in controls], axis=0))
+    def against(self, controls: Sequence[Sequence[Landmarks]]) -> Floats:
+        """Return samples by features, measured against the controls that a model has saved for each tube."""
+        means = [
+            np.mean([control.distances(centres) for control in own], axis=0)
+            for own, centres in zip(controls, self._centres, strict=True)
+        ]
+        return self._features(self._by_sample(means))
 
     def against_rows(self, control_rows: Ints, subject_of: Ints) -> Floats:
-        """Return samples by RARE_SHARES, measured against some of these same samples.
+        """Return samples by features, measured against some of these same samples.
 
         No sample is measured against a control from its own subject, which it would resemble too closely.
         """
-        total = np.zeros((len(subject_of), CLUSTERS), dtype=np.float32)
-        controls_used = np.zeros(len(subject_of), dtype=np.float32)
-        for row in control_rows.tolist():
-            if row not in self._distances_to:
-                self._distances_to[row] = self._distances(self.sketches[row].landmarks)
-            other_subject = subject_of != subject_of[row]
-            _add_rows(total, self._distances_to[row], other_subject)
-            controls_used += other_subject
-        total /= np.maximum(controls_used, np.float32(1))[:, None]
+        is_used = subject_of != subject_of[control_rows, None]  # controls by samples
+        total = np.zeros((len(subject_of), len(self.by_tube) * CLUSTERS), dtype=np.float32)
+        for row, used_for in zip(control_rows.tolist(), is_used, strict=True):
+            _add_rows(total, self._distances_to_row(row), used_for)
+        total /= np.maximum(is_used.sum(axis=0, dtype=np.float32), 1)[:, None]
         return self._features(total)
 
+    def _distances_to_row(self, row: int) -> Singles:
+        if row not in self._distances_to:
+            pairs = zip(self.by_tube, self._centres, strict=True)
+            self._distances_to[row] = self._by_sample(
+                [own[row].landmarks.distances(centres) for own, centres in pairs]
+            )
+        return self._distances_to[row]
+
     @cached_property
-    def _all_centres(self) -> Floats:
-        return np.vstack([one.centres for one in self.sketches])
+    def _centres(self) -> list[Floats]:
+        """For each tube, the centres of all samples in turn."""
+        return [np.asfortranarray(np.vstack([one.centres for one in own])) for own in self.by_tube]
 
     @cached_property
     def _shares(self) -> Floats:
-        return np.array([one.shares for one in self.sketches])
+        """A row for each tube of each sample in turn."""
+        return np.array([one.shares for own in zip(*self.by_tube, strict=True) for one in own])
 
-    def _distances(self, control: Landmarks) -> Singles:
-        """Return samples by clusters: each centre's distance to one control."""
-        return control.distances(self._all_centres).reshape(-1, CLUSTERS)
+    @staticmethod
+    def _by_sample(distances: Sequence[Singles]) -> Singles:
+        """Return samples by the clusters of each tube in turn, given a distance for each of the `_centres`."""
+        return np.hstack([own.reshape(-1, CLUSTERS) for own in distances])
 
-    def _features(self, distances: Singles) -> Floats:
+    def _features(self, by_sample: Singles) -> Floats:
+        distances = by_sample.reshape(-1, CLUSTERS)
         reached = np.empty((len(distances), len(RARE_SHARES)))
         _find_reached(distances, np.argsort(distances, axis=1), self._shares, np.array(RARE_SHARES), reached)
-        return np.log(reached + LEAST_DISTANCE)
+        return np.log(reached + LEAST_DISTANCE).reshape(len(by_sample), -1)
 
 
 @kernel

@@ -1,16 +1,14 @@
 """A choice of method, which learns a rule and its decision from a matrix of features."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from cytorule.arrays import Floats
+from cytorule.arrays import Floats, Mask
 from cytorule.errors import unknown
 from cytorule.patients import rules
 from cytorule.patients.decision import Decision
 from cytorule.patients.labels import Labels
-from cytorule.patients.measurements.features import SHARE_KINDS, Feature
 from cytorule.patients.methods.aim import Aim
 from cytorule.patients.methods.calibration import fit_decision
 from cytorule.patients.methods.lasso import Lasso
@@ -34,21 +32,19 @@ class Method:
         if self.name not in METHODS:
             raise unknown("method", self.name, METHODS, parameter="method")
 
-    def fit_rule(self, values: Floats, labels: Labels, seed: int, features: Sequence[Feature] = ()) -> Rule:
+    def fit_rule(self, values: Floats, labels: Labels, seed: int, is_share: Mask | None = None) -> Rule:
         """Return a rule whose score is 0 where a class and the rest, if equally common, are equally likely.
 
-        `features` describe the first columns of `values`, so that shares of cells can be told from the others.
+        `is_share` says which columns of `values` are shares of cells in gates and clusters, if any are.
         """
         if self.name == "lasso":
             return self.lasso.fit_rule(values, labels, seed)
-        is_share = np.zeros(values.shape[1], dtype=bool)
-        is_share[: len(features)] = [feature.kind in SHARE_KINDS for feature in features]
-        if is_share.any():
+        if is_share is not None and is_share.any():
             return fit_with_shares(values, labels, is_share)
         return fit_referenced(values, labels)
 
     def fit(
-        self, values: Floats, labels: Labels, seed: int, features: Sequence[Feature] = ()
+        self, values: Floats, labels: Labels, seed: int, is_share: Mask | None = None
     ) -> tuple[Rule, Decision]:
         """Return a rule, and the probabilities and cutoff that an inner cross-validation gives it."""
         log_odds = self.name == "lasso" and len(labels.classes) == 2
@@ -59,14 +55,14 @@ class Method:
         sets_threshold = self.aim.min_sensitivity is not None
         inner_scores = None
         if (calibrates or sets_threshold) and subjects.min() > 1:
-            inner_scores = self._inner_scores(values, labels, seed, features)
+            inner_scores = self._inner_scores(values, labels, seed, is_share)
         decision = fit_decision(labels, self.aim, inner_scores, log_odds=log_odds)
-        return self.fit_rule(values, labels, seed, features), decision
+        return self.fit_rule(values, labels, seed, is_share), decision
 
-    def _inner_scores(self, values: Floats, labels: Labels, seed: int, features: Sequence[Feature]) -> Floats:
+    def _inner_scores(self, values: Floats, labels: Labels, seed: int, is_share: Mask | None) -> Floats:
         """Return samples by classes, each sample being scored by a rule that did not see its subject."""
         scores = np.empty((len(labels), len(labels.classes)))
         for split in labels.splits(INNER_FOLDS, np.random.default_rng(seed)):
-            rule = self.fit_rule(values[split.train], labels.take(split.train), seed, features)
+            rule = self.fit_rule(values[split.train], labels.take(split.train), seed, is_share)
             scores[split.test] = rules.scores(rule, values[split.test])
         return scores

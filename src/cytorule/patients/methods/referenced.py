@@ -1,24 +1,23 @@
 """The default method: ridge regression on features measured against the controls.
 
 Controls resemble one another, while each case is abnormal in its own way. So a sample is described by how
-far, and how unusually, it lies from the controls (see `rules.terms`), and all terms are shrunk together
+far, and how unusually, it lies from the controls (see `ReferencedRule`), and all terms are shrunk together
 instead of a few being selected. Nothing is tuned per cohort: with a handful of cases, tuning adds more
 noise than it removes.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 from numpy.typing import DTypeLike
-from scipy.linalg import cholesky
-from scipy.linalg.blas import dtrmm
-from scipy.linalg.lapack import dtrtri
 
 from cytorule.arrays import Floats, Mask, Values
+from cytorule.jit import inner_kernel, summing_kernel
 from cytorule.patients.labels import Labels
-from cytorule.patients.methods.ridge import balanced_ridge
-from cytorule.patients.rules import TERMS, ReferencedRule, terms
+from cytorule.patients.methods.ridge import balanced_ridge, cholesky, divide_by_lower
+from cytorule.patients.rules import TERMS, ReferencedRule, feature_terms, overall_distance
 
 # Added to the diagonal of the controls' correlation matrix, which cannot otherwise be inverted when there are
 # more features than controls.
@@ -87,22 +86,20 @@ class Referenced:
     def of(cls, values: Floats, labels: Labels, precision: DTypeLike = np.float64) -> Self:
         """Return the samples measured against their controls, with `design` in this precision."""
         is_control = _within_model_size(labels.class_of == control_class(values, labels), values.shape[1])
-        centre, gain = _centre_and_gain(values, is_control)
-        z_scores = (values - centre) * gain
+        centre, gain, z_scores = _z_scores(np.ascontiguousarray(values), is_control)
         residuals = fit_residuals(z_scores, is_control)
-        z_scores[is_control] = as_if_left_out(z_scores[is_control])
-        used = int(np.count_nonzero(gain))
-        all_terms = terms(z_scores.astype(precision), residuals.values.astype(precision), used)
-        overall_distance = all_terms[:, -1].sum(axis=1, keepdims=True)
-        design = np.hstack([all_terms[:, :-1].reshape(len(values), -1), overall_distance])
+        leave_each_out(z_scores, is_control)
+        both = np.stack([z_scores, residuals.values], axis=1, dtype=precision)
+        design = np.empty((len(values), (TERMS - 1) * len(centre) + 1), precision)
+        design[:, :-1] = feature_terms(both).reshape(len(values), -1)
+        design[:, -1] = overall_distance(residuals.values, int(np.count_nonzero(gain)))
         return cls(centre, gain, residuals, design)
 
     def prior_variances(self, target: Mask) -> Floats:
         """Return a variance for each column. A z-score's grows with its `strengths`, as a soft form of selection."""
         features = len(self.centre)
         variances = np.full(self.design.shape[1], 1 / max(1, int(np.count_nonzero(self.gain))))
-        z_terms = self.design[:, :features]
-        strength = strengths(z_terms - z_terms.mean(axis=0), target)
+        strength = strengths(self.design, target, features)
         variances[:features] += strength / (strength.sum() + _TINY)
         variances[-1] = 1
         return variances
@@ -125,36 +122,63 @@ def _within_model_size(is_control: Mask, features: int) -> Mask:
     return np.isin(np.arange(len(is_control)), rows[np.arange(count) * len(rows) // count])
 
 
+@inner_kernel
 def _borrowing(controls: int) -> float:
     """Return how far this many controls borrow their SDs from elsewhere, from 0 (not at all) to 1."""
-    return float(np.interp(controls, [FEW_CONTROLS, ENOUGH_CONTROLS], [1, 0]))
+    return min(max((ENOUGH_CONTROLS - controls) / (ENOUGH_CONTROLS - FEW_CONTROLS), 0.0), 1.0)
 
 
-def _centre_and_gain(values: Floats, is_control: Mask) -> tuple[Floats, Floats]:
-    """Return the controls' mean, and one over their SD. The gain is 0 for a feature that never varies."""
-    controls = values[is_control]
-    centre = controls.mean(axis=0)
-    overall_sd = values.std(axis=0)
-    variance = controls.var(axis=0, ddof=1) if len(controls) > 1 else overall_sd**2
-    # Full borrowing goes half of the way to the variance of all samples.
-    sd = np.sqrt(variance + _borrowing(len(controls)) * (overall_sd**2 - variance) / 2)
-    sd = np.maximum(sd, LEAST_SPREAD * overall_sd)
-    varies = overall_sd > 1e-9 * np.abs(centre)  # by more than rounding
-    return centre, np.divide(1, sd, out=np.zeros_like(sd), where=varies)
+@inner_kernel
+def _mean_and_variance(values: Floats, is_counted: Mask) -> tuple[Floats, Floats, int]:
+    """Return each column's mean and variance (divisor n) over some of the rows, and their number n."""
+    mean, variance, count = np.zeros(values.shape[1]), np.zeros(values.shape[1]), 0
+    for row in range(len(values)):
+        if is_counted[row]:
+            count += 1
+            share = 1 / count
+            for column in range(len(mean)):  # Welford's update, in which a large mean cancels no digits
+                step = values[row, column] - mean[column]
+                mean[column] += share * step
+                variance[column] += share * ((1 - share) * step * step - variance[column])
+    return mean, variance, count
 
 
-def as_if_left_out(z_scores: Floats) -> Floats:
-    """Return each control's z-scores against the other controls, which is how a new control will be seen.
+@summing_kernel
+def _z_scores(values: Floats, is_control: Mask) -> tuple[Floats, Floats, Floats]:
+    """Return the controls' mean, one over their SD, and all z-scores. A feature that never varies gets 0."""
+    centre, of_controls, controls = _mean_and_variance(values, is_control)
+    _, of_all, _ = _mean_and_variance(values, np.ones(len(values), np.bool_))
+    gain, z_scores = np.zeros(len(centre)), np.empty(values.shape)
+    for column in range(len(centre)):
+        overall = of_all[column]
+        variance = of_controls[column] * controls / (controls - 1) if controls > 1 else overall
+        # Full borrowing goes half of the way to the variance of all samples.
+        variance += _borrowing(controls) * (overall - variance) / 2
+        if math.sqrt(overall) > 1e-9 * abs(centre[column]):  # it varies by more than rounding
+            gain[column] = 1 / math.sqrt(max(variance, LEAST_SPREAD**2 * overall))
+    for row in range(len(values)):
+        for column in range(len(centre)):
+            z_scores[row, column] = (values[row, column] - centre[column]) * gain[column]
+    return centre, gain, z_scores
+
+
+@summing_kernel
+def leave_each_out(z_scores: Floats, is_control: Mask) -> None:
+    """Replace each control's z-scores with those against the other controls, as a new control will be seen.
 
     Leaving out one of n values, whose z-score is z, moves the mean by −z / (n − 1). The others' variance is
     then (n − 1 − z² n / (n − 1)) / (n − 2).
     """
-    n = len(z_scores)
+    n = is_control.sum()
     if n <= FEWEST_CONTROLS:  # too few would be left to have a spread
-        return z_scores
-    variance = (n - 1) / (n - 2) - z_scores * z_scores * (n / (n - 1) / (n - 2))
-    # The variance is 0 if all the others have one value, so it is given a floor.
-    return z_scores * (n / (n - 1)) / np.sqrt(np.maximum(variance, 0.01))
+        return
+    for row in range(len(z_scores)):
+        if is_control[row]:
+            for column in range(z_scores.shape[1]):
+                z = z_scores[row, column]
+                variance = (n - 1) / (n - 2) - z * z * (n / (n - 1) / (n - 2))
+                # The variance is 0 if all the others have one value, so it is given a floor.
+                z_scores[row, column] = z * (n / (n - 1)) / math.sqrt(max(variance, 0.01))
 
 
 @dataclass(frozen=True, eq=False)
@@ -178,42 +202,68 @@ def fit_residuals(z_scores: Floats, is_control: Mask) -> Residuals:
     penalty = max(n - 1, 1) * SHRINKAGE
     # With more controls than features, the R of C = QR has the same C′C in fewer rows.
     rows = np.asarray(np.linalg.qr(controls, mode="r")) if n > controls.shape[1] else controls
-    basis, of_controls = _basis_and_residuals(rows, penalty)
-    if rows is not controls:
-        of_controls = controls - (controls @ basis.T) @ basis
-
-    # Dividing by 1 − leverage gives each control the residual that it would have had if left out.
-    leverage = np.einsum("sf,sf->s", of_controls, controls) / penalty + 1 / n
-    of_controls /= np.maximum(1 - leverage, 1e-9)[:, None]
-    residuals, others = np.empty_like(z_scores), z_scores[~is_control]
-    residuals[is_control], residuals[~is_control] = of_controls, others - (others @ basis.T) @ basis
-
-    # Scale each residual by its SD in the controls. Few controls borrow from the average over all features.
-    varies = z_scores.any(axis=0)
-    sd = np.ones(z_scores.shape[1])
-    if n > 1:
-        variance = np.einsum("sf,sf->f", of_controls, of_controls) / n
-        pooled_variance = variance.sum() / max(1, varies.sum())
-        sd = np.maximum(np.sqrt(variance + _borrowing(n) * (pooled_variance - variance)), 0.01)
-    gain = np.where(varies, 1 / sd, 0)
-    return Residuals(basis, gain, residuals * gain)
+    inverse = np.eye(len(rows))
+    if len(rows):
+        divide_by_lower(cholesky(rows @ rows.T + penalty * inverse), inverse)
+    basis = inverse @ rows
+    if rows is controls:  # then C − CB′B equals p L′⁻¹B, which is one product and not two
+        residuals, others = np.empty_like(z_scores), z_scores[~is_control]
+        residuals[is_control] = (penalty * inverse.T) @ basis
+        residuals[~is_control] = others - (others @ basis.T) @ basis
+    else:
+        residuals = z_scores - (z_scores @ basis.T) @ basis
+    gain = _scale_residuals(residuals, z_scores, is_control, penalty)
+    return Residuals(basis, gain, residuals)
 
 
-def _basis_and_residuals(rows: Floats, penalty: float) -> tuple[Floats, Floats]:
-    """Return B = L⁻¹C, and C − CB′B, which equals p L′⁻¹B. Triangular products give them in a third of the time."""
-    if rows.size == 0:
-        return rows, rows.copy()
-    lower = cholesky(rows @ rows.T + penalty * np.eye(len(rows)), lower=True, check_finite=False)
-    inverse, _ = dtrtri(lower, lower=True)
-    # BLAS holds a matrix by columns, so it is given the transposes, which need no copy.
-    basis = dtrmm(1.0, inverse, rows.T, side=1, lower=True, trans_a=True).T
-    return basis, dtrmm(penalty, inverse, basis.T, side=1, lower=True).T
+@summing_kernel
+def _scale_residuals(residuals: Floats, z_scores: Floats, is_control: Mask, penalty: float) -> Floats:
+    """Divide each feature's residuals by their SD in the controls, in place, and return one over that SD."""
+    samples, features = residuals.shape
+    controls, variance, largest = is_control.sum(), np.zeros(features), np.zeros(features)
+    for row in range(samples):
+        for column in range(features):
+            largest[column] = max(largest[column], abs(z_scores[row, column]))
+        if is_control[row]:
+            # Dividing by 1 − leverage gives a control the residual that it would have had if left out.
+            product = 0.0
+            for column in range(features):
+                product += residuals[row, column] * z_scores[row, column]
+            factor = 1 / max(1 - product / penalty - 1 / controls, 1e-9)
+            for column in range(features):
+                residuals[row, column] *= factor
+                variance[column] += residuals[row, column] ** 2 * (1 / controls)
+
+    total, varying, gain = 0.0, 0, np.zeros(features)
+    for column in range(features):
+        total, varying = total + variance[column], varying + (largest[column] > 0)
+    for column in range(features):
+        if largest[column] > 0:
+            # Few controls borrow from the average over all features.
+            own = variance[column] + _borrowing(controls) * (total / varying - variance[column])
+            gain[column] = 1 / max(math.sqrt(own), 0.01) if controls > 1 else 1.0
+    for row in range(samples):
+        for column in range(features):
+            residuals[row, column] *= gain[column]
+    return gain
 
 
-def strengths(centred: Values, target: Mask) -> Floats:
-    """Return a number for each centred column that grows with its squared t statistic."""
-    contrast = (target - target.mean()).astype(centred.dtype)
-    sums_of_squares = np.einsum("sf,sf->f", centred, centred).astype(np.float64)
-    r_squared = (contrast @ centred) ** 2 / ((contrast @ contrast) * sums_of_squares + _TINY)
-    # t² is proportional to R² / (1 − R²). With 1.05 for 1, a perfect separation does not outweigh all else.
-    return np.asarray(r_squared / (1.05 - r_squared))
+@summing_kernel
+def strengths(values: Values, target: Mask, columns: int) -> Floats:
+    """Return a number for each of the first `columns` that grows with its squared t statistic."""
+    samples, share = len(values), target.sum() / len(target)
+    sums, squares, products = np.zeros(columns), np.zeros(columns), np.zeros(columns)
+    for row in range(samples):
+        contrast = target[row] - share
+        for column in range(columns):
+            value = np.float64(values[row, column]) - values[0, column]  # so that a constant gives exactly 0
+            sums[column] += value
+            squares[column] += value * value
+            products[column] += contrast * value
+    found = np.empty(columns)
+    for column in range(columns):
+        scatter = squares[column] - sums[column] ** 2 / samples
+        r_squared = products[column] ** 2 / (samples * share * (1 - share) * scatter + _TINY)
+        # t² is proportional to R² / (1 − R²). With 1.05 for 1, a perfect separation does not outweigh all else.
+        found[column] = r_squared / (1.05 - r_squared)
+    return found

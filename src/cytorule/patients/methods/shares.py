@@ -9,12 +9,12 @@ them only adds noise in the first case. So the rule is an average of three ridge
 - on the statistics and the strongest shares, as far as some share tells more than the statistics already do.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
-from cytorule.arrays import Floats, Mask
+from cytorule.arrays import Floats, Ints, Mask
 from cytorule.jit import summing_kernel
 from cytorule.patients.labels import Labels
 from cytorule.patients.measurements.clusters import Singles
@@ -51,14 +51,9 @@ def fit_with_shares(values: Floats, labels: Labels, is_share: Mask) -> SharesRul
     """Return a rule that sets each scored class against the rest. `is_share` says which columns are shares."""
     statistics = np.flatnonzero(~is_share)
     referenced = Referenced.of(values.take(statistics, axis=1), labels, np.float32)
-    centre, gain, z_scores = (
-        np.zeros(len(is_share)),
-        np.zeros(len(is_share)),
-        np.empty(values.shape, np.float32),
-    )
-    _standardise(np.ascontiguousarray(values), is_share, centre, gain, z_scores)
-    shares = int(is_share.sum())
-    gram_of_all = (z_scores @ z_scores.T).astype(np.float64) / shares
+    centre, gain, z_scores = _standardised(np.ascontiguousarray(values), is_share)
+    shares = len(is_share) - len(statistics)
+    gram_of_all = np.multiply(z_scores @ z_scores.T, 1 / shares, dtype=np.float64)
 
     fits = []
     for target in labels.targets():
@@ -71,19 +66,35 @@ def fit_with_shares(values: Floats, labels: Labels, is_share: Mask) -> SharesRul
 
 
 @summing_kernel
-def _standardise(values: Floats, is_share: Mask, centre: Floats, gain: Floats, z_scores: Singles) -> None:
-    """Fill in the last three. Single precision halves the cost of their products, and a statistic's are 0."""
+def _standardised(values: Floats, is_share: Mask) -> tuple[Floats, Floats, Singles]:
+    """Return the columns' centres, gains and z-scores, which are 0 for a statistic.
+
+    Single precision halves the cost of the z-scores' products.
+    """
     samples, features = values.shape
-    squares = np.zeros(features)
+    centre, gain, z_scores = np.zeros(features), np.zeros(features), np.empty(values.shape, np.float32)
     for sample in range(samples):
         for feature in range(features):
             centre[feature] += values[sample, feature]
-            squares[feature] += values[sample, feature] ** 2
-    centre /= samples
-    gain[:] = is_share / np.sqrt(np.maximum(squares / samples - centre**2, 0) + LEAST_VARIANCE)
+            gain[feature] += values[sample, feature] ** 2  # it holds the sums of squares for now
+    for feature in range(features):
+        centre[feature] /= samples
+        variance = max(gain[feature] / samples - centre[feature] ** 2, 0.0)
+        gain[feature] = is_share[feature] / math.sqrt(variance + LEAST_VARIANCE)
     for sample in range(samples):
         for feature in range(features):
             z_scores[sample, feature] = (values[sample, feature] - centre[feature]) * gain[feature]
+    return centre, gain, z_scores
+
+
+def _greatest(values: Floats, count: int) -> Ints:
+    """Return the indices of the `count` greatest values. Of equal ones, the earlier are taken."""
+    candidates = np.flatnonzero(values >= np.partition(values, -count)[-count])
+    return candidates[np.argsort(-values[candidates], kind="stable")[:count]]
+
+
+def _probability(log_odds: float) -> float:
+    return (1 + math.tanh(log_odds / 2)) / 2
 
 
 def _average(
@@ -106,10 +117,10 @@ def _average(
         alike.intercept,
     )
     # At most half, since only the statistics can recognise a case that is unlike every earlier one.
-    fitted = fitted.towards(of_all, expit(alike.log_evidence()) / 2)
+    fitted = fitted.towards(of_all, _probability(alike.log_evidence()) / 2)
 
-    strength = strengths(z_scores, target)
-    strongest = np.argsort(-strength, kind="stable")[: min(STRONGEST, shares)]
+    strength = strengths(z_scores, target, z_scores.shape[1])
+    strongest = _greatest(strength, min(STRONGEST, shares))
     columns, variances = z_scores.take(strongest, axis=1).astype(np.float64), strength[strongest] ** SHARPNESS
     variances /= variances.sum() + 1e-300
     sharp = KernelRidge(gram_of_terms + gram_of(columns, variances), target)
@@ -117,4 +128,4 @@ def _average(
     of_strongest[strongest] = variances * (sharp.dual @ columns)
     # Before the data are seen, it is an even chance that one share stands out, and any is as likely as another.
     log_odds = np.logaddexp.reduce(plain.log_evidence_for(columns)) - np.log(shares)
-    return fitted.towards(_Fitted(term_weights(sharp), of_strongest, sharp.intercept), expit(log_odds))
+    return fitted.towards(_Fitted(term_weights(sharp), of_strongest, sharp.intercept), _probability(log_odds))

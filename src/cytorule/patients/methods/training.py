@@ -54,7 +54,7 @@ class Trainer:
     def features(self, training_rows: Ints) -> LearntFeatures:
         """Return the features of all samples, as learnt from those at `training_rows`."""
         data = self.data
-        if np.isnan(data.values).any():
+        if data.has_gaps:
             data = replace(data, values=Gaps.of(data.values[training_rows]).filled(data.values))
         features = learn_features(data, self.labels, training_rows)
         if self.method.name == "lasso" or len(set(data.roster.batches or ())) < 2:
@@ -63,27 +63,24 @@ class Trainer:
         labels = self.labels.take(training_rows)
         controls = training_rows[labels.class_of == control_class(data.statistics[training_rows], labels)]
         values, batches = adjust_batches(features.values, data.roster.batches, self.labels, controls)
-        return replace(features, values=values, batches=batches)
+        return replace(features, parts=(values,), batches=batches)
 
     def train(self, split: Split) -> Fold:
         """Learn everything from the training samples, and score the test samples."""
-        values = self.features(split.train).values
-        labels = self.labels.take(split.train)
-        rule, decision = self.method.fit(values[split.train], labels, self.seed, self.data.all_features)
-        return Fold(split, rule, decision, rules.scores(rule, values[split.test]))
+        features, labels = self.features(split.train), self.labels.take(split.train)
+        rule, decision = self.method.fit(features.of(split.train), labels, self.seed, self.data.is_share)
+        return Fold(split, rule, decision, rules.scores(rule, features.of(split.test)))
 
     def train_on_all(self) -> Fold:
         """Learn the model that is to be saved. Its fold has no test samples."""
         return self.train(Split(train=np.arange(len(self.labels)), test=np.empty(0, np.int64)))
 
     def rule(self, values: Floats, training_rows: Ints, columns: Ints | None = None) -> Rule:
-        """Learn only a rule. `values` are those of `features(training_rows)`: all, or just these `columns`."""
-        every = self.data.all_features
-        features = every if columns is None else [every[column] for column in columns.tolist()]
-        labels = self.labels.take(training_rows)
-        return self.method.fit_rule(values[training_rows], labels, self.seed, features)
+        """Learn only a rule, from the training samples' `values` of all features or of just these `columns`."""
+        is_share = self.data.is_share if columns is None else self.data.is_share[columns]
+        return self.method.fit_rule(values, self.labels.take(training_rows), self.seed, is_share)
 
     def scores(self, split: Split) -> Floats:
         """Return the same scores as `train`, without the cost of learning a decision."""
-        values = self.features(split.train).values
-        return rules.scores(self.rule(values, split.train), values[split.test])
+        features = self.features(split.train)
+        return rules.scores(self.rule(features.of(split.train), split.train), features.of(split.test))

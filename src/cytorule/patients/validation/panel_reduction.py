@@ -95,7 +95,7 @@ class _Reducer:
     scatter: Mask
 
     def whole_panel(self, fold: Fold) -> _ReducedFold:
-        values = self.trainer.features(fold.split.train).values
+        values = self.trainer.features(fold.split.train).of(fold.split.train)
         return self._weighed(fold, fold.rule, np.ones(len(self.markers), dtype=bool), values)
 
     def smaller_stages(self, start: _Stage, group_of_marker: Ints) -> list[_Stage]:
@@ -131,7 +131,8 @@ class _Reducer:
     ) -> list[_ReducedFold]:
         """Return one fold at each size. Each time it keeps its most important groups, and is fitted again."""
         split = reduced.fold.split
-        all_values = self.trainer.features(split.train).values
+        features = self.trainer.features(split.train)
+        of_training, of_test = features.of(split.train), features.of(split.test)
         by_size = []
         for size in sizes:
             # The small addition ranks a kept marker of no importance above one that is already dropped.
@@ -142,9 +143,9 @@ class _Reducer:
             kept |= self.scatter & np.isin(self.tube_of_marker, self.tube_of_marker[kept])
             columns = self._usable_features(kept)
             if len(columns) > 0:  # if no feature would be left, the fold keeps the panel that it has
-                values = all_values.take(columns, axis=1)
+                values = of_training.take(columns, axis=1)
                 rule = self.trainer.rule(values, split.train, columns)
-                fold = replace(reduced.fold, scores=rules.scores(rule, values[split.test]))
+                fold = replace(reduced.fold, scores=rules.scores(rule, of_test.take(columns, axis=1)))
                 reduced = self._weighed(fold, rule, kept, values)
             by_size.append(reduced)
         return by_size
@@ -154,8 +155,11 @@ class _Reducer:
         return np.flatnonzero(self.needs @ ~kept == 0)
 
     def _weighed(self, fold: Fold, rule: rules.Rule, kept: Mask, values: Floats) -> _ReducedFold:
-        """A marker's importance is the SD of its part of the training scores, the classes weighted equally."""
-        by_feature = rule.contributions(values[fold.split.train])
+        """A marker's importance is the SD of its part of the training scores, the classes weighted equally.
+
+        `values` are those of the fold's training samples.
+        """
+        by_feature = rule.contributions(values)
         samples, scored_classes, features = by_feature.shape
         by_marker = by_feature.reshape(-1, features) @ self.needs[self._usable_features(kept)]
         by_marker = by_marker.reshape(samples, scored_classes, -1)

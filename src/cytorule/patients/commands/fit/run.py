@@ -246,7 +246,7 @@ def _fit_and_validate(trainer: Trainer, shuffles: int | None, provenance: Proven
     splits = [fold.split for fold in folds]
     explanation = explain(data, labels, splits, signal=test.signal, seed=trainer.seed)
     model = replace(model, populations=tuple(each.saved for each in explanation.populations))
-    if np.isnan(data.values).any():
+    if data.has_gaps:
         model = replace(model, gaps=Gaps.of(data.values))
     return PatientFit(
         model=model,
