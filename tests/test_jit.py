@@ -5,6 +5,8 @@ import sys
 
 import numba
 
+from cytorule import jit
+
 MOMENTS = """
 import logging, sys
 import numpy as np
@@ -59,3 +61,29 @@ def test_a_damaged_cache_is_compiled_again_and_mended(tmp_path, capsys, monkeypa
         (file,) = tmp_path.rglob(f"*.{suffix}")
         file.write_bytes(damage(file.read_bytes()))
         assert [cache_hits(), cache_hits()] == [0, 1]
+
+
+CALLER = """
+from callee import OFFSET, scaled
+from cytorule.jit import kernel
+print(kernel(lambda x: scaled(x) + OFFSET)(1))
+"""
+CALLEE = """
+from cytorule.jit import inner_kernel
+from constants import OFFSET
+scaled = inner_kernel(lambda x: {} * x)
+"""
+
+
+def test_a_kernel_follows_changes_to_what_it_takes_from_other_files(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "caller.py").write_text(CALLER)
+    for factor, offset in [(2, 10), (3, 10), (3, 20)]:
+        (tmp_path / "callee.py").write_text(CALLEE.format(factor))
+        (tmp_path / "constants.py").write_text(f"OFFSET = {offset}")
+        jit._checksum.cache_clear()  # as in a new process
+        runpy.run_path(str(tmp_path / "caller.py"), run_name="__main__")
+        del sys.modules["callee"], sys.modules["constants"]
+        assert int(capsys.readouterr().out) == factor + offset

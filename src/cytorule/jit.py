@@ -3,10 +3,13 @@
 Kernels release the GIL, so threads can run them side by side. As in NumPy, division by zero gives infinity.
 """
 
+import hashlib
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
+from inspect import ismodule
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -68,7 +71,11 @@ def _cached_kernel(function: Function, fastmath: bool | set[str]) -> Function:
 
 
 class _KernelCache(FunctionCache):  # type: ignore[misc]
-    """What `cache=True` gives a function, except that it loads sooner and mends itself."""
+    """What `cache=True` gives a function, except that it loads sooner, mends itself and is never out of date."""
+
+    def _index_key(self, signature: Any, codegen: Any) -> Any:
+        # numba looks only at the kernel's own file, so an upgrade could leave it with old code from another.
+        return super()._index_key(signature, codegen), frozenset(_ingredients(self._py_func))
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         """Return the machine code that was saved for `signature`, or None to have it compiled."""
@@ -80,6 +87,27 @@ class _KernelCache(FunctionCache):  # type: ignore[misc]
             # A full disk or a crash can damage the cache, and unpickling it may then raise almost anything.
             self.flush()
             return None
+
+
+def _ingredients(function: Callable[..., Any]) -> Iterator[str]:
+    """Yield the constants that are compiled into a kernel, and a checksum of each file that gives it code."""
+    yield _checksum(function.__code__.co_filename)
+    names = function.__code__.co_names
+    used: dict[str, Any] = {name: function.__globals__.get(name) for name in names}
+    for module in [
+        value for value in used.values() if ismodule(value) and value.__name__.startswith("cytorule.")
+    ]:
+        used |= {name: value for name, value in vars(module).items() if name in names}
+    for name, value in used.items():
+        if isinstance(value, int | float | tuple):
+            yield f"{name} = {value!r}"
+        elif hasattr(value, "__wrapped__") and value.__wrapped__ is not function:  # a kernel or an intrinsic
+            yield from _ingredients(value.__wrapped__)
+
+
+@cache
+def _checksum(file: str) -> str:
+    return hashlib.sha256(Path(file).read_bytes()).hexdigest()
 
 
 @cache
