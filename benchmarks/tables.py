@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Iterator
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +23,7 @@ def _peer(read, path: Path) -> np.ndarray:
 
 
 def rows() -> Iterator[Row]:
-    for events, kind in ((5_000, "csv"), (500_000, "csv"), (500_000, "parquet")):
+    for events, kind in product((5_000, 500_000), ("csv", "parquet")):
         values = np.random.default_rng(0).normal(1000, 3000, (events, 20)).astype(np.float32)
         frame = pl.DataFrame(values, schema=[f"CD{number}" for number in range(20)])
         with tempfile.TemporaryDirectory() as folder:
@@ -34,7 +35,7 @@ def rows() -> Iterator[Row]:
             }
             for read in (partial(_ours, path), *peers.values()):
                 np.testing.assert_array_equal(read().astype(np.float32), values)
-            times = {name: best(read, warm=False) for name, read in peers.items()}
-            yield Row(
-                f"Read {events:,} × 20 events from {kind}", best(partial(_ours, path), warm=False), times
-            )
+            ours = best(partial(_ours, path), seconds=1, warm=False)
+            times = {name: best(read, seconds=1, warm=False) for name, read in peers.items()}
+            work = f"Read {events:,} × 20 events from {kind}"
+            yield Row(work, ours, times, target="0.9× Polars", met=times["polars"] >= 0.9 * ours)

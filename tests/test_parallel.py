@@ -99,6 +99,17 @@ def test_a_worker_killed_mid_run_changes_nothing(cluster, demo, cli, tmp_path, m
     assert on_cluster == results(cli, words, tmp_path / "local")
 
 
+def test_the_command_line_holds_the_readers_of_tables_to_its_threads(monkeypatch):
+    for name in ("POLARS_MAX_THREADS", "OMP_NUM_THREADS"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("CYTORULE_THREADS", "7")
+    program = (
+        "from cytorule.cli import process; process.prepare(); import polars, pyarrow; "
+        "print(polars.thread_pool_size(), pyarrow.cpu_count())"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).split() == ["7", "7"]
+
+
 def test_parallel_runs_keep_their_order_and_do_not_nest(monkeypatch):
     monkeypatch.setenv("CYTORULE_THREADS", "3")
     assert parallel.run(lambda i: (i, parallel.threads()), range(40)) == [(i, 1) for i in range(40)]

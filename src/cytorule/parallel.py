@@ -3,11 +3,13 @@
 import os
 import sys
 from collections import deque
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from contextvars import ContextVar, copy_context
 from functools import cache
+from itertools import chain, islice
+from operator import length_hint
 from typing import Any, TypeVar, cast
 
 from cytorule import face
@@ -50,10 +52,10 @@ def run(
 
 
 def stream(
-    function: Callable[[Item], Outcome], items: Sequence[Item], *, label: str = ""
+    function: Callable[[Item], Outcome], items: Iterable[Item], *, label: str = ""
 ) -> Iterator[Outcome]:
     """Yield `function` of each item, in order, working only a few items ahead so that memory stays flat."""
-    return _watched(_on_threads(function, items), len(items), label)
+    return _watched(_on_threads(function, items), length_hint(items), label)
 
 
 @contextmanager
@@ -100,10 +102,12 @@ def _keep_freed_memory() -> None:
     bytes(2**25 - 2**16)
 
 
-def _on_threads(function: Callable[[Item], Outcome], items: Sequence[Item]) -> Generator[Outcome, None, None]:
+def _on_threads(function: Callable[[Item], Outcome], items: Iterable[Item]) -> Generator[Outcome, None, None]:
     _keep_freed_memory()
-    workers = threads()
-    if len(items) < 2 or workers < 2:
+    workers, rest = threads(), iter(items)
+    first_two = list(islice(rest, 2))
+    items = chain(first_two, rest)
+    if len(first_two) < 2 or workers < 2:
         yield from map(function, items)
         return
     pool = ThreadPoolExecutor(workers)

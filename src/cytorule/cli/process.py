@@ -17,6 +17,12 @@ def prepare() -> None:
     """Set the process up, before any numerical library is imported."""
     # We share work among threads by file, fold and block. BLAS threads would only compete with ours.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if (threads := os.environ.get("CYTORULE_THREADS", "").strip()).isdecimal():
+        for name in (
+            "POLARS_MAX_THREADS",
+            "OMP_NUM_THREADS",
+        ):  # Arrow, which reads Parquet, goes by the second
+            os.environ.setdefault(name, str(max(1, int(threads))))
     gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     for part in UNUSED_PARTS_OF_NUMPY:
         _import_on_first_use("numpy", part)

@@ -8,12 +8,14 @@ import re
 import tempfile
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from cytorule import parallel
 from cytorule.arrays import Floats
 from cytorule.data.roles import is_identifier
 from cytorule.errors import refuse_all
@@ -21,10 +23,10 @@ from cytorule.io.tables.csv_file import Block, CsvFile, open_csv
 from cytorule.io.tables.event_grid import event_grid
 from cytorule.io.tables.grid import Grid, filled_pages, grid_of_rows
 from cytorule.io.tables.rows import HEADING_DEPTH, Page, Row
-from cytorule.io.tables.values import JUDGED_VALUES, first_values, holds_numbers, numbers
+from cytorule.io.tables.values import JUDGED_VALUES, are_numbers, first_values, numbers
 from cytorule.progress import stop_if_cancelled
 
-TOP_BLOCK_SIZE = 2**12  # characters read at a time until the headings are in view
+TOP_BLOCK_SIZE = 2**12  # bytes read at a time until the headings are in view
 LARGEST_IN_MEMORY = 2**26  # bytes; the numbers of a larger file wait in a temporary file
 
 
@@ -48,7 +50,7 @@ class CsvEvents:
             for name in undecided:
                 distinct = frame.to_series(self.top.headings.index(name)).unique(maintain_order=True)
                 seen[name] = first_values([*seen[name], *distinct])
-        return [name for name, values in seen.items() if holds_numbers(values)]
+        return [name for name, values in seen.items() if are_numbers(values)]
 
     def decimal_mark(self, channels: Collection[str]) -> str:
         """Return the decimal mark of `channels`, reading on if the first rows do not show it."""
@@ -62,30 +64,40 @@ class CsvEvents:
 
     def frames(self, channels: Collection[str] = (), mark: str = ".") -> Iterator[pl.DataFrame]:
         """Yield every column of each block: `channels` as numbers, and the others as the text they hold."""
-        schema = pl.Schema(
-            (str(place), pl.Float64() if name in channels else pl.String())
-            for place, name in enumerate(self.top.headings)
-        )
-        for block in self._blocks():
-            frame = _plain_frame(block, schema, mark)
-            yield self._interpreted_frame(block, schema, mark) if frame is None else frame
+        return parallel.stream(partial(self._frame, self._schema(channels), mark), self._blocks())
 
     def read(self, channels: list[str]) -> tuple[Floats, dict[str, NDArray[np.object_]]]:
         """Return the events by `channels`, and each other column that has a heading."""
-        places = {name: place for place, name in enumerate(self.top.headings) if name}
+        places = {name: str(place) for place, name in enumerate(self.top.headings) if name}
+        schema, mark = self._schema(channels), self.decimal_mark(channels)
         text: dict[str, list[NDArray[np.object_]]] = {name: [] for name in places if name not in channels}
 
+        def parse(block: Block) -> tuple[Floats, list[NDArray[np.object_]]]:
+            frame = self._frame(schema, mark, block)
+            values = pl.DataFrame([frame[places[name]] for name in channels]).to_numpy(order="c")
+            return values, [_shared_strings(frame[places[name]]) for name in text]
+
         def blocks_of_numbers() -> Iterator[Floats]:
-            for frame in self.frames(channels, self.decimal_mark(channels)):
-                for name, parts in text.items():
-                    parts.append(_shared_strings(frame.to_series(places[name])))
-                yield frame[:, [places[name] for name in channels]].to_numpy(order="c")
+            for values, columns in parallel.stream(parse, self._blocks()):
+                for parts, column in zip(text.values(), columns, strict=True):
+                    parts.append(column)
+                yield values
 
         if self.file.path.stat().st_size <= LARGEST_IN_MEMORY:
             values = np.concatenate(list(blocks_of_numbers()))
         else:
             values = _on_disk(blocks_of_numbers()).reshape(-1, len(channels))
         return values, {name: np.concatenate(parts) for name, parts in text.items()}
+
+    def _schema(self, channels: Collection[str]) -> pl.Schema:
+        return pl.Schema(
+            (str(place), pl.Float64() if name in channels else pl.String())
+            for place, name in enumerate(self.top.headings)
+        )
+
+    def _frame(self, schema: pl.Schema, mark: str, block: Block) -> pl.DataFrame:
+        frame = _plain_frame(block, schema, mark)
+        return self._interpreted_frame(block, schema, mark) if frame is None else frame
 
     def _blocks(self) -> Iterator[Block]:
         for block in self.file.blocks(self.top.lines[0]):
@@ -126,13 +138,14 @@ def _plain_frame(block: Block, schema: pl.Schema, mark: str) -> pl.DataFrame | N
         return None
     if mark == "," and re.search(r"\.\d", block.text):  # Polars would read the thousands in 1.234 as decimals
         return None
+    missing = {key: "NA" for key, kind in schema.items() if kind == pl.Float64}
     try:
         frame = pl.read_csv(
             block.utf8,
             has_header=False,
             separator=block.file.delimiter,
             schema=schema,
-            null_values={key: "NA" for key, kind in schema.items() if kind == pl.Float64},
+            null_values=missing if b"N" in block.utf8 else None,  # comparing every cell takes a tenth longer
             decimal_comma=mark == ",",
         )
     except (pl.exceptions.PolarsError, OSError):  # OSError: the text starts as a compressed file would

@@ -3,9 +3,10 @@
 import csv
 import io
 import re
+from codecs import iterdecode
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
@@ -20,7 +21,7 @@ ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", 
 SEPARATORS = [",", ";", "\t"]
 # The bytes that show the encoding and separator. A thousand FlowJo headings fit, with rows under them.
 SAMPLE_SIZE = 2**18
-BLOCK_SIZE = 2**22  # characters in memory at a time
+BLOCK_SIZE = 2**22  # bytes that are parsed together
 
 
 @dataclass(frozen=True)
@@ -32,27 +33,50 @@ class CsvFile:
     delimiter: str
 
     def blocks(self, first_line: int = 1, *, size: int | None = None) -> Iterator["Block"]:
-        """Yield the file from `first_line` on, in blocks of about `size` characters that end with a row."""
-        size = size or BLOCK_SIZE
-        line = first_line
-        with self.path.open(encoding=self.encoding) as stream:
-
-            def read_lines() -> str:
-                try:
-                    lines = stream.read(size) + stream.readline()
-                except UnicodeError:
-                    raise _unreadable(self.path, "it is not text in one encoding") from None
-                # Fixed-width exports pad with NUL. Looking for one is far quicker than replacing none.
-                return lines.replace("\0", "") if "\0" in lines else lines
-
-            for _ in range(first_line - 1):
-                stream.readline()
-            while text := read_lines():
-                block = Block(self, line, text)
-                while block.ends_inside_quotes() and (more := read_lines()):
-                    block = Block(self, line, block.text + more)
-                yield block
+        """Yield the file from `first_line` on, in blocks of about `size` bytes that end with a row."""
+        line = 1
+        with self.path.open("rb") as stream:
+            runs = map(_tidied, _whole_lines(self._as_utf8(stream, size or BLOCK_SIZE)))
+            for lines in runs:
+                start = 0
+                while line < first_line and start < len(lines):
+                    line, start = line + 1, lines.find(b"\n", start) + 1 or len(lines)
+                block = Block(self, line, lines[start:])
+                while block.ends_inside_quotes() and (more := next(runs, None)) is not None:
+                    block = Block(self, line, block.utf8 + more)
+                if block.utf8:
+                    yield block
                 line += block.line_count()
+
+    def _as_utf8(self, stream: BinaryIO, size: int) -> Iterator[bytes]:
+        pieces = iter(partial(stream.read, size), b"")
+        try:
+            yield from (
+                pieces if self.encoding == "ascii" else map(str.encode, iterdecode(pieces, self.encoding))
+            )
+        except UnicodeError:
+            raise _unreadable(self.path, "it is not text in one encoding") from None
+
+
+def _whole_lines(pieces: Iterator[bytes]) -> Iterator[bytes]:
+    """Yield the same bytes, cut after line breaks. A carriage return at a piece's end may be half of one."""
+    waiting = b""
+    for piece in pieces:
+        end = piece.rfind(b"\n") + 1 or piece.rfind(b"\r", 0, -1) + 1
+        if end:
+            yield waiting + memoryview(piece)[:end]
+        waiting = piece[end:] if end else waiting + piece
+    yield waiting
+
+
+def _tidied(lines: bytes) -> bytes:
+    """Return lines that each end in a line feed alone, without the NULs that pad fixed-width exports."""
+    if b"\r" in lines:  # deleting single bytes is several times quicker than replacing pairs
+        codes = np.frombuffer(bytearray(lines), np.uint8)
+        returns = np.flatnonzero(codes == ord("\r"))
+        codes[returns[codes.take(returns + 1, mode="clip") != ord("\n")]] = ord("\n")
+        lines = codes.tobytes().replace(b"\r", b"")
+    return lines.replace(b"\0", b"")
 
 
 @dataclass(frozen=True)
@@ -61,20 +85,20 @@ class Block:
 
     file: CsvFile
     first_line: int
-    text: str
+    utf8: bytes
 
     @cached_property
-    def utf8(self) -> bytes:
-        return self.text.encode()
+    def text(self) -> str:
+        return self.utf8.decode()
 
     def line_count(self) -> int:
-        """Return the number of line breaks, which NumPy counts several times faster than `str.count`."""
+        """Return the number of line breaks, which NumPy counts several times faster than `bytes.count`."""
         return int(np.count_nonzero(np.frombuffer(self.utf8, np.uint8) == ord("\n")))
 
     @cached_property
     def has_standard_quotes(self) -> bool:
         """Whether quotes only enclose whole cells, so that every CSV parser would find the same cells."""
-        if '"' not in self.text:
+        if b'"' not in self.utf8:
             return True
         not_an_edge = rf"[^{self.file.delimiter}\n]"
         quoted_cell = rf'(?<!{not_an_edge})(?:"[^"]*+")++(?!{not_an_edge})'
@@ -137,7 +161,7 @@ def _lines_to_detect_from(content: str) -> str:
     Otherwise a list such as CD3,CD4,CD8 in every row would outvote the semicolons between the columns.
     """
     separators = "".join(SEPARATORS)
-    lines = content[:SAMPLE_SIZE].replace("\0", "").splitlines()
+    lines = (line[0] for line in re.finditer("[^\r\n]+", content[:SAMPLE_SIZE].replace("\0", "")))
     filled = (line for line in lines if not is_filler([line.strip(separators)]))
     by_layout: dict[str, str] = {}
     for line in islice(filled, HEADING_DEPTH):

@@ -114,10 +114,10 @@ def _roles(names: Sequence[str], role: RoleOf | None) -> set[object]:
 
 def _heading_row(page: Page, role: RoleOf | None) -> int:
     """Return the first row with most of the wanted headings, or else the first wide one with most names."""
-    top = [
-        [cell for cell in row.cells[:COMPARED_COLUMNS] if not is_missing(cell)]
-        for row in page.rows[:HEADING_DEPTH]
-    ]
+    rows = [row.cells[:COMPARED_COLUMNS] for row in page.rows[:HEADING_DEPTH]]
+    if role is None and sum(map(is_name, rows[0])) == max(map(len, rows)):  # no row can have more names
+        return 0
+    top = [[cell for cell in cells if not is_missing(cell)] for cells in rows]
     widest = max(map(len, top))
 
     def likeness_to_headings(index: int) -> tuple[int, bool, int]:

@@ -15,7 +15,9 @@ import pyarrow as pa
 import pyarrow.parquet
 from numpy.typing import NDArray
 
+from cytorule import parallel
 from cytorule.arrays import Values
+from cytorule.data.sample import BLOCK_VALUES
 from cytorule.errors import CytoruleError
 
 TOP_ROWS = 1000  # rows that show whether a column of text holds numbers, without decoding the whole column
@@ -58,7 +60,7 @@ class Parquet:
             sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
         self.events: int = sum(sizes)
         self._group_edges = np.cumsum([0, *sizes])
-        self._lock = threading.Lock()
+        self._locks = [threading.Lock() for _ in sizes]  # so that two threads do not decode one group
         # Threads ask for neighbouring blocks, which lie in the same row group or the next.
         self._group = lru_cache(maxsize=2)(self._decode_group)
 
@@ -101,13 +103,23 @@ class Parquet:
         """Return events `start` to `stop` of numeric columns."""
         group_starts, group_stops = self._group_edges[:-1], self._group_edges[1:]
         groups = np.flatnonzero((group_stops > start) & (group_starts < stop))
+        stop = min(stop, self.events)
         if start >= stop or not len(groups):
             return np.empty((0, len(names)), dtype=np.float32)
-        with self._lock:
-            table = pa.concat_tables([self._group(names, int(group)) for group in groups])
-        block = table.slice(start - group_starts[groups[0]], stop - start)
-        parts = [_to_matrix(batch.columns) for batch in block.to_batches()]
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+        precision = _to_matrix([pa.nulls(0, self.schema.field(name).type) for name in names]).dtype
+        values = np.empty((stop - start, len(names)), precision)
+
+        def fill(group: int) -> None:
+            with self._locks[group]:
+                table = self._group(names, group)
+            first = max(start, group_starts[group])
+            wanted = table.slice(first - group_starts[group], stop - first)
+            for batch in wanted.to_batches(max(1, BLOCK_VALUES // len(names))):
+                values[first - start :][: len(batch)] = _to_matrix(batch.columns)
+                first += len(batch)
+
+        parallel.run(fill, groups.tolist())
+        return values
 
 
 class TextColumns(Mapping[str, NDArray[Any]]):

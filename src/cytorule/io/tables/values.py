@@ -86,20 +86,22 @@ def is_count(cells: Cells) -> bool:
 
 def first_values(cells: Iterable[Any]) -> list[str]:
     """Return the first JUDGED_VALUES distinct values of a column, as text, without the missing ones."""
-    found: list[str] = []
+    found: dict[str, None] = {}
     for value in map(text, dict.fromkeys(cells)):
-        if value.casefold() not in MISSING and value not in found:
-            found.append(value)
+        if value.casefold() not in MISSING:
+            found[value] = None
             if len(found) == JUDGED_VALUES:
                 break
-    return found
+    return list(found)
 
 
 def holds_numbers(cells: Cells) -> bool:
-    """Say whether at least half of a column's first distinct values are numbers, and not codes such as 007."""
-    if is_numeric(cells):
-        return True
-    values = first_values(cells)
+    """Say whether a column is one of numbers, going by its first distinct values."""
+    return is_numeric(cells) or are_numbers(first_values(cells))
+
+
+def are_numbers(values: list[str]) -> bool:
+    """Say whether at least half of a column's `first_values` are numbers, and not codes such as 007."""
     if not values or _are_padded_codes(values):
         return False
     return sum(map(is_number, values)) >= len(values) / 2
