@@ -22,11 +22,12 @@ Outcome = TypeVar("Outcome")
 ITEMS_AHEAD = 3  # for each thread: enough to keep it busy while the caller takes an earlier outcome
 
 _in_worker = ContextVar("in_worker", default=False)
+_on_one_thread = ContextVar("on_one_thread", default=False)
 
 
 def threads() -> int:
     """Return the number of threads to use: CYTORULE_THREADS, or every core this process may run on."""
-    if _in_worker.get():
+    if _in_worker.get() or _on_one_thread.get():
         return 1
     if setting := os.environ.get("CYTORULE_THREADS"):
         if not setting.strip().isdecimal():
@@ -56,6 +57,20 @@ def stream(
 ) -> Iterator[Outcome]:
     """Yield `function` of each item, in order, working only a few items ahead so that memory stays flat."""
     return _watched(_on_threads(function, items), length_hint(items), label)
+
+
+@contextmanager
+def one_thread(wanted: bool = True) -> Iterator[None]:
+    """Do all work inside this block on the caller's thread, if that is `wanted`.
+
+    Only one thread runs Python at a time, and each of NumPy's steps hands over to another. Work that is made of
+    many short steps spends longer on that than it gains.
+    """
+    token = _on_one_thread.set(wanted or _on_one_thread.get())
+    try:
+        yield
+    finally:
+        _on_one_thread.reset(token)
 
 
 @contextmanager

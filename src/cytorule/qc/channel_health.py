@@ -164,24 +164,21 @@ class Limits(Struct, frozen=True):
 
     def faults(self, healths: Sequence[Health], scales: Sequence[Scale]) -> list[list[Fault]]:
         """Return the faulty channels of each file."""
-        return [
-            self._faults_of(health, span)
-            for health, span in zip(healths, spans(healths, scales), strict=True)
-        ]
-
-    def _faults_of(self, health: Health, span: Floats) -> list[Fault]:
-        constant = (health.floor == 1) & (self.floor < 1)
-        at_ceiling = is_piled(health.ceiling, self.ceiling, CEILING_MARGIN)
-        at_floor = is_piled(health.floor, self.floor, FLOOR_MARGIN)
-        narrow = (span < self.span / NARROWER) & (self.floor < SPARSE_FLOOR)
-        found = []
-        for j in np.flatnonzero(constant | at_ceiling | at_floor | narrow).tolist():
-            if constant[j]:
-                found.append(Fault(j, "constant", 1.0, self.floor[j]))
-            elif at_ceiling[j]:
-                found.append(Fault(j, "ceiling", health.ceiling[j], self.ceiling[j]))
+        floor = np.array([health.floor for health in healths])
+        ceiling = np.array([health.ceiling for health in healths])
+        constant = (floor == 1) & (self.floor < 1)
+        at_ceiling = is_piled(ceiling, self.ceiling, CEILING_MARGIN)
+        at_floor = is_piled(floor, self.floor, FLOOR_MARGIN)
+        narrow = (spans(healths, scales) < self.span / NARROWER) & (self.floor < SPARSE_FLOOR)
+        found: list[list[Fault]] = [[] for _ in healths]
+        for file, j in np.argwhere(constant | at_ceiling | at_floor | narrow).tolist():
+            if constant[file, j]:
+                fault = Fault(j, "constant", 1.0, self.floor[j])
+            elif at_ceiling[file, j]:
+                fault = Fault(j, "ceiling", ceiling[file, j], self.ceiling[j])
             else:
-                found.append(Fault(j, "floor" if at_floor[j] else "narrow", health.floor[j], self.floor[j]))
+                fault = Fault(j, "floor" if at_floor[file, j] else "narrow", floor[file, j], self.floor[j])
+            found[file].append(fault)
         return found
 
 

@@ -27,7 +27,7 @@ def test_each_distant_point_is_seeded_wherever_it_lies_in_a_tile():
 def test_drawing_from_a_shortlist_gives_the_seeds_of_drawing_from_all_points(points):
     rng = np.random.default_rng(points)
     columns = rng.standard_t(3, size=(4, points)).astype(np.float32)
-    inverses = clusters._inverse_exponentials(1 << points.bit_length())[:points]
+    inverses = clusters._inverse_exponentials(points)[0]
     seeds = [inverses.argmax()]
     while len(seeds) < 30:
         squares = cdist(columns.T, columns.T[seeds], "sqeuclidean").min(axis=1)

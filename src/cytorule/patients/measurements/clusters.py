@@ -37,62 +37,66 @@ def standardised(points: Floats, origin: Floats, spread: Floats) -> Singles:
 
 
 def cluster(columns: Singles, count: int, *, rounds: int = 2) -> tuple[Floats, Ints]:
-    """Return `count` centres by channels, and each one's number of points, after some rounds of k-means."""
-    centres, sizes = _means(columns, _seeded_clusters(columns, count), count)
-    for _ in range(rounds - 1):
-        _, nearest = nearest_centres(columns, centres[sizes > 0])
-        centres, sizes = _means(columns, nearest, count)
-    return centres, sizes
+    """Return `count` centres by channels, and each one's number of points, after some rounds of k-means.
 
-
-def nearest_centres(columns: Singles, centres: Floats) -> tuple[Singles, Assignments]:
-    """Return each point's squared distance to the nearest centre, and that centre's index."""
-    points = columns.shape[1]
-    columns, found = _before_any_centre(columns)
-    _offer_centres(columns, np.ascontiguousarray(-centres, np.float32), 0, found)
-    return found[0, :points], found[1, :points].astype(np.int32)
-
-
-def _before_any_centre(columns: Singles) -> tuple[Singles, Singles]:
-    """Return the points, padded to fill at least one tile, and what `_offer_centres` has found so far."""
-    if columns.shape[1] < _TILE:
-        columns = np.pad(columns, ((0, 0), (0, _TILE - columns.shape[1])))
-    found = np.zeros((2, columns.shape[1]), dtype=np.float32)
-    found[0] = np.inf
-    return np.ascontiguousarray(columns), found
-
-
-def _seeded_clusters(columns: Singles, count: int) -> Assignments:
-    """Choose `count` points as centres, and return each point's nearest one.
-
-    As in k-means++, each next centre is drawn with more weight on points far from the centres so far. The
-    weight is distance⁴ and not distance², so that a few distant cells outweigh the edges of large populations.
+    As in k-means++, each next seed is drawn with more weight on points far from the seeds so far. The weight
+    is distance⁴ and not distance², so that a few distant cells outweigh the edges of large populations.
 
     A weighted draw is the point of greatest *merit*, weight / E, where each point has its own exponential
     random number E (Efraimidis and Spirakis 2006). One set of such numbers serves for every draw.
     """
-    points = columns.shape[1]
-    inverses = _inverse_exponentials(1 << points.bit_length())[:points]
-    columns, found = _before_any_centre(columns)
-    centres, drawn = np.ascontiguousarray(-columns[None, :, inverses.argmax()]), 0
-    while len(centres):
-        _offer_centres(columns, centres, drawn, found)
-        drawn += len(centres)
-        centres = np.empty((count - drawn, len(columns)), dtype=np.float32)
-        centres = centres[: _draw_centres(columns, found[0], inverses, centres) if drawn < count else 0]
-    return found[1, :points].astype(np.int32)
+    inverses, first_seed = _inverse_exponentials(columns.shape[1])
+    return _cluster(_padded(columns), inverses, first_seed, count, rounds)
+
+
+def nearest_centres(columns: Singles, centres: Floats) -> tuple[Singles, Assignments]:
+    """Return each point's squared distance to the nearest centre, and that centre's index."""
+    squares, nearest = _nearest(_padded(columns), np.ascontiguousarray(-centres, np.float32))[
+        :, : columns.shape[1]
+    ]
+    return squares, nearest.astype(np.int32)
+
+
+def _padded(columns: Singles) -> Singles:
+    """Return the points with enough further ones, all 0, to fill a tile."""
+    if columns.shape[1] < _TILE:
+        return np.pad(columns, ((0, 0), (0, _TILE - columns.shape[1])))
+    return np.ascontiguousarray(columns)
 
 
 @lru_cache(maxsize=4)
-def _inverse_exponentials(count: int) -> Singles:
+def _inverse_exponentials(count: int) -> tuple[Singles, int]:
+    """Return 1 / E for each point, and which is greatest."""
     exponentials = np.random.default_rng(0).standard_exponential(count, dtype=np.float32)
-    return np.asarray(1 / np.maximum(exponentials, 1e-9))
+    inverses = 1 / np.maximum(exponentials, np.float32(1e-9))
+    return inverses, int(inverses.argmax())
 
 
-def _means(columns: Singles, nearest: Assignments, count: int) -> tuple[Floats, Ints]:
-    sums, sizes = np.zeros((count, len(columns))), np.zeros(count, dtype=np.int64)
-    _add_up(columns, nearest, sums, sizes)
-    return sums / np.maximum(sizes, 1)[:, None], sizes
+@kernel
+def _cluster(
+    columns: Singles, inverses: Singles, first_seed: int, count: int, rounds: int
+) -> tuple[Floats, Ints]:
+    negated = np.empty((count, len(columns)), dtype=np.float32)
+    for channel in range(len(columns)):
+        negated[0, channel] = -columns[channel, first_seed]
+    found = _nearest(columns, negated[:1])
+    drawn = np.int64(1)
+    while drawn < count:
+        more = _draw_centres(columns, found[0], inverses, negated[drawn:])
+        if more == 0:  # every point lies on a seed
+            break
+        _offer_centres(columns, negated[drawn : drawn + more], drawn, found)
+        drawn += more
+
+    centres, sizes = _means(columns, found[1, : len(inverses)], count)
+    for _ in range(rounds - 1):
+        kept = 0
+        for number in range(count):
+            for channel in range(len(columns)):
+                negated[kept, channel] = -centres[number, channel]
+            kept += sizes[number] > 0
+        centres, sizes = _means(columns, _nearest(columns, negated[:kept])[1, : len(inverses)], count)
+    return centres, sizes
 
 
 @kernel
@@ -109,17 +113,32 @@ def _standardise(by_channel: Floats, origin: Floats, gain: Floats, columns: Sing
 
 
 @kernel
-def _add_up(columns: Singles, nearest: Assignments, sums: Floats, sizes: Ints) -> None:
-    for point in range(columns.shape[1]):
+def _means(columns: Singles, nearest: Singles, count: int) -> tuple[Floats, Ints]:
+    """Return the mean of each cluster's points, and their number."""
+    centres, sizes = np.zeros((count, len(columns))), np.zeros(count, dtype=np.int64)
+    for point in range(len(nearest)):
         own = np.uint32(nearest[point])  # an unsigned index spares the test for a negative one
         sizes[own] += 1
-        for channel in range(columns.shape[0]):
-            sums[own, channel] += columns[channel, point]
+        for channel in range(len(columns)):
+            centres[own, channel] += columns[channel, point]
+    for number in range(count):
+        for channel in range(len(columns)):
+            centres[number, channel] /= max(sizes[number], 1)
+    return centres, sizes
+
+
+@kernel
+def _nearest(columns: Singles, negated_centres: Singles) -> Singles:
+    """Return two rows: each point's squared distance to the nearest centre, and that centre's number."""
+    found = np.zeros((2, columns.shape[1]), dtype=np.float32)
+    found[0] = np.inf
+    _offer_centres(columns, negated_centres, np.int64(0), found)
+    return found
 
 
 @kernel
 def _offer_centres(columns: Singles, negated_centres: Singles, first_number: int, found: Singles) -> None:
-    """Update `found`, whose rows are each point's squared distance to its nearest centre, and that centre's number."""
+    """Update what `_nearest` has `found`, given further centres."""
     channels, points = columns.shape
     tile, zero = _aligned_tile(channels), repeat(np.float32(0))
     for planned in range(0, points, _TILE):

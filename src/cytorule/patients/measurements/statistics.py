@@ -16,54 +16,50 @@ def quantiles(events: Floats, shares: tuple[float, ...], mean: Floats, sd: Float
     whole, fraction = np.divmod(np.array(shares) * (len(events) - 1), 1)
     either_side = np.minimum(np.append(whole, whole + 1), len(events) - 1).astype(np.int64)
     ranks = np.sort(either_side)
-    by_channel = np.ascontiguousarray(events.T)
-    near = np.empty_like(by_channel)
-    counts, ranks_in_near = np.empty(len(near), np.int64), np.empty((len(near), len(ranks)), np.int64)
-    _pick_near(by_channel, ranks, mean, _BINS_PER_SD / np.maximum(sd, 1e-100), near, counts, ranks_in_near)
-    found = [
-        np.sort(own[:count])[places] for own, count, places in zip(near, counts, ranks_in_near, strict=True)
-    ]
-    below, above = np.transpose(found)[np.searchsorted(ranks, either_side)].reshape(2, len(shares), -1)
+    per_bin = _BINS_PER_SD / np.maximum(sd, 1e-100)
+    near, ranks_in_near = _near_ranks(np.ascontiguousarray(events.T), ranks, mean, per_bin)
+    near.sort(axis=1)
+    found = np.take_along_axis(near, ranks_in_near[:, np.searchsorted(ranks, either_side)], axis=1)
+    below, above = found.T.reshape(2, len(shares), -1)
     return np.asarray(below + fraction[:, None] * (above - below))
 
 
 @kernel
-def _pick_near(
-    by_channel: Floats,
-    ranks: Ints,
-    mean: Floats,
-    per_bin: Floats,
-    near: Floats,
-    counts: Ints,
-    ranks_in_near: Ints,
-) -> None:
-    """Copy the values in those bins that hold the ascending `ranks` to `near`, and say what each rank is among them."""
-    bins = np.empty(by_channel.shape[1], dtype=np.uint16)
-    for channel in range(len(by_channel)):
-        values, middle, gain = by_channel[channel], mean[channel], per_bin[channel]
-        for event in range(len(values)):
-            place = (values[event] - middle) * gain + _BINS / 2
-            bins[event] = np.int32(min(max(place, 0.0), _BINS - 1.0))
-        sizes = np.zeros(_BINS, dtype=np.int32)
-        for event in range(len(values)):
-            sizes[bins[event]] += 1
+def _near_ranks(by_channel: Floats, ranks: Ints, mean: Floats, per_bin: Floats) -> tuple[Floats, Ints]:
+    """Return each channel's values in the bins that hold the ascending `ranks`, and each rank's rank among those.
 
-        is_picked, before, picked_before = np.zeros(_BINS, dtype=np.bool_), 0, 0
-        order = 0
-        for own in range(_BINS):
-            while order < len(ranks) and ranks[order] < before + sizes[own]:
-                is_picked[own] = True
+    The rows of values are made equally long with infinities.
+    """
+    channels, events = by_channel.shape
+    bins, is_picked = np.empty((channels, events), np.uint16), np.zeros((channels, _BINS), np.bool_)
+    ranks_in_near, most = np.empty((channels, len(ranks)), np.int64), 0
+    for channel in range(channels):
+        values, own_bins, middle, gain = by_channel[channel], bins[channel], mean[channel], per_bin[channel]
+        for event in range(events):
+            own_bins[event] = np.int32(
+                min(max((values[event] - middle) * gain + _BINS / 2, 0.0), _BINS - 1.0)
+            )
+        sizes = np.zeros(_BINS, dtype=np.int32)
+        for event in range(events):
+            sizes[own_bins[event]] += 1
+        order = before = picked_before = 0
+        for number in range(_BINS):
+            while order < len(ranks) and ranks[order] < before + sizes[number]:
+                is_picked[channel, number] = True
                 ranks_in_near[channel, order] = ranks[order] - before + picked_before
                 order += 1
-            before += sizes[own]
-            picked_before += sizes[own] if is_picked[own] else 0
+            before += sizes[number]
+            picked_before += sizes[number] * is_picked[channel, number]
+        most = max(most, picked_before)
 
-        count, picked = 0, near[channel]
-        for event in range(len(values)):
-            if is_picked[bins[event]]:
-                picked[count] = values[event]
+    near = np.full((channels, most), np.inf)
+    for channel in range(channels):
+        count = 0
+        for event in range(events):
+            if is_picked[channel, bins[channel, event]]:
+                near[channel, count] = by_channel[channel, event]
                 count += 1
-        counts[channel] = count
+    return near, ranks_in_near
 
 
 def correlations(events: Floats) -> Floats:

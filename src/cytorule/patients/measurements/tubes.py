@@ -70,7 +70,8 @@ def settle_tubes(cohort: Cohort, settings: ReadingSettings, *, client: Any = Non
         )
     load = partial(read, dataset=settings.dataset)
     check = partial(_check_file, dataset=settings.dataset)
-    checked = parallel.run(check, list(cohort.files.values()), client=client, label="Checking files")
+    with parallel.one_thread():
+        checked = parallel.run(check, list(cohort.files.values()), client=client, label="Checking files")
     problems = [file.problem for file in checked if file.problem]
     gate_file = None if settings.gates is None else read_gates(settings.gates)
     channel_names = {name for file in checked for name in file.channel_names}

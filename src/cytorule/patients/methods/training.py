@@ -21,6 +21,10 @@ from cytorule.patients.methods.referenced import control_class
 from cytorule.patients.rules import Rule
 from cytorule.patients.sites.batches import adjust_batches
 
+# The work of a fit is its samples times its shares, a statistic counting as several shares. These bear only on speed.
+COST_OF_STATISTIC = 8
+LEAST_WORK_FOR_THREADS = 1_000_000
+
 
 @dataclass(frozen=True, eq=False)
 class Fold:
@@ -50,6 +54,13 @@ class Trainer:
     data: Measurements
     labels: Labels
     seed: int = 0
+
+    @property
+    def is_quick(self) -> bool:
+        """Whether a fit is made of steps too short for threads to help. The lasso's is one long step."""
+        shares = int(self.data.is_share.sum())
+        columns = shares + COST_OF_STATISTIC * (len(self.data.is_share) - shares)
+        return self.method.name != "lasso" and len(self.labels) * columns < LEAST_WORK_FOR_THREADS
 
     def features(self, training_rows: Ints) -> LearntFeatures:
         """Return the features of all samples, as learnt from those at `training_rows`."""

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
+from cytorule import parallel
 from cytorule.data.cohort import Cohort
 from cytorule.errors import CytoruleError
 from cytorule.face import option
@@ -168,7 +169,8 @@ def fit(
         **vars(reading),
     }
     trainer = Trainer(chosen_method, data, labels, seed)
-    return _fit_and_validate(trainer, permutations, Provenance(settings, data.inputs, seed))
+    with parallel.one_thread(trainer.is_quick):
+        return _fit_and_validate(trainer, permutations, Provenance(settings, data.inputs, seed))
 
 
 def _method_name(method: str | None, select: str | None, alpha: float | None) -> str:

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from cytorule.arrays import Floats, Ints
+from cytorule.jit import kernel
 
 POOLED_CELLS = 60_000  # for each tube; a subset of 0.2% in half of the samples then has 60
 
@@ -23,8 +24,19 @@ def _tickets(events: Floats, spread: Floats) -> Floats:
 
     It is the fifth and later digits of the sum of its standardised values.
     """
-    sums = events @ (1e4 / np.where(spread > 1e-90, spread, np.inf))
-    return sums - np.floor(sums)
+    return _fractions(np.ascontiguousarray(events.T), 1e4 / np.where(spread > 1e-90, spread, np.inf))
+
+
+@kernel
+def _fractions(by_channel: Floats, weights: Floats) -> Floats:
+    sums = np.zeros(by_channel.shape[1])
+    for channel in range(len(by_channel)):
+        values, weight = by_channel[channel], weights[channel]
+        for event in range(len(sums)):
+            sums[event] += weight * values[event]
+    for event in range(len(sums)):
+        sums[event] -= np.floor(sums[event])
+    return sums
 
 
 @dataclass(frozen=True, eq=False)
