@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 
-from cytorule import parallel
+from cytorule import parallel, watching
 
 distributed = pytest.importorskip("distributed")
 
@@ -122,3 +122,19 @@ def test_work_goes_on_meanwhile_only_where_a_second_thread_is_allowed(threads, m
     with parallel.meanwhile(lambda item: begun.set() or -item, range(20)) as outcomes:
         assert begun.wait(30 if threads > 1 else 0.05) == (threads > 1)
         assert list(outcomes) == [-item for item in range(20)]
+
+
+def test_thousands_of_items_keep_their_order_and_are_each_announced(monkeypatch):
+    monkeypatch.setenv("CYTORULE_THREADS", "2")
+    seen = []
+    with watching(seen.append):
+        assert parallel.run(str, range(1001), label="Counting") == [str(number) for number in range(1001)]
+    assert [progress.done for progress in seen] == list(range(1002))
+
+
+def test_one_thread_keeps_work_on_the_callers_thread_only_where_it_is_wanted(monkeypatch):
+    monkeypatch.setenv("CYTORULE_THREADS", "2")
+    for wanted in (True, False):
+        with parallel.one_thread(wanted):
+            used = set(parallel.run(lambda _: threading.get_ident(), range(4)))
+        assert (used == {threading.get_ident()}) == wanted

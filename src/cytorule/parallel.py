@@ -20,6 +20,7 @@ Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
 ITEMS_AHEAD = 3  # for each thread: enough to keep it busy while the caller takes an earlier outcome
+LEAST_BATCHES = 64  # for each thread: enough for steady progress, and for all threads to end together
 
 _in_worker = ContextVar("in_worker", default=False)
 _on_one_thread = ContextVar("on_one_thread", default=False)
@@ -47,7 +48,7 @@ def run(
     Calls made from inside `function` run serially. With a Dask `client`, `function` must be a module-level
     function or a `functools.partial` of one. A `label` marks a long step, whose progress is announced.
     """
-    outcomes = _on_threads(function, items) if client is None else _on_cluster(function, items, client)
+    outcomes = _in_batches(function, items) if client is None else _on_cluster(function, items, client)
     with _without_blas_threads() if label and len(items) > 1 else nullcontext():
         return list(_watched(outcomes, len(items), label))
 
@@ -115,6 +116,22 @@ def _keep_freed_memory() -> None:
     counting only those under 32 MiB. So we show it such an array. Its pages are never touched.
     """
     bytes(2**25 - 2**16)
+
+
+def _in_batches(function: Callable[[Item], Outcome], items: Sequence[Item]) -> Generator[Outcome, None, None]:
+    """Hand thousands of items to the threads several at a time, since each hand-over holds all of them up."""
+    size = max(1, len(items) // (LEAST_BATCHES * threads()))
+
+    def of_batch(start: int) -> list[Outcome]:
+        outcomes = []
+        for item in items[start : start + size]:
+            stop_if_cancelled()
+            outcomes.append(function(item))
+        return outcomes
+
+    with closing(_on_threads(of_batch, range(0, len(items), size))) as batches:
+        for batch in batches:
+            yield from batch
 
 
 def _on_threads(function: Callable[[Item], Outcome], items: Iterable[Item]) -> Generator[Outcome, None, None]:

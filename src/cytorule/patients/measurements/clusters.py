@@ -68,7 +68,7 @@ def _padded(columns: Singles) -> Singles:
 def _inverse_exponentials(count: int) -> tuple[Singles, int]:
     """Return 1 / E for each point, and which is greatest."""
     exponentials = np.random.default_rng(0).standard_exponential(count, dtype=np.float32)
-    inverses = 1 / np.maximum(exponentials, np.float32(1e-9))
+    inverses = np.reciprocal(np.maximum(exponentials, np.float32(1e-9)))
     return inverses, int(inverses.argmax())
 
 
@@ -137,7 +137,9 @@ def _nearest(columns: Singles, negated_centres: Singles) -> Singles:
 
 
 @kernel
-def _offer_centres(columns: Singles, negated_centres: Singles, first_number: int, found: Singles) -> None:
+def _offer_centres(
+    columns: Singles, negated_centres: Singles, first_number: np.int64, found: Singles
+) -> None:
     """Update what `_nearest` has `found`, given further centres."""
     channels, points = columns.shape
     tile, zero = _aligned_tile(channels), repeat(np.float32(0))
@@ -226,7 +228,7 @@ def _draw_centres(columns: Singles, squares: Singles, inverses: Singles, negated
             best += 1
         for channel in range(len(columns)):
             negated_centres[drawn, channel] = -shortlist[channel, best]
-        _offer_centres(shortlist, negated_centres[drawn : drawn + 1], drawn, found)
+        _offer_centres(shortlist, negated_centres[drawn : drawn + 1], np.int64(drawn), found)
     return len(negated_centres)
 
 
