@@ -16,13 +16,19 @@ def outputs(layers, X):
 def test_gradient_agrees_with_finite_differences():
     rng = np.random.default_rng(0)
     layers = [(rng.normal(size=shape), rng.normal(size=(shape[0], 1))) for shape in [(5, 2), (4, 5), (3, 4)]]
-    slopes = [tuple(map(np.empty_like, layer)) for layer in layers]
-    X, labels, shares = rng.normal(size=(20, 2)), rng.integers(3, size=20), rng.random(20)
-    network.gradient(layers, X, labels, shares, slopes)
+    X, labels, shares = rng.normal(size=(32, 2)), rng.integers(3, size=32), rng.random(32)
+    sizes = np.array([2, 5, 4, 3])
+    starts, parameters, found = network.first_rows(sizes), network.table(sizes), network.table(sizes)
+    for own, layer in zip(network.layers_in(parameters, sizes), layers, strict=True):
+        own[0][:], own[1][:] = layer
+    units, errors = np.zeros((2, len(parameters), 32), np.float32)
+    units[:2] = X.T
+    network.gradient(parameters, sizes, starts, units, errors, labels, shares.astype(np.float32), found)
+    slopes = network.layers_in(found, sizes)
 
     def loss():
         logs = log_softmax(outputs([(w.T, b.T) for w, b in layers], X), axis=1)
-        return -shares @ logs[np.arange(20), labels]
+        return -shares @ logs[np.arange(32), labels]
 
     for array, slope in zip(sum(layers, ()), sum(slopes, ()), strict=True):
         for place in np.ndindex(array.shape):

@@ -13,19 +13,34 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cytorule.arrays import Floats, Ints
-from cytorule.jit import kernel, summing_kernel
+from cytorule.jit import exact_inner_kernel, kernel, summing_kernel
+from cytorule.numerics.products import Singles, aligned
+from cytorule.numerics.scoring.vectors import (
+    LANES,
+    add,
+    add_pair,
+    divide,
+    load,
+    multiply_add,
+    repeat,
+    store,
+    where_above,
+)
 
 Bytes = NDArray[np.uint8]
+Rows = NDArray[np.uint32]
 
 # Accuracy in cross-validation changes little when these settings are varied.
 DEPTH = 6
 DRAWS_PER_BIN = 32  # events drawn to place the borders between bins
-BINS = 128  # of each feature; a question asks whether the value is above the top of one of them
+BIN_BITS = 7
+BINS = 2**BIN_BITS  # of each feature; a question asks whether the value is above the top of one of them
 LEARNING_RATE = 0.2
 PENALTY = 0.05  # the L2 penalty on a leaf's values, for weights that average 1
 LARGEST_STEP = 6.0  # in log odds. Newton's step is far too long in a leaf whose events are confidently wrong.
 FEATURE_SHARE = 0.25  # of those not favoured, drawn anew for each question, so that the trees differ
 SEARCH_EVENTS = 4000  # about the most events on which a tree's questions are chosen
+LEAST_POSTERIOR = 1e-20  # smaller ones would become slow subnormal numbers
 
 
 @dataclass(frozen=True)
@@ -48,29 +63,33 @@ def train(
     classes = len(priors)
     borders = _borders(X, labels, rng)
     bins = _bins(np.ascontiguousarray(X.T), borders)
-    posteriors = np.tile(priors, (len(X), 1))
+    bins_by_event = np.ascontiguousarray(bins.T)
+    # The classes are the columns of these tables, and so the lanes of a vector.
+    posteriors, truths, factors = (
+        aligned(len(X), classes),
+        aligned(classes, classes),
+        aligned(2**DEPTH, classes),
+    )
+    posteriors[:, :classes], truths[:, :classes] = priors, np.eye(classes)
     features, cuts = np.zeros((2, rounds, DEPTH), np.int64)
     leaves = np.zeros((rounds, 2**DEPTH, classes))
-    turns, events = np.zeros(classes), np.arange(len(X))
+    turns, errors = np.zeros(classes), np.bincount(labels, weights) * (1 - priors)
     choices = favoured + math.ceil(FEATURE_SHARE * (len(bins) - favoured))
     for tree in range(rounds):
         # The classes take turns in proportion to the error that is left in each.
-        errors = np.bincount(labels, weights * (1 - posteriors[events, labels]))
-        target = np.argmax(errors / (turns + 0.5))
+        target = int(np.argmax(errors / (turns + 0.5)))
         turns[target] += 1
-        rows, slopes, curvatures = _draw_events(posteriors[:, target], labels == target, weights, rng)
+        rows, derivatives = _draw_events(posteriors, labels, weights, target, rng.random())
         order = rng.random((DEPTH, len(bins))) * (np.arange(len(bins)) >= favoured)
-        candidates = order.argsort(axis=1, kind="stable")[:, :choices].copy()
-        _choose_questions(bins.take(rows, axis=1), slopes, curvatures, candidates, features[tree], cuts[tree])
-        reached = np.zeros(len(X), np.uint8)
-        for level in range(DEPTH):
-            reached += (bins[features[tree, level]] > int(cuts[tree, level])) * np.uint8(2**level)
-        slope, curvature = np.zeros((2, 2**DEPTH, classes))
-        _sum_by_leaf(posteriors, labels, weights, reached, slope, curvature)
+        candidates = order.argsort(axis=1, kind="stable")[:, :choices].astype(np.uint32)
+        _choose_questions(bins_by_event, rows, derivatives, candidates, features[tree], cuts[tree])
+        reached = _reach(bins, features[tree], cuts[tree])
+        slope, curvature = _sum_by_leaf(posteriors, truths, labels, weights, reached)
         # Each class takes its own Newton step. With two classes both steps do the same job, so they are halved.
-        steps = (classes - 1) / classes * slope / (curvature + PENALTY)
+        steps = (classes - 1) / classes * slope[:, :classes] / (curvature[:, :classes] + PENALTY)
         leaves[tree] = LEARNING_RATE * steps.clip(-LARGEST_STEP, LARGEST_STEP)
-        _update(posteriors, reached, np.exp(leaves[tree]))
+        factors[:, :classes] = np.exp(leaves[tree])
+        errors = _update(posteriors, reached, factors, labels, weights)[:classes]
     return SymmetricTrees(features, borders[features, cuts], leaves)
 
 
@@ -95,89 +114,146 @@ def _bins(columns: Floats, borders: Floats) -> Bytes:
     bins = np.empty(columns.shape, np.uint8)
     for feature in range(len(columns)):
         for i in range(columns.shape[1]):
-            value, below = columns[feature, i], 0
-            for b in range(borders.shape[1]):
-                below += borders[feature, b] < value
+            value, below = columns[feature, i], np.uint64(0)
+            for level in range(1, BIN_BITS + 1):  # a binary search without branches
+                step = np.uint64(BINS >> level)
+                below += step * np.uint64(borders[feature, below + step - np.uint64(1)] < value)
             bins[feature, i] = below
     return bins
 
 
+@kernel
 def _draw_events(
-    posteriors: Floats, members: NDArray[np.bool_], weights: Floats, rng: np.random.Generator
-) -> tuple[Ints, Floats, Floats]:
+    posteriors: Singles, labels: Ints, weights: Floats, target: int, start: float
+) -> tuple[Rows, Singles]:
     """Return some events, with the slope and curvature of their loss for one class, weighted to stand for all.
 
     An event's chance is in proportion to its error, so those that are already well classified cost little time.
+    This is systematic sampling: an event is drawn when the sum of the chances, from `start`, passes a whole number.
     """
-    slopes, curvatures = weights * (members - posteriors), weights * posteriors * (1 - posteriors)
-    sizes = np.abs(slopes) + 1e-12
-    chances = np.minimum(1, SEARCH_EVENTS * sizes / sizes.sum())
-    rows = np.flatnonzero(rng.random(len(chances)) < chances)
-    return rows, slopes[rows] / chances[rows], curvatures[rows] / chances[rows]
+    own, sizes, total = np.empty(len(labels), np.float32), np.empty(len(labels)), 0.0
+    for i in range(len(labels)):
+        own[i] = posteriors[i, target]
+        sizes[i] = weights[i] * abs((labels[i] == target) - own[i]) + 1e-12
+        total += sizes[i]
+    rows, count, passed, rate = np.empty(len(labels) + 1, np.uint32), 0, start, SEARCH_EVENTS / total
+    for i in range(len(labels)):
+        passed += min(1.0, rate * sizes[i])
+        rows[count] = i
+        count += passed >= count + 1
+    derivatives = np.empty((count, 2), np.float32)
+    for n in range(count):
+        row = rows[n]
+        weight = weights[row] / min(1.0, rate * sizes[row])
+        derivatives[n, 0] = weight * ((labels[row] == target) - own[row])
+        derivatives[n, 1] = weight * own[row] * (1 - own[row])
+    return rows[:count], derivatives
 
 
 @kernel
 def _choose_questions(
-    bins: Bytes, slopes: Floats, curvatures: Floats, candidates: Ints, features: Ints, cuts: Ints
+    bins: Bytes, rows: Rows, derivatives: Singles, candidates: Rows, features: Ints, cuts: Ints
 ) -> None:
     """Fill in each level's feature, from that level's `candidates`, and the last bin that answers no.
 
     The best question has the greatest sum of slope² / (curvature + penalty) over the leaves that it makes.
+    `bins` is events by features.
     """
-    reached = np.zeros(len(slopes), np.uint8)
-    sums, gains = np.zeros((2 ** len(features), BINS, 2)), np.zeros(BINS)
-    lows, low_curvatures = np.empty(BINS), np.empty(BINS)
+    choices = candidates.shape[1]
+    # Candidates are the columns of these tables, and are taken one vector at a time. In `sums` each has a slope and
+    # a curvature side by side, for each bin. `parted` has the rows of slopes, and then those of curvatures.
+    sums, parted = aligned(BINS, 2 * LANES), aligned(2 * BINS, LANES)
+    gains, some = aligned(BINS, choices), np.empty(LANES, np.uint32)
+    reached, in_leaf = np.zeros(len(rows), np.uint8), np.empty(len(rows) + 1, np.uint32)
     for level in range(len(features)):
-        best = -1.0
-        for feature in candidates[level]:
-            for b in range(BINS):
-                gains[b] = 0.0
-            for i in range(len(slopes)):
-                leaf, b = reached[i], bins[feature, i]
-                # Both are read before either is written, which lets the processor add them as a pair.
-                slope, curvature = sums[leaf, b, 0] + slopes[i], sums[leaf, b, 1] + curvatures[i]
-                sums[leaf, b, 0], sums[leaf, b, 1] = slope, curvature
-            for leaf in range(1 << level):
-                slope = curvature = 0.0
-                for b in range(BINS):
-                    slope += sums[leaf, b, 0]
-                    curvature += sums[leaf, b, 1]
-                    lows[b], low_curvatures[b] = slope, curvature
-                    sums[leaf, b, 0] = sums[leaf, b, 1] = 0.0
-                if slope == 0 and curvature == 0:  # no event reached this leaf
-                    continue
-                for b in range(BINS):
-                    low, low_curvature = lows[b], low_curvatures[b]
-                    gains[b] += low * low / (low_curvature + PENALTY)
-                    gains[b] += (slope - low) * (slope - low) / (curvature - low_curvature + PENALTY)
-            for b in range(BINS - 1):
-                if gains[b] > best:
-                    best, features[level], cuts[level] = gains[b], feature, b
-        for i in range(len(slopes)):
-            reached[i] += (bins[features[level], i] > cuts[level]) << level
+        for leaf in range(1 << level):
+            count = 0
+            for n in range(len(rows)):
+                in_leaf[count] = n
+                count += reached[n] == leaf
+            for first in range(0, choices if count else 0, LANES):
+                for c in range(LANES):
+                    some[c] = candidates[level, min(first + c, choices - 1)]
+                for n in range(count):
+                    drawn = in_leaf[n]
+                    row, slope, curvature = rows[drawn], derivatives[drawn, 0], derivatives[drawn, 1]
+                    for c in range(LANES):
+                        add_pair(sums, bins[row, some[c]], 2 * c, slope, curvature)
+                _add_gains(sums, parted, gains, first)
+        best = np.float32(-1)
+        for c in range(choices):
+            for cut in range(BINS - 1):
+                if gains[cut, c] > best:
+                    best, features[level], cuts[level] = gains[cut, c], candidates[level, c], cut
+                gains[cut, c] = 0
+        for n in range(len(rows)):
+            reached[n] += (bins[rows[n], features[level]] > cuts[level]) << level
+
+
+@exact_inner_kernel
+def _add_gains(sums: Singles, parted: Singles, gains: Singles, first: int) -> None:
+    """Add the worth in one leaf of some candidates' questions to their columns of `gains`, and empty their `sums`."""
+    numbers, slopes, curvatures = sums.reshape(-1), parted[:BINS].reshape(-1), parted[BINS:].reshape(-1)
+    for n in range(len(slopes)):
+        slopes[n], curvatures[n] = numbers[2 * n], numbers[2 * n + 1]
+    for n in range(len(numbers)):
+        numbers[n] = 0
+    minus, penalty = repeat(-1), repeat(PENALTY)
+    slope = curvature = low = low_curvature = repeat(0)
+    for b in range(BINS):
+        slope, curvature = add(slope, load(parted, b, 0)), add(curvature, load(parted, BINS + b, 0))
+    for b in range(BINS):
+        low, low_curvature = add(low, load(parted, b, 0)), add(low_curvature, load(parted, BINS + b, 0))
+        high, high_curvature = multiply_add(low, minus, slope), multiply_add(low_curvature, minus, curvature)
+        gain = multiply_add(low, divide(low, add(low_curvature, penalty)), load(gains, b, first))
+        store(gains, b, first, multiply_add(high, divide(high, add(high_curvature, penalty)), gain))
+
+
+@kernel
+def _reach(bins: Bytes, features: Ints, cuts: Ints) -> Bytes:
+    """Return the leaf that each event reaches in one tree. `bins` is features by events."""
+    reached = np.zeros(bins.shape[1], np.uint8)
+    for level in range(len(features)):
+        own, cut, bit = bins[features[level]], np.uint8(cuts[level]), np.uint8(1 << level)
+        for i in range(len(reached)):
+            reached[i] |= bit if own[i] > cut else np.uint8(0)
+    return reached
 
 
 @kernel
 def _sum_by_leaf(
-    posteriors: Floats, labels: Ints, weights: Floats, reached: Bytes, slopes: Floats, curvatures: Floats
-) -> None:
-    """Add up the slope and curvature of the log likelihood, by leaf and class."""
+    posteriors: Singles, truths: Singles, labels: Ints, weights: Floats, reached: Bytes
+) -> tuple[Singles, Singles]:
+    """Return the slope and curvature of the log likelihood, by leaf and class."""
+    width = posteriors.shape[1]
+    slopes, curvatures = aligned(2**DEPTH, width), aligned(2**DEPTH, width)
+    zero, one, minus = repeat(0), repeat(1), repeat(-1)
     for i in range(len(labels)):
-        leaf, weight = reached[i], weights[i]
-        slopes[leaf, labels[i]] += weight
-        for k in range(posteriors.shape[1]):
-            slopes[leaf, k] -= weight * posteriors[i, k]
-            curvatures[leaf, k] += weight * posteriors[i, k] * (1 - posteriors[i, k])
+        leaf, weight = reached[i], repeat(weights[i])
+        for k in range(0, width, LANES):
+            own = load(posteriors, i, k)
+            error = multiply_add(own, minus, load(truths, labels[i], k))
+            variance = multiply_add(own, multiply_add(own, minus, one), zero)
+            store(slopes, leaf, k, multiply_add(weight, error, load(slopes, leaf, k)))
+            store(curvatures, leaf, k, multiply_add(weight, variance, load(curvatures, leaf, k)))
+    return slopes, curvatures
 
 
 @summing_kernel
-def _update(posteriors: Floats, reached: Bytes, factors: Floats) -> None:
-    """Multiply each event's posteriors by its leaf's factors, and make them sum to 1 again."""
+def _update(posteriors: Singles, reached: Bytes, factors: Singles, labels: Ints, weights: Floats) -> Floats:
+    """Multiply each event's posteriors by its leaf's factors, make them sum to 1, and return each class's error."""
+    width, zero, least = posteriors.shape[1], repeat(0), repeat(LEAST_POSTERIOR)
+    errors, lanes = np.zeros(width), aligned(1, LANES)
     for i in range(len(reached)):
-        total = 0.0
-        for k in range(posteriors.shape[1]):
-            posteriors[i, k] *= factors[reached[i], k]
-            total += posteriors[i, k]
-        scale = 1 / total
-        for k in range(posteriors.shape[1]):
-            posteriors[i, k] *= scale
+        leaf, by_lane, total = reached[i], zero, np.float32(0)
+        for k in range(0, width, LANES):
+            by_lane = multiply_add(load(posteriors, i, k), load(factors, leaf, k), by_lane)
+        store(lanes, 0, 0, by_lane)
+        for lane in range(LANES):
+            total += lanes[0, lane]
+        label = np.uint64(labels[i])
+        errors[label] += weights[i] * (1 - posteriors[i, label] * factors[leaf, label] / total)
+        for k in range(0, width, LANES):
+            own = divide(multiply_add(load(posteriors, i, k), load(factors, leaf, k), zero), repeat(total))
+            store(posteriors, i, k, where_above(own, least, own, least))
+    return errors

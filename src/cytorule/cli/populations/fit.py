@@ -19,10 +19,14 @@ def register(commands: options.Commands) -> None:
     )
     options.add_seed(parser)
     options.add_out(parser)
+    options.add_scheduler(parser)
 
 
 def _fit(arguments: Namespace) -> Result:
     cytorule.populations.PopulationFit.check_folder(arguments.out, report=not arguments.no_report)
-    result = cytorule.populations.fit(**source(arguments), method=arguments.method, seed=arguments.seed)
+    with options.cluster(arguments) as client:
+        result = cytorule.populations.fit(
+            **source(arguments), method=arguments.method, seed=arguments.seed, client=client
+        )
     result.write(arguments.out, report=not arguments.no_report)
     return result

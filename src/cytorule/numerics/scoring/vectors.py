@@ -61,6 +61,21 @@ def store(_: Any, table: Any, row: Any, column: Any, vector: Any) -> Any:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
+def add_pair(_: Any, table: Any, row: Any, column: Any, first: Any, second: Any) -> Any:
+    """Add two numbers to `table[row, column : column + 2]`, in one instruction."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pair = ir.VectorType(ir.FloatType(), 2)(None)
+        for lane, number in enumerate(arguments[3:]):
+            pair = builder.insert_element(pair, number, ir.IntType(32)(lane))
+        address = _address(context, builder, signature, arguments, pair.type)
+        builder.store(builder.fadd(builder.load(address, align=4), pair), address, align=4)
+
+    signature = types.none(table, types.intp, types.intp, types.float32, types.float32)
+    return (signature, generate) if _is_table_of(table, types.float32) else None
+
+
+@intrinsic  # type: ignore[untyped-decorator]
 def repeat(_: Any, number: Any) -> Any:
     """Return a vector with `number` in every lane."""
 
@@ -75,6 +90,12 @@ def repeat(_: Any, number: Any) -> Any:
 def add(_: Any, left: Any, right: Any) -> Any:
     """Return `left + right`."""
     return VECTOR(VECTOR, VECTOR), lambda context, builder, signature, arguments: builder.fadd(*arguments)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def divide(_: Any, left: Any, right: Any) -> Any:
+    """Return `left / right`."""
+    return VECTOR(VECTOR, VECTOR), lambda context, builder, signature, arguments: builder.fdiv(*arguments)
 
 
 @intrinsic  # type: ignore[untyped-decorator]

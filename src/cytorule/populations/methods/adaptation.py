@@ -7,10 +7,12 @@ The training samples show which this person does, and how far samples can differ
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from msgspec import Struct
 
+from cytorule import parallel
 from cytorule.arrays import Floats, Mask, check_shape
 from cytorule.numerics.alignment import Correction, Description, align, describe
 from cytorule.numerics.alignment.mixture import shuffled
@@ -126,16 +128,19 @@ def shifts_of(description: Description, correction: Correction) -> Floats:
 
 @dataclass(frozen=True)
 class Registered:
-    """The training samples, aligned with each other. `shifts` is samples by channels."""
+    """The training samples, aligned with each other. `shifts` is samples by channels. Unless a sample
+    `moved`, the values are as they were measured.
+    """
 
     description: Description
     values: Floats
     shifts: Floats
+    moved: bool
     pure: bool
 
     def take(self, chosen: Mask) -> "Registered":
         """Return the registration of some of the events."""
-        return Registered(self.description, self.values[chosen], self.shifts, self.pure)
+        return replace(self, values=self.values[chosen])
 
     def adaptation(self, *, gates_follow: bool) -> Adaptation:
         """Return the adaptation for gates that follow the cells, or for gates that stay put."""
@@ -167,12 +172,7 @@ def register(
     draws = [draw_of(given[rows], TRAINING_DRAW) for rows in samples]
     values, shifts = given, np.zeros((len(samples), given.shape[1]))
     for _ in range(rounds if len(samples) > 1 else 0):
-        found = [
-            align(description, draw).correction
-            if len(draw) >= ENOUGH_EVENTS
-            else Correction.none(draw.shape[1])
-            for draw in draws
-        ]
+        found = parallel.run(partial(_correction, description), draws)
         shifts = np.array([shifts_of(description, correction) for correction in found])
         if shifts.max() < NEGLIGIBLE_SHIFT:
             break
@@ -180,7 +180,13 @@ def register(
         for rows, correction in zip(samples, found, strict=True):
             values[rows] = correction.apply(given[rows])
         description = describe(values, labels, scales=scales, shares=shares, seed=seed)
-    return Registered(description, values, shifts, examples.pure)
+    return Registered(description, values, shifts, values is not given, examples.pure)
+
+
+def _correction(description: Description, values: Floats) -> Correction:
+    if len(values) < ENOUGH_EVENTS:
+        return Correction.none(description.channels)
+    return align(description, values).correction
 
 
 def draw_of(values: Floats, most: int) -> Floats:

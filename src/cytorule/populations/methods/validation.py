@@ -3,18 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
-from msgspec.structs import replace
 
 from cytorule import parallel
 from cytorule.arrays import Floats, Ints, Mask
 from cytorule.errors import unknown
 from cytorule.labelled.folds import assign_folds
+from cytorule.numerics.alignment import Correction
 from cytorule.populations.gated.examples import Examples
-from cytorule.populations.methods.adaptation import TRAINING_DRAW, draw_of, register
+from cytorule.populations.methods.adaptation import TRAINING_DRAW, Registered, draw_of, register
 from cytorule.populations.methods.agreement import Agreement, confusion
-from cytorule.populations.methods.gater import Gater
 from cytorule.populations.methods.training import Recipe, fit_gater
 from cytorule.preprocessing.scales import Scale
 
@@ -56,11 +56,31 @@ class Validation:
 
 @dataclass(frozen=True)
 class _Fold:
-    """By recipe, populations by events: first the fold's own events, and then the spared ones of the others."""
+    """What every recipe shares in one fold.
 
-    tested: dict[Recipe, Mask]
-    spared: dict[Recipe, Mask]
+    Attributes
+    ----------
+    left_out, spared
+        Which examples are tested, and which of the others are kept back.
+    registered
+        The others, aligned without those that are tested.
+    corrections
+        For each tested sample, its rows among the tested events, and its drift.
+    """
+
+    left_out: Mask
+    spared: Mask
+    registered: Registered
+    corrections: list[tuple[Ints, Correction]]
     unassigned: Mask
+
+
+@dataclass(frozen=True)
+class _Answer:
+    """Populations by events, under one recipe: for a fold's own events, and for the spared ones of the others."""
+
+    tested: Mask
+    spared: Mask
 
 
 def recipes(method: str, sample_count: int) -> list[Recipe]:
@@ -71,31 +91,47 @@ def recipes(method: str, sample_count: int) -> list[Recipe]:
     return [Recipe(each, follow) for each in (TRIED if method == "auto" else [method]) for follow in habits]
 
 
-def validate(examples: Examples, method: str, scales: Sequence[Scale] | None, seed: int) -> Validation:
-    """Return the cross-validation of every recipe for `method`."""
+def validate(
+    examples: Examples, method: str, scales: Sequence[Scale] | None, seed: int, client: Any = None
+) -> Validation:
+    """Return the cross-validation of every recipe for `method`. The folds may run on a Dask `client`."""
     rng = np.random.default_rng(seed)
     candidates = recipes(method, len(examples.samples))
     fold_of, by_sample = _assign(examples, rng)
     spared = rng.random(len(fold_of)) < SPARED
-    numbers = np.unique(fold_of).tolist()
-    test = partial(_test_fold, examples, candidates, scales, seed, spared)
-    folds = parallel.run(test, [fold_of == number for number in numbers], label="Validating")
+    prepare = partial(_prepare_fold, examples, scales, seed, spared)
+    left_out = [fold_of == number for number in np.unique(fold_of)]
+    folds = parallel.run(prepare, left_out, client=client, label="Aligning")
+    # The slower recipes come last among the candidates. Starting with them keeps every worker busy to the end.
+    trials = [
+        (index, alike)
+        for each in dict.fromkeys(recipe.method for recipe in reversed(candidates))
+        for index, fold in enumerate(folds)
+        for alike in _sharing_a_fit([recipe for recipe in candidates if recipe.method == each], fold)
+    ]
+    tasks = [(folds[index], alike) for index, alike in trials]
+    found = parallel.run(partial(_try_recipes, examples, seed), tasks, client=client, label="Validating")
+    answers = {
+        (index, recipe): answer
+        for (index, alike), own in zip(trials, found, strict=True)
+        for recipe, answer in zip(alike, own, strict=True)
+    }
 
     named = {recipe: np.zeros_like(examples.members) for recipe in candidates}
     unassigned = np.zeros(len(fold_of), np.bool_)
-    for number, fold in zip(numbers, folds, strict=True):
-        unassigned[fold_of == number] = fold.unassigned
+    for index, fold in enumerate(folds):
+        unassigned[fold.left_out] = fold.unassigned
         for recipe in candidates:
-            named[recipe][:, fold_of == number] = fold.tested[recipe]
+            named[recipe][:, fold.left_out] = answers[index, recipe].tested
 
     def score(recipe: Recipe, tested: Mask | None = None) -> float:
         return float(np.nan_to_num(Agreement.of(examples, named[recipe], tested).macro_f1))
 
     answer, familiar = np.zeros_like(examples.members), np.zeros_like(examples.members)
-    for number, fold in zip(numbers, folds, strict=True):
-        recipe = max(candidates, key=partial(score, tested=fold_of != number))
-        answer[:, fold_of == number] = fold.tested[recipe]
-        familiar[:, spared & (fold_of != number)] = fold.spared[recipe]
+    for index, fold in enumerate(folds):
+        recipe = max(candidates, key=partial(score, tested=~fold.left_out))
+        answer[:, fold.left_out] = answers[index, recipe].tested
+        familiar[:, fold.spared] = answers[index, recipe].spared
     tried = {recipe: score(recipe) for recipe in candidates}
     return Validation(
         recipe=max(tried, key=tried.__getitem__),
@@ -121,44 +157,41 @@ def _assign(examples: Examples, rng: np.random.Generator) -> tuple[Ints, bool]:
     return folds.of_event, bool(folds.by_sample.all())
 
 
-def _test_fold(
-    examples: Examples,
-    candidates: Sequence[Recipe],
-    scales: Sequence[Scale] | None,
-    seed: int,
-    spared: Mask,
-    left_out: Mask,
+def _prepare_fold(
+    examples: Examples, scales: Sequence[Scale] | None, seed: int, spared: Mask, left_out: Mask
 ) -> _Fold:
-    fitted, tested = examples.take(~left_out), examples.take(left_out)
-    registered = register(fitted, scales, seed, rounds=1)  # to save time, which errs on the low side
-    kept_back = spared[~left_out]
-    learnt_from = fitted.take(~kept_back), registered.take(~kept_back)
-    gaters: dict[Recipe, Gater] = {}
-    for recipe in candidates:
-        twin = gaters.get(Recipe(recipe.method, gates_follow=True))
-        if (
-            twin is not None and registered.values is fitted.events.values
-        ):  # no sample moved, so the fit is the same
-            gaters[recipe] = replace(twin, adaptation=registered.adaptation(gates_follow=False))
-        else:
-            gaters[recipe] = fit_gater(*learnt_from, recipe, seed)
-
-    named = {recipe: np.zeros_like(tested.members) for recipe in candidates}
-    unassigned = np.zeros(len(tested.events), np.bool_)
-    following = registered.adaptation(gates_follow=True)
+    # One round saves time, and errs on the low side.
+    registered = register(examples.take(~left_out), scales, seed, rounds=1)
+    tested, following = examples.take(left_out), registered.adaptation(gates_follow=True)
+    corrections, unassigned = [], np.zeros(len(tested.events), np.bool_)
     for rows in tested.rows_by_sample().values():
         values = tested.events.values[rows]
         adapted = following.adapt(draw_of(values, TRAINING_DRAW))
         unassigned[rows] = following.is_unlike(adapted.whole.apply(values), adapted)
-        for recipe, gater in gaters.items():
-            corrected = gater.adaptation.tolerating(adapted.whole).used.apply(values)
-            named[recipe][:, rows] = gater.members(corrected, ~unassigned[rows])
+        corrections.append((rows, adapted.whole))
+    return _Fold(left_out, spared & ~left_out, registered, corrections, unassigned)
 
-    everyone = np.ones(np.count_nonzero(kept_back), np.bool_)
-    familiar = {
-        recipe: gater.members(
-            (registered.values if recipe.gates_follow else fitted.events.values)[kept_back], everyone
-        )
-        for recipe, gater in gaters.items()
-    }
-    return _Fold(named, familiar, unassigned)
+
+def _sharing_a_fit(habits: list[Recipe], fold: _Fold) -> list[list[Recipe]]:
+    """Group the recipes of one method. If no training sample moved, they all learn the same classifiers."""
+    return [[recipe] for recipe in habits] if fold.registered.moved else [habits]
+
+
+def _try_recipes(examples: Examples, seed: int, task: tuple[_Fold, list[Recipe]]) -> list[_Answer]:
+    """Return a fold's answer under each of some recipes that share one fit."""
+    fold, alike = task
+    registered, kept_back = fold.registered, fold.spared[~fold.left_out]
+    gater = fit_gater(
+        examples.take(~fold.left_out & ~fold.spared), registered.take(~kept_back), alike[0], seed
+    )
+    spared = registered.values[kept_back] if alike[0].gates_follow else examples.events.values[fold.spared]
+    familiar = gater.members(spared, np.ones(len(spared), np.bool_))
+    answers, tested = [], np.flatnonzero(fold.left_out)
+    for recipe in alike:
+        adaptation = registered.adaptation(gates_follow=recipe.gates_follow)
+        named = np.zeros((examples.hierarchy.size, len(tested)), np.bool_)
+        for rows, correction in fold.corrections:
+            corrected = adaptation.tolerating(correction).used.apply(examples.events.values[tested[rows]])
+            named[:, rows] = gater.members(corrected, ~fold.unassigned[rows])
+        answers.append(_Answer(named, familiar))
+    return answers

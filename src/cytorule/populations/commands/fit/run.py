@@ -31,6 +31,7 @@ def fit(
     dataset: int | None = None,
     method: str = "auto",
     seed: int = 0,
+    client: Any = None,
 ) -> PopulationFit:
     """Return a model that names every cell, with its agreement on samples that were left out.
 
@@ -64,6 +65,8 @@ def fit(
         "lda", "qda", "flexible", or "auto" for the better of "lda" and "flexible".
     seed
         For every random draw. The same seed gives the same model.
+    client
+        A Dask client on which to run the validation. The files are read here, and the events are sent to it.
     """
     source = Source(
         classes=classes,
@@ -80,7 +83,7 @@ def fit(
     loaded = load_examples(source, seed)
     examples, labelled = loaded.examples, loaded.labelled
     scales = labelled.preprocessing.scales
-    validation = validate(examples, method, scales, seed)
+    validation = validate(examples, method, scales, seed, client)
     recipe = validation.recipe
     model = PopulationModel(
         method=recipe.method,
