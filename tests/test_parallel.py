@@ -60,7 +60,7 @@ def results(cli, words, out, *extra):
         "patients features patients/new.csv",
         "patients study patients/train.csv --positive aml --features mean --draws 3 --shares 0.5",
         "cells stability --class m=cells/marrow.fcs --class t=cells/tumour.fcs --keep m --replicates 4",
-        "populations fit --data populations/donor1.fcs populations/donor2.fcs --gates populations/gating.wsp --method lda",
+        "populations fit --data populations/gated1.fcs populations/gated2.fcs --gates populations/gates.xml",
         "populations apply gating/model.json populations/new1.fcs populations/new2.fcs",
     ],
 )

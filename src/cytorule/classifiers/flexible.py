@@ -7,10 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cytorule.arrays import Floats, Ints
+from cytorule.arrays import Floats, Ints, Values
 from cytorule.classifiers.discriminants import fit_lda, fit_qda
 from cytorule.classifiers.scores import Flexible, LinearScores
 from cytorule.numerics import boosting, discriminant, network
+from cytorule.numerics.ellipsoids import Ellipsoids
 
 SUBSAMPLE_SIZE = 16_000  # shared equally among the classes
 LEAST_PER_CLASS = 1000  # the subsample has room for this many of each class, however many classes there are
@@ -46,7 +47,9 @@ def fit_flexible(values: Floats, labels: Ints, superclasses: Ints, seed: int) ->
     rng = np.random.default_rng(seed)
     moments = discriminant.moments(values, labels, len(superclasses))
     lda = fit_lda(moments)
-    rows, weights = _draw_subsample(labels, superclasses, fit_qda(moments)(values), rng)
+    qda = fit_qda(moments)
+    qda_scores = qda.offsets.astype(np.float32) - Ellipsoids(qda.means, qda.whiteners).distances(values) / 2
+    rows, weights = _draw_subsample(labels, superclasses, qda_scores, rng)
     drawn = values[rows]
     centre, scale = drawn.mean(axis=0), 1 / np.where(np.ptp(drawn, axis=0) > 0, drawn.std(axis=0), 1)
     subsample = _Subsample((drawn - centre) * scale, labels[rows], weights, len(superclasses))
@@ -77,7 +80,7 @@ def _against_first(by_class: Floats) -> Floats:
 
 
 def _draw_subsample(
-    labels: Ints, superclasses: Ints, qda_scores: Floats, rng: np.random.Generator
+    labels: Ints, superclasses: Ints, qda_scores: Values, rng: np.random.Generator
 ) -> tuple[Ints, Floats]:
     """Return the rows and weights of each class's hardest events, and of a random draw that stands for the others.
 

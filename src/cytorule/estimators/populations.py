@@ -1,5 +1,6 @@
 """`populations fit` and `populations apply` as a scikit-learn classifier."""
 
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -8,13 +9,16 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
+from cytorule import parallel
 from cytorule.arrays import Floats, Ints, Mask
+from cytorule.data.sample import BLOCK_VALUES
 from cytorule.errors import CytoruleError
 from cytorule.estimators.seeds import seed_of
 from cytorule.labelled.events import Events
+from cytorule.numerics.alignment.mixture import lots
 from cytorule.populations.gated.examples import Examples
 from cytorule.populations.hierarchy import NONE
-from cytorule.populations.methods.adaptation import ENOUGH_EVENTS, Adapted, register
+from cytorule.populations.methods.adaptation import DRAWN_EVENTS, ENOUGH_EVENTS, Adapted, register
 from cytorule.populations.methods.training import Recipe, fit_gater
 from cytorule.populations.methods.validation import recipes, validate
 
@@ -85,8 +89,12 @@ class PopulationClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         X, groups
             The events, and each one's sample if there are several.
         """
-        probabilities = self.predict_proba(X, groups)
-        return np.asarray(self.classes_[probabilities.argmax(axis=1)])
+
+        def choose(values: Floats, adapted: Adapted) -> Ints:
+            return self.gater_.choosers[0].choose(adapted.used.apply(values))
+
+        chosen = self._by_block(choose, X, groups)
+        return np.asarray(self.classes_[np.where(chosen == NONE, 0, chosen)])
 
     def predict_proba(self, X: ArrayLike, groups: ArrayLike | None = None) -> Floats:
         """Return the probability of each class, given its share in training, as events by classes.
@@ -96,15 +104,16 @@ class PopulationClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         X, groups
             As for `predict`.
         """
-        values, samples = self._adapted(X, groups)
-        (chooser,) = self.gater_.choosers
-        probabilities = np.full((len(values), len(self.classes_)), 1 / len(self.classes_))
-        if NONE not in chooser.outcomes:  # which it is only if no class had enough events
-            probabilities[:] = 0
-            for rows, adapted in samples:
-                corrected = adapted.used.apply(values[rows])
-                probabilities[np.ix_(rows, chooser.outcomes)] = chooser.probabilities(corrected)
-        return probabilities
+
+        def probabilities(values: Floats, adapted: Adapted) -> Floats:
+            (chooser,), shape = self.gater_.choosers, (len(values), len(self.classes_))
+            if NONE in chooser.outcomes:  # which it is only if no class had enough events
+                return np.full(shape, 1 / len(self.classes_))
+            found = np.zeros(shape)
+            found[:, chooser.outcomes] = chooser.probabilities(adapted.used.apply(values))
+            return found
+
+        return self._by_block(probabilities, X, groups)
 
     def unassigned(self, X: ArrayLike, groups: ArrayLike | None = None) -> Mask:
         """Return which events are unlike anything in training.
@@ -114,22 +123,48 @@ class PopulationClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         X, groups
             As for `predict`.
         """
-        values, samples = self._adapted(X, groups)
-        unlike = np.zeros(len(values), np.bool_)
-        for rows, adapted in samples:
-            unlike[rows] = self.gater_.adaptation.is_unlike(adapted.whole.apply(values[rows]), adapted)
-        return unlike
 
-    def _adapted(self, X: ArrayLike, groups: ArrayLike | None) -> tuple[Floats, list[tuple[Ints, Adapted]]]:
-        """Return the checked values, and each sample's rows with its correction."""
+        def is_unlike(values: Floats, adapted: Adapted) -> Mask:
+            return self.gater_.adaptation.is_unlike(adapted.whole.apply(values), adapted)
+
+        return self._by_block(is_unlike, X, groups, strangers=True)
+
+    def _by_block(
+        self,
+        function: Callable[[Floats, Adapted], NDArray[Any]],
+        X: ArrayLike,
+        groups: ArrayLike | None,
+        *,
+        strangers: bool = False,
+    ) -> NDArray[Any]:
+        """Return the answers of `function`, which is given each block of a sample's events and its adaptation."""
         check_is_fitted(self)
-        values = validate_data(self, X, dtype=np.float64, order="C", reset=False)
+        values = validate_data(self, X, dtype=[np.float64, np.float32], order="C", reset=False)
         sample_of, adaptation = _samples(values, groups), self.gater_.adaptation
-        samples = [np.flatnonzero(sample_of == each) for each in range(sample_of.max() + 1)]
-        return values, [
-            (rows, adaptation.adapt(values[rows]) if self.adapt else adaptation.unadapted())
-            for rows in samples
+        samples = np.split(np.argsort(sample_of, kind="stable"), np.bincount(sample_of).cumsum()[:-1])
+        size = BLOCK_VALUES // values.shape[1] + 1
+
+        def adapt(rows: Ints) -> Adapted:
+            if not self.adapt:
+                return adaptation.unadapted()
+            drawn = np.concatenate([lots(values[block]) for block in _blocks(rows, size)]).argsort()[
+                :DRAWN_EVENTS
+            ]
+            return adaptation.adapt(values[rows[drawn]].astype(np.float64), strangers=strangers)
+
+        blocks = [
+            (block, adapted)
+            for rows, adapted in zip(samples, parallel.run(adapt, samples), strict=True)
+            for block in _blocks(rows, size)
         ]
+        found = np.concatenate(parallel.run(lambda task: function(values[task[0]], task[1]), blocks))
+        answers = np.empty_like(found)
+        answers[np.concatenate(samples)] = found
+        return answers
+
+
+def _blocks(rows: Ints, size: int) -> list[Ints]:
+    return np.split(rows, range(size, len(rows), size))
 
 
 def _samples(values: Floats, groups: ArrayLike | None) -> Ints:

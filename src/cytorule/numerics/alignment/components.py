@@ -1,117 +1,16 @@
-"""The inner loops over events and Student-t components, in single precision.
-
-They read standardised values, `(x − centre) · scale`, for which seven digits are plenty.
-"""
+"""The inner loops over events and Student-t components, in single precision."""
 
 import numpy as np
 
 from cytorule.arrays import Floats
-from cytorule.jit import exact_inner_kernel, inner_kernel, kernel, summing_kernel
+from cytorule.jit import inner_kernel, summing_kernel
 from cytorule.numerics.alignment.kernels import place
+from cytorule.numerics.ellipsoids import TILE, measure_tile
 from cytorule.numerics.products import ROWS, Singles, aligned, multiply
-from cytorule.numerics.scoring.vectors import LANES, load, multiply_add, repeat, store
 
-TILE = 2 * LANES  # events that are measured together, with a row for each channel
-WILDEST = 1e12  # standardised values are pulled in to this, so that their squares cannot overflow
 # An event with less of its weight in a component is not counted there, which saves most work.
 NEGLIGIBLE = 0.005
 NO_PULL = 1e-7  # an event's weight in a component, below which it adds nothing in single precision
-
-
-@exact_inner_kernel
-def _measure(tile: Singles, terms: Singles, out: Singles) -> None:
-    """Put a tile's squared distances from one component in the first row of `out`.
-
-    Row u of `terms` gives whitened value u: its weights on the channels up to u, and last of all its intercept.
-    Each event goes through the same instructions, so its distance does not depend on the others.
-    """
-    channels = terms.shape[1] - 1
-    first = second = repeat(0)
-    for unit in range(0, channels, ROWS):
-        u = np.uint32(unit)
-        a = e = repeat(terms[u, channels])
-        b = f = repeat(terms[u + 1, channels])
-        c = g = repeat(terms[u + 2, channels])
-        d = h = repeat(terms[u + 3, channels])
-        for j in range(min(unit + ROWS, channels)):
-            x, y = load(tile, j, 0), load(tile, j, LANES)
-            p, q = repeat(terms[u, j]), repeat(terms[u + 1, j])
-            r, s = repeat(terms[u + 2, j]), repeat(terms[u + 3, j])
-            a, e = multiply_add(x, p, a), multiply_add(y, p, e)
-            b, f = multiply_add(x, q, b), multiply_add(y, q, f)
-            c, g = multiply_add(x, r, c), multiply_add(y, r, g)
-            d, h = multiply_add(x, s, d), multiply_add(y, s, h)
-        first = multiply_add(d, d, multiply_add(c, c, multiply_add(b, b, multiply_add(a, a, first))))
-        second = multiply_add(h, h, multiply_add(g, g, multiply_add(f, f, multiply_add(e, e, second))))
-    store(out, 0, 0, first)
-    store(out, 0, LANES, second)
-
-
-@exact_inner_kernel
-def _standard(value: float, centre: float, scale: float) -> float:
-    return min(max((value - centre) * scale, -WILDEST), WILDEST)
-
-
-@kernel
-def measure(values: Floats, centre: Floats, scale: Floats, terms: Singles, out: Singles) -> None:
-    """Fill `out` with squared distances, components by events."""
-    tile, found = aligned(len(centre), TILE), aligned(1, TILE)
-    for start in range(0, len(values), TILE):
-        events = values[start : start + TILE]
-        for i in range(len(events)):
-            for j in range(len(centre)):
-                tile[j, i] = _standard(events[i, j], centre[j], scale[j])
-        for k in range(len(terms)):
-            _measure(tile, terms[k], found)
-            for i in range(len(events)):
-                out[k, np.uint64(start + i)] = found[0, i]
-
-
-@kernel
-def distances_from_guess(
-    values: Floats, centre: Floats, scale: Floats, guessing: Singles, terms: Singles
-) -> Singles:
-    """Return each event's squared distance from the component whose linear score in `guessing` is highest."""
-    count, channels = len(terms), len(centre)
-    out, tile, scores = (
-        np.empty(len(values), np.float32),
-        aligned(channels + 1, TILE),
-        aligned(len(guessing), TILE),
-    )
-    # Each component gathers a tile of the events that wait to be measured against it.
-    waiting, found = aligned(count * channels, TILE), aligned(1, TILE)
-    rows, sizes = np.empty((count, TILE), np.uint64), np.zeros(count, np.uint32)
-    guesses = np.empty(TILE, np.uint32)
-    for i in range(TILE):
-        tile[channels, i] = 1
-    for start in range(0, len(values), TILE):
-        events = values[start : start + TILE]
-        for i in range(len(events)):
-            for j in range(channels):
-                tile[j, i] = _standard(events[i, j], centre[j], scale[j])
-        multiply(guessing, tile, scores, count, channels + 1, TILE)
-        for i in range(TILE):
-            guesses[i], found[0, i] = 0, scores[0, i]
-        for k in range(count):
-            for i in range(TILE):
-                guesses[i] = k if scores[k, i] > found[0, i] else guesses[i]
-                found[0, i] = max(found[0, i], scores[k, i])
-        for i in range(len(events)):
-            k = guesses[i]
-            for j in range(channels):
-                waiting[np.uint64(k * channels + j), sizes[k]] = tile[j, i]
-            rows[k, sizes[k]] = start + i
-            sizes[k] += 1
-            if sizes[k] == TILE:
-                _measure(waiting[k * channels :], terms[k], found)
-                for n in range(TILE):
-                    out[rows[k, n]] = found[0, n]
-                sizes[k] = 0
-    for k in range(count):
-        _measure(waiting[k * channels :], terms[k], found)
-        for n in range(sizes[k]):
-            out[rows[k, n]] = found[0, n]
-    return out
 
 
 @inner_kernel
@@ -178,7 +77,7 @@ def refit(
                 intercept -= inverses[k, unit, j] * means[k, j]
             terms[unit, channels] = intercept
         for t in range(len(tiles)):
-            _measure(tiles[t], terms, found)
+            measure_tile(tiles[t], terms, found)
             for i in range(min(TILE, len(values) - t * TILE)):
                 distances[k, np.uint64(t * TILE + i)] = found[0, i]
     return inverses, distances

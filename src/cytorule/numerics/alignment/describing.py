@@ -10,6 +10,7 @@ from cytorule.numerics.alignment import components
 from cytorule.numerics.alignment.description import CHUNK, Description, log_densities, nearness
 from cytorule.numerics.alignment.drifts import SHAPES, Drifts, Scale, possible_drifts
 from cytorule.numerics.alignment.mixture import LOWEST_LOG_DENSITY, pulls, share_out, shuffled
+from cytorule.numerics.ellipsoids import TILE
 from cytorule.numerics.products import aligned
 from cytorule.numerics.rounding import to_digits
 
@@ -128,12 +129,10 @@ def _fit_class(
     centre = values.mean(axis=0)
     standard = (values - centre) / spreads
     members = _clusters(standard, int(np.clip(events // fewest, 1, most)), rng).T.astype(np.float32, "C")
-    padded = aligned(events + -events % components.TILE, channels)
+    padded = aligned(events + -events % TILE, channels)
     padded[:events, :channels] = standard
-    tiles = aligned(len(padded) // components.TILE * channels, components.TILE).reshape(
-        -1, channels, components.TILE
-    )
-    tiles[:] = padded[:, :channels].reshape(-1, components.TILE, channels).transpose(0, 2, 1)
+    tiles = aligned(len(padded) // TILE * channels, TILE).reshape(-1, channels, TILE)
+    tiles[:] = padded[:, :channels].reshape(-1, TILE, channels).transpose(0, 2, 1)
     pull = members
     for _ in range(EM_ROUNDS):
         sizes = members.sum(axis=1, dtype=np.float64)

@@ -7,10 +7,10 @@ import numpy as np
 from msgspec import Struct
 
 from cytorule.arrays import Floats, Ints, Mask, Values, check_shape, require
-from cytorule.numerics.alignment import components
 from cytorule.numerics.alignment.correction import Correction
 from cytorule.numerics.alignment.drifts import SHAPES, Drifts
-from cytorule.numerics.products import ROWS, Singles, aligned
+from cytorule.numerics.ellipsoids import Ellipsoids
+from cytorule.numerics.products import Singles, aligned
 
 # Degrees of freedom of every component. Tails this heavy let a population that has moved far still be recognised.
 FREEDOM = 6.0
@@ -107,34 +107,22 @@ class Description(Struct, frozen=True, dict=True):
         return np.sqrt(np.diagonal(self.matrices, axis1=1, axis2=2))
 
     @cached_property
-    def scale(self) -> Floats:
-        """The factors that bring the channels to a like size, for work in single precision."""
-        return np.asarray(1 / (self.drifts.high - self.drifts.low))
+    def ellipsoids(self) -> Ellipsoids:
+        return Ellipsoids(self.means, self.whiteners)
 
     @cached_property
     def standard_precisions(self) -> Singles:
-        """The precisions of values that have been multiplied by `scale`, with padded columns."""
+        """The precisions of values that have been multiplied by `ellipsoids.scale`, with padded columns."""
         padded = aligned(len(self.means) * self.channels, self.channels)
         padded = padded.reshape(*self.means.shape, -1)
-        padded[:, :, : self.channels] = self.precisions / np.outer(self.scale, self.scale)
+        padded[:, :, : self.channels] = self.precisions / np.outer(
+            self.ellipsoids.scale, self.ellipsoids.scale
+        )
         return padded
-
-    @cached_property
-    def _whitening(self) -> tuple[Floats, Singles]:
-        """A centre, and the terms by which `components.measure` whitens values that are measured from it."""
-        centre, channels = self.means.mean(axis=0), self.channels
-        terms = np.zeros((len(self.means), channels + ROWS, channels + 1), np.float32)
-        terms[:, :channels, :channels] = self.whiteners.transpose(0, 2, 1) / self.scale
-        terms[:, :channels, channels] = np.einsum("ki,kij->kj", centre - self.means, self.whiteners)
-        return centre, terms
 
     def distances(self, values: Floats) -> Singles:
         """Return squared distances, events by components. An event's do not depend on the other events."""
-        require(values.ndim == 2 and values.shape[1] == self.channels, f"{self.channels} channels are needed")
-        values, (centre, terms) = np.ascontiguousarray(values, dtype=np.float64), self._whitening
-        out = np.empty((len(terms), len(values)), np.float32)
-        components.measure(values, centre, self.scale, terms, out)
-        return out.T
+        return self.ellipsoids.distances(values)
 
     def unlikeness(self, values: Floats) -> Floats:
         """Return each event's distance to the nearest component, where 1 is the edge of the training events."""
@@ -144,21 +132,9 @@ class Description(Struct, frozen=True, dict=True):
 
     def is_beyond(self, values: Floats, limit: float) -> Mask:
         """Return `unlikeness(values) > limit`, without measuring most events against more than one component."""
-        require(values.ndim == 2 and values.shape[1] == self.channels, f"{self.channels} channels are needed")
-        values, (centre, terms) = np.ascontiguousarray(values, dtype=np.float64), self._whitening
-        guesses = components.distances_from_guess(values, centre, self.scale, self._guessing, terms)
-        beyond = np.sqrt(guesses, dtype=np.float64) / self.edge > limit
+        beyond = np.sqrt(self.ellipsoids.bounds(values), dtype=np.float64) / self.edge > limit
         beyond[beyond] = self.unlikeness(values[beyond]) > limit
         return beyond
-
-    @cached_property
-    def _guessing(self) -> Singles:
-        """For each component, the weights and intercept of a linear score that is high for the events near it."""
-        centre, _ = self._whitening
-        means = (self.means - centre) * self.scale
-        weights = means * np.diagonal(self.precisions, axis1=1, axis2=2).mean(axis=0) / self.scale**2
-        scores = np.column_stack([weights, -(weights * means).sum(axis=1) / 2])
-        return np.pad(scores, [(0, ROWS), (0, 0)]).astype(np.float32)
 
     def draw(self, events: int, label: int, seed: int = 0) -> Floats:
         """Return simulated events of one class, events by channels."""

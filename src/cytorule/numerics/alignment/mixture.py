@@ -76,7 +76,7 @@ def pulls(description: Description, values: Floats, sharing: Sharing) -> Floats:
         np.ascontiguousarray(sharing.members.T),
         np.ascontiguousarray(sharing.nearness.T),
         description.means,
-        description.scale,
+        description.ellipsoids.scale,
         description.standard_precisions,
         drifts.low,
         drifts.high,

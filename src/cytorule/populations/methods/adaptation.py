@@ -89,14 +89,14 @@ class Adaptation(Struct, frozen=True):
         check_shape("landmarks", self.landmarks, -1, self.description.channels)
         check_shape("tolerances", self.tolerances, self.description.channels)
 
-    def adapt(self, values: Floats) -> Adapted:
-        """Return the correction for a sample and its strange populations, given its finite, scaled events."""
+    def adapt(self, values: Floats, *, strangers: bool = True) -> Adapted:
+        """Return the correction for a sample's finite, scaled events and, with `strangers`, its new populations."""
         if len(values) < ENOUGH_EVENTS:
             return self.unadapted()
         values = draw_of(values, DRAWN_EVENTS)
         whole = align(self.description, values).correction
-        strangers = find_strangers(self.description, self.landmarks, whole.apply(values))
-        return replace(self.tolerating(whole), strangers=strangers)
+        found = find_strangers(self.description, self.landmarks, whole.apply(values)) if strangers else None
+        return replace(self.tolerating(whole), strangers=found)
 
     def tolerating(self, whole: Correction) -> Adapted:
         """Return the part of a correction that lies beyond the tolerances."""
