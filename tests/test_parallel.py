@@ -116,15 +116,6 @@ def test_parallel_runs_keep_their_order_and_do_not_nest(monkeypatch):
     assert parallel.run(lambda i: (i, parallel.threads()), range(40)) == [(i, 1) for i in range(40)]
 
 
-@pytest.mark.parametrize("threads", [1, 2])
-def test_work_goes_on_meanwhile_only_where_a_second_thread_is_allowed(threads, monkeypatch):
-    monkeypatch.setenv("CYTORULE_THREADS", str(threads))
-    begun = threading.Event()
-    with parallel.meanwhile(lambda item: begun.set() or -item, range(20)) as outcomes:
-        assert begun.wait(30 if threads > 1 else 0.05) == (threads > 1)
-        assert list(outcomes) == [-item for item in range(20)]
-
-
 def test_thousands_of_items_keep_their_order_and_are_each_announced(monkeypatch):
     monkeypatch.setenv("CYTORULE_THREADS", "2")
     seen = []

@@ -74,17 +74,6 @@ def one_thread(wanted: bool = True) -> Iterator[None]:
         _on_one_thread.reset(token)
 
 
-@contextmanager
-def meanwhile(function: Callable[[Item], Outcome], items: Sequence[Item]) -> Iterator[Iterator[Outcome]]:
-    """Start `function` on every item, and give the outcomes in order to a caller that has other work to do first."""
-    pool = ThreadPoolExecutor(threads())
-    try:
-        outcomes = (pool.map if threads() > 1 else map)(function, items)
-        yield _watched((outcome for outcome in outcomes), len(items), "")
-    finally:
-        pool.shutdown(cancel_futures=True)
-
-
 def _without_blas_threads() -> AbstractContextManager[Any]:
     """Hold BLAS to one thread, since its threads would only compete with ours for the same cores."""
     if _in_worker.get() or os.environ.get("OPENBLAS_NUM_THREADS") == "1":

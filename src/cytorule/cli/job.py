@@ -11,6 +11,7 @@ from cytorule.app.runs import CANCEL, HEARTBEAT, Record, Run
 from cytorule.app.tasks import AppFace
 from cytorule.cli import process
 from cytorule.cli.main import parser
+from cytorule.cli.options import result_of
 from cytorule.errors import CytoruleError
 from cytorule.findings import Finding
 from cytorule.io.paths import confined_to
@@ -40,8 +41,7 @@ def carry_out(run: Run, record: Record) -> None:
     heart.start()
     try:
         with face.using(AppFace(record.task)), watching(note, cancel=cancel), confined_to(Path.cwd()):
-            arguments = parser().parse_args(record.words)
-            result = arguments.run(arguments)
+            result = result_of(parser().parse_args(record.words))
             record.headline, record.findings = result.headline(), result.findings()
         record.state = "done"
     except Cancelled:

@@ -12,6 +12,7 @@ from cytorule import __version__, face, watching
 from cytorule.cli import app, cells, demo, gates, inspect, patients, populations, process
 from cytorule.cli.face import CommandLine, ProgressBars
 from cytorule.cli.memory_limit import address_space_limit, run_watched
+from cytorule.cli.options import result_of
 from cytorule.errors import CytoruleError
 from cytorule.result import Result
 
@@ -45,7 +46,7 @@ def _run_parsed(arguments: Namespace) -> int:
 
 def _run_and_print(arguments: Namespace) -> int:
     try:
-        result = arguments.run(arguments)
+        result = result_of(arguments)
     except CytoruleError as error:
         print(f"cytorule: {error}", file=sys.stderr)
         return REFUSED

@@ -2,12 +2,14 @@
 
 from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
+from cytorule import parallel
 from cytorule.cli.values import count, names
 from cytorule.errors import CytoruleError
+from cytorule.io import checksums
 from cytorule.result import Result
 
 Commands = Any  # argparse does not export the type of add_subparsers()
@@ -38,6 +40,13 @@ def command(
     parser.add_argument("--json", action="store_true", help="print the result as one JSON object")
     parser.set_defaults(run=run)
     return parser
+
+
+def result_of(arguments: Namespace) -> Result:
+    """Run a parsed command."""
+    writes_report = getattr(arguments, "out", None) and not getattr(arguments, "no_report", True)
+    with checksums.taken_ahead() if writes_report and parallel.threads() > 1 else nullcontext():
+        return arguments.run(arguments)
 
 
 def add_out(parser: ArgumentParser, *, required: bool = True) -> None:

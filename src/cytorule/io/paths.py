@@ -8,6 +8,7 @@ from contextvars import ContextVar
 from pathlib import Path
 
 from cytorule.errors import CytoruleError
+from cytorule.io import checksums
 
 
 def existing_file(name: str | os.PathLike[str]) -> Path:
@@ -25,6 +26,7 @@ def existing_file(name: str | os.PathLike[str]) -> Path:
             f"The name {shown} is in another encoding than this computer's. Rename it.",
             code="invalid_file_name",
         )
+    checksums.expect(path)  # a report lists every file that the user named
     return path
 
 

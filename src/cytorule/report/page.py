@@ -11,21 +11,17 @@ from dataclasses import replace
 from functools import cache
 from importlib import import_module
 from itertools import islice
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from matplotlib.figure import Figure
 
-from cytorule import parallel
 from cytorule.io.outputs import csv_bytes
-from cytorule.report.provenance import input_row, inputs_table, settings_table
+from cytorule.report.charts import Chart, styled
+from cytorule.report.provenance import inputs_table, settings_table
+from cytorule.report.svg import svg
 from cytorule.result import FolderResult, Result, Table
 from cytorule.version import __version__
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-    from cytorule.report.charts import Chart
 
 ROWS_SHOWN = 500
 VALUES_SAVED = 40_000  # of one table, so that a page stays small however many files it covers
@@ -33,16 +29,12 @@ VALUES_SAVED = 40_000  # of one table, so that a page stays small however many f
 
 def html(result: Result) -> str:
     """Return the report as one HTML page that needs no other file and no network."""
-    has_part = isinstance(result, FolderResult)
-    paths = list(dict.fromkeys(map(Path, result.provenance.inputs)))
-    # Checksums of gigabytes take as long as importing Matplotlib and drawing, so the two go on together.
-    with parallel.meanwhile(input_row, paths) as inputs:
-        contents = {
-            "title": _part(result).TITLE if has_part else result.command,
-            "charts": _drawn(result),
-            "methods": _part(result).methods(result) if has_part else "",
-            "provenance": [settings_table(result), inputs_table(inputs)],
-        }
+    contents = {
+        "title": _part(result).TITLE if isinstance(result, FolderResult) else result.command,
+        "charts": _drawn(result),
+        "methods": _part(result).methods(result) if isinstance(result, FolderResult) else "",
+        "provenance": [settings_table(result), inputs_table(result)],
+    }
     return _templates().get_template("page.html").render(result=result, version=__version__, **contents)
 
 
@@ -51,19 +43,14 @@ def notebook_html(result: Result) -> str:
     return _templates().get_template("notebook.html").render(result=result, charts=_drawn(result, 1))
 
 
-def figures(result: Result) -> dict[str, "Figure"]:
+def figures(result: Result) -> dict[str, Figure]:
     """Return the report's figures by name. They belong to no window; use `savefig` to keep one."""
-    from cytorule.report.charts import styled
-
     with styled():
         return {chart.key: chart.figure for chart in _charts(result)}
 
 
-def _drawn(result: Result, most: int | None = None) -> list[tuple["Chart", str]]:
+def _drawn(result: Result, most: int | None = None) -> list[tuple[Chart, str]]:
     """Return the first charts, each with its figure as SVG."""
-    from cytorule.report.charts import styled
-    from cytorule.report.svg import svg
-
     with styled():
         return [(chart, svg(chart.figure)) for chart in islice(_charts(result), most)]
 
@@ -72,7 +59,7 @@ def _part(result: Result) -> Any:
     return import_module(f"cytorule.report.{result.command.replace(' ', '.')}")
 
 
-def _charts(result: Result) -> Iterable["Chart"]:
+def _charts(result: Result) -> Iterable[Chart]:
     return _part(result).charts(result) if isinstance(result, FolderResult) else []
 
 

@@ -1,21 +1,17 @@
 """The tables that say how a result was made: its settings, and its input files with their checksums."""
 
-import hashlib
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from cytorule import parallel
+from cytorule.io.checksums import checksum
 from cytorule.result import Result, Table
 from cytorule.version import __version__
 from cytorule.wording import listing
-
-# A thread that hashes waits for the one that draws after each read, so it reads much at a time.
-BYTES_PER_READ = 2**24
-
-InputRow = tuple[str, int | None, str]
 
 
 def settings_table(result: Result) -> Table:
@@ -37,17 +33,15 @@ def _setting(value: Any) -> str:
     return "" if value is None else f"a {type(value).__name__} in memory"
 
 
-def inputs_table(rows: Iterable[InputRow]) -> Table:
+def inputs_table(result: Result) -> Table:
+    paths = list(dict.fromkeys(map(Path, result.provenance.inputs)))
     note = "Checksums are of the files as they were when this report was made."
-    return Table("inputs", "Input files", ["File", "Bytes", "SHA-256"], list(rows), note=note)
+    return Table(
+        "inputs", "Input files", ["File", "Bytes", "SHA-256"], parallel.run(_input, paths), note=note
+    )
 
 
-def input_row(path: Path) -> InputRow:
-    """Return a file's name, size and checksum."""
+def _input(path: Path) -> tuple[str, int | None, str]:
     if not path.is_file():
         return path.name, None, "no longer there"
-    size, checksum = path.stat().st_size, hashlib.sha256()
-    with path.open("rb", buffering=0) as file:
-        while piece := file.read(min(size, BYTES_PER_READ)):
-            checksum.update(piece)
-    return path.name, size, checksum.hexdigest()
+    return path.name, path.stat().st_size, checksum(path)
