@@ -3,10 +3,11 @@
 The model file reads a field annotated with one of these as an array of that kind.
 """
 
+import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -27,3 +28,10 @@ def require(condition: object, problem: str) -> None:
     """Raise ValueError, saying `problem`, unless the condition holds."""
     if not condition:
         raise ValueError(problem)
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+    """Return zeros that begin at the start of a cache line. A vector that straddles two takes twice as long to read."""
+    line, size = 64, math.prod(shape) * np.dtype(dtype).itemsize  # in bytes
+    spare = np.zeros(size + line, np.uint8)
+    return spare[-spare.ctypes.data % line :][:size].view(dtype).reshape(shape)

@@ -15,7 +15,7 @@ from cytorule import parallel
 from cytorule.arrays import Floats, Ints, Mask, Values
 from cytorule.errors import CytoruleError
 from cytorule.jit import inner_kernel, summing_kernel
-from cytorule.numerics.gram import BLOCK, TILE, add_products, symmetric, tiles
+from cytorule.numerics.gram import BLOCK, TILE, add_products, prefetch, symmetric, tiles
 
 NOT_FINITE = "The values include NaN or infinity. Leave those events out."
 # A channel adds nothing if earlier ones leave less than this share of its variance. That is well above rounding
@@ -175,6 +175,7 @@ def _accumulate(
     """Copy events into a tile for their group, and add each full tile to that group's moments."""
     filled, sums = np.zeros(len(counts), np.int64), np.empty(X.shape[1])
     for i in range(len(X)):
+        prefetch(X, i)
         g = y[i]
         if 0 <= g < len(counts):
             place = filled[g]

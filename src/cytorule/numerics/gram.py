@@ -1,10 +1,15 @@
 """Sums of products over a tile of events that stays in the processor's nearest cache."""
 
 import math
+from typing import Any
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
 
-from cytorule.arrays import Floats
+from cytorule.arrays import Floats, aligned_zeros
 from cytorule.jit import inner_kernel
 
 TILE = 256  # events in a tile
@@ -15,7 +20,7 @@ def tiles(count: int, channels: int) -> Floats:
     """Return `count` zeroed tiles of channels by events. `add_products` needs a multiple of three rows."""
     rows = 3 * math.ceil(channels / 3)
     # Rows of exactly TILE numbers would all map to the same few places in the cache, and evict each other.
-    return np.zeros((count, rows, TILE + 8))
+    return aligned_zeros((count, rows, TILE + 8), np.float64)
 
 
 @inner_kernel
@@ -41,3 +46,23 @@ def symmetric(lower: Floats, size: int) -> Floats:
     """Return the symmetric matrices whose lower triangles `add_products` filled, without the padding."""
     lower = lower[..., :size, :size]
     return np.where(np.tri(size, dtype=bool), lower, lower.swapaxes(-1, -2))
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def prefetch(_: Any, X: Any, row: Any) -> Any:
+    """In a kernel, have the processor fetch the event that comes half a tile after this row of X.
+
+    Left to itself it stops fetching while a tile is worked on, and the next tile then waits for memory.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        array = context.make_array(X)(context, builder, arguments[0])
+        index = arguments[1].type
+        ahead = builder.add(arguments[1], index(TILE // 2))  # fetching from beyond the end does no harm
+        start = cgutils.get_item_pointer(context, builder, X, array, [ahead, index(0)])
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        options = map(cgutils.int32_t, (0, 2, 1))  # to read, into the second cache, as data
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [builder.bitcast(start, cgutils.voidptr_t), *options])
+
+    return types.none(X, types.intp), generate

@@ -11,7 +11,7 @@ from cytorule.arrays import Floats, Ints, Mask
 from cytorule.errors import CytoruleError
 from cytorule.jit import inner_kernel, summing_kernel
 from cytorule.numerics.discriminant import NOT_FINITE, independent, moments
-from cytorule.numerics.gram import BLOCK, TILE, add_products, symmetric, tiles
+from cytorule.numerics.gram import BLOCK, TILE, add_products, prefetch, symmetric, tiles
 from cytorule.numerics.small_matrix import decay
 
 # Each event adds a factor of at most the number of classes, and 15 to the power TILE still fits in a double.
@@ -123,6 +123,7 @@ def _sweep(
         rows, labels, given = X[start : start + TILE], y[start : start + TILE], weights[start : start + TILE]
         events = len(rows)
         for i in range(events):
+            prefetch(X, start + i)
             weight[i] = given[i] if len(given) else 1.0
             tile[0, i] = 1.0
             for j in range(len(centre)):

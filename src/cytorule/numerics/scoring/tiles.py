@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cytorule.arrays import Floats, Ints
+from cytorule.arrays import Floats, Ints, aligned_zeros
 from cytorule.jit import exact_inner_kernel, kernel
 from cytorule.numerics.scoring.vectors import (
     CHOICES,
@@ -33,7 +33,6 @@ TILE = 4 * LANES  # events in a tile
 # would not fit in the registers of AVX2.
 UNITS = 6
 MOST_LEAVES = 2**24  # in all the trees; leaves are counted in single precision, which is exact up to here
-CACHE_LINE = 64  # bytes; a vector that straddles two lines takes twice as long to read or write
 
 
 class Packed(NamedTuple):
@@ -74,11 +73,11 @@ def pack(
         source = starts[step - 1] if step > 2 else 0  # the network's later layers read the one before
         steps[step] = source, len(matrix), starts[step], starts[step + 1], 2 <= step < len(maps) - 1
     if leaves.shape[1:] == (CHOICES, 1):  # a row for each tree
-        lanes, table = 1, _aligned(len(leaves), CHOICES)
+        lanes, table = 1, aligned_zeros((len(leaves), CHOICES), np.float32)
         table[:] = leaves[:, :, 0]
     else:  # a row for each leaf
         lanes = _padded(outputs, LANES)
-        table = _aligned(leaves.size // outputs, lanes)
+        table = aligned_zeros((leaves.size // outputs, lanes), np.float32)
         table[:, :outputs] = leaves.reshape(-1, outputs)
     return Packed(
         centre, scale, steps, weights, features, thresholds.astype(np.float32), table, lanes, 1 + outputs
@@ -88,8 +87,8 @@ def pack(
 def score(X: Floats, packed: Packed) -> Floats:
     """Return events by classes: the sum of the trees, the network and a linear term, with zero for class 0."""
     centre, scale, steps, weights, features, thresholds, leaves, lanes, classes = packed
-    tile, sums = _aligned(len(weights), TILE), _aligned(TILE, lanes)
-    reached = _aligned(len(features), TILE).view(np.uint32)
+    tile, sums = aligned_zeros((len(weights), TILE), np.float32), aligned_zeros((TILE, lanes), np.float32)
+    reached = aligned_zeros((len(features), TILE), np.uint32)
     scores = np.empty((len(X), classes))
     _score_tiles(X, centre, scale, steps, weights, features, thresholds, leaves, tile, reached, sums, scores)
     return scores
@@ -97,13 +96,6 @@ def score(X: Floats, packed: Packed) -> Floats:
 
 def _padded(count: int, multiple: int) -> int:
     return count + -count % multiple
-
-
-def _aligned(rows: int, columns: int) -> Singles:
-    """Return a table of zeros that begins at the start of a cache line."""
-    spare = np.zeros(rows * columns + CACHE_LINE, np.float32)
-    start = -spare.ctypes.data % CACHE_LINE // spare.itemsize
-    return spare[start : start + rows * columns].reshape(rows, columns)
 
 
 @kernel
