@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from harness import Row, best
 
-from cytorule import cells, patients, report
+from cytorule import cells, patients, populations, report
 from cytorule.io.outputs import csv_bytes
 from cytorule.result import Result
 
@@ -20,6 +20,8 @@ def rows() -> Iterator[Row]:
         for results in (
             _cells(5_000, 2),
             _cells(1_000_000, 1_000),
+            _populations(3, 2),
+            _populations(30, 20),
             _patients(40, folder),
             _patients(400, folder),
         ):
@@ -32,7 +34,7 @@ def _row(size: str, result: Result) -> Row:
     fits = best(result.tables, seconds=1e-9, warm=False)
     megabytes = len(report.html(result).encode()) / 1e6
     return Row(
-        f"Report of {result.provenance.command}, {size}",
+        f"Report of `{result.command}`, {size}",
         best(partial(report.html, result), warm=False),
         target=f"at most {MOST_MEGABYTES} MB",
         met=megabytes <= MOST_MEGABYTES,
@@ -47,6 +49,15 @@ def _cells(events: int, files: int) -> Iterator[tuple[str, Result]]:
     yield size, (fit := cells.fit(classes=classes, keep=["marrow"], method="lda", max_leak=0.01))
     yield size, cells.stability(classes=classes, keep=["marrow"])
     yield f"{files:,} files", cells.apply(fit.model, np.array_split(classes["marrow"], files))
+
+
+def _populations(count: int, files: int) -> Iterator[tuple[str, Result]]:
+    rng = np.random.default_rng(0)
+    classes = {f"type {n}": rng.normal(rng.normal(0, 3, 10), 1, (400, 10)) for n in range(count)}
+    yield f"{count} populations", (fit := populations.fit(classes=classes))
+    mixed = np.concatenate(list(classes.values()))
+    samples = [rng.choice(mixed, 3_000) for _ in range(files)]
+    yield f"{count} populations in {files} files", populations.apply(fit.model, samples)
 
 
 def _patients(samples: int, folder: str) -> Iterator[tuple[str, Result]]:

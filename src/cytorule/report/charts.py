@@ -59,7 +59,11 @@ STYLE: dict[Any, Any] = {
     "figure.constrained_layout.use": False,
     "grid.color": PALE,
     "grid.linewidth": 0.6,
+    "legend.borderaxespad": 0.1,
+    "legend.columnspacing": 2,
     "legend.frameon": False,
+    "legend.handlelength": 1.8,
+    "legend.handletextpad": 0.55,
     "lines.markersize": 4.5,
     "savefig.bbox": None,
     "svg.fonttype": "none",
@@ -162,19 +166,15 @@ def panels(
         axes.append(panel)
     if key:
         handles = [Line2D([], [], **style) for _, style in key]
-        spacing = {
-            "borderaxespad": 0.1,
-            "handletextpad": 0.3,
-            "columnspacing": 2,
-        }  # a sign is nearest its own name
-        figure.legend(handles, labels, loc="upper center", ncols=across, **spacing)
+        figure.legend(handles, labels, loc="upper center", ncols=across)
     return figure, axes
 
 
 def draw_swarm(panel: Axes, values: Floats, row: float, style: Mapping[str, Any]) -> None:
     """Draw values as points spread evenly across a row."""
     # Multiples of the golden ratio, less their whole part, spread evenly without random numbers.
-    offsets = 0.6 * ((0.5 + 0.618034 * np.arange(len(values))) % 1 - 0.5)
+    height = min(0.6, 0.1 * len(values))  # a few points stay near the middle, so that their row is plain
+    offsets = height * ((0.5 + 0.618034 * np.arange(len(values))) % 1 - 0.5)
     panel.plot(values, row + offsets, **{"alpha": 0.75, **style}, rasterized=len(values) > 500)
 
 

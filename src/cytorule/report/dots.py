@@ -14,9 +14,11 @@ from matplotlib.ticker import EngFormatter
 from cytorule.arrays import Floats, Ints, Mask
 from cytorule.preprocessing.pipeline import Preprocessing
 from cytorule.preprocessing.scales import Linear, Scale
-from cytorule.report.charts import GREY, class_colours, dot, draw_histogram, name_ticks, short
+from cytorule.report.charts import GREY, WIDTH, class_colours, dot, draw_histogram, name_ticks, short
 
 PIXELS = 160  # along each side of a dot plot
+MOST_TICKS = 8  # with labels, along each side
+LABEL_WIDTH = 0.28  # inches that a tick's label needs
 SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
@@ -132,7 +134,8 @@ def label_channels(
         axis.set_label_text(short(preprocessing.channels[channel].title))
         scale, (low, high) = preprocessing.scales[channel], limits[channel]
         if not isinstance(scale, Linear):
-            name_ticks(axis, decade_ticks(scale, low, high))
+            room = MOST_TICKS if axis is panel.yaxis else panel.get_position().width * WIDTH / LABEL_WIDTH
+            name_ticks(axis, decade_ticks(scale, low, high, min(room, MOST_TICKS)))
             _draw_minor_ticks(panel, axis is panel.yaxis, scale, low, high)
         elif high > 1000:
             axis.set_major_formatter(EngFormatter(sep=""))
@@ -159,7 +162,7 @@ def _draw_minor_ticks(panel: Axes, upright: bool, scale: Scale, low: float, high
         panel.plot(places, 0 * places, marker=TICKDOWN, transform=panel.get_xaxis_transform(), **style)
 
 
-def decade_ticks(scale: Scale, low: float, high: float) -> dict[float, str]:
+def decade_ticks(scale: Scale, low: float, high: float, most: float = MOST_TICKS) -> dict[float, str]:
     """Return labels by place: zero and the powers of ten that have room, with 2 and 5 over a short span."""
     ends = scale.inverse([low, high])
     top = int(np.log10(np.abs(ends).max())) + 1
@@ -172,7 +175,9 @@ def decade_ticks(scale: Scale, low: float, high: float) -> dict[float, str]:
             for sign, prefix in ((1, ""), (-1, "−"))
         }
         for value, place in zip(names, scale.forward(list(names)).tolist(), strict=True):
-            roomy = all(abs(place - other) > (high - low) / (8 if steps == (1,) else 4.5) for other in ticks)
+            roomy = all(
+                abs(place - other) > (high - low) / (most if steps == (1,) else 4.5) for other in ticks
+            )
             # A log scale puts every value below its floor in one place, where no such label would be true.
             exact = np.isclose(scale.inverse([place])[0], value, rtol=1e-6, atol=1e-9)
             if low <= place <= high and roomy and exact:

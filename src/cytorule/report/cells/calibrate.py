@@ -118,7 +118,7 @@ def _scores(result: CellCalibration) -> Chart:
         panel.axvline(cutoffs[1], **DASHED)
         panel.set_yscale("symlog", linthresh=1, linscale=0.3)
         panel.yaxis.set_major_formatter("{x:,.0f}")
-        panel.set(xlabel="Score", ylabel="Cells", ylim=(0, None))
+        panel.set(xlabel="Score", ylabel="Cells", ylim=(0, 2 * counts.max()))
         panel.set_title(kit.short(f"{result.role(outcome)}: {outcome.tube.sample.name}", 30))
     caption = (
         "Cells to the right of the cutoff are kept. The counts are on a log scale, so that the tails show."

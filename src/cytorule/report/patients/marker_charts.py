@@ -35,7 +35,7 @@ def markers(panel: Panel, *, sparse: bool) -> Chart:
         axes.set(xlabel="Share of the folds", xlim=(0, 1))
     caption = (
         "The more folds keep a marker, the less it owes to a few subjects; one that few keep may stand in for "
-        "another." + excerpt(len(shown), len(panel.markers), "markers")
+        "another." + excerpt(len(shown), len(panel.markers), "channels")
     )
     return Chart("markers", "Which markers matter", caption, figure)
 

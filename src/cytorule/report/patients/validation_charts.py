@@ -13,6 +13,7 @@ from cytorule.wording import counted
 
 CLASSES_IN_KEY = 9
 MOST_MARKERS_ON_LINEAR_AXIS = 15
+LEAST_SPAN = 0.05  # of an axis of AUCs or errors, so that a trifling difference does not look like a cliff
 
 
 def performance(held_out: HeldOut, tested: HeldOut, test: PermutationTest, colours: list[str]) -> Chart:
@@ -116,7 +117,9 @@ def smaller_panels(panel: Panel) -> Chart:
         axes.plot(sizes[tube_steps:], values[tube_steps:], **marker_style)
         axes.plot(chosen.markers, values[panel.chosen], **RINGED)
         axes.set(title=kit.short(title, 26), xlabel="Markers left")
-        axes.set_ylim(np.clip(axes.get_ylim(), -0.005, 1.005).tolist())
+        low, high = axes.get_ylim()
+        margin = max(0, LEAST_SPAN - (high - low))
+        axes.set_ylim(max(low - margin, -0.005), min(high + margin, 1.005))
         kit.as_counts(axes.xaxis)
         if sizes[0] > MOST_MARKERS_ON_LINEAR_AXIS:
             round_numbers = [digit * 10**power for power in range(5) for digit in (1, 2, 5)]
