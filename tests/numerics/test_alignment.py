@@ -4,7 +4,8 @@ import pytest
 from scipy.stats import multivariate_t
 
 from cytorule.numerics.alignment import Correction, Description, align, describe
-from cytorule.numerics.alignment.description import FREEDOM, log_densities
+from cytorule.numerics.alignment.components import FREEDOM
+from cytorule.numerics.alignment.mixture import share_out
 from cytorule.preprocessing.scales import Arcsinh, Linear
 
 SCALES = [Linear(), *[Arcsinh(100)] * 4]
@@ -107,10 +108,8 @@ def test_likelihoods_are_those_of_student_t_mixtures(description):
         share * multivariate_t(mean / sizes, matrix / np.outer(sizes, sizes), df=FREEDOM).pdf(values / sizes)
         for share, mean, matrix in zip(description.shares, description.means, matrices, strict=True)
     ]
-    found = (
-        np.exp(log_densities(description.distances(values), description.whiteners).astype(float))
-        @ description.shares
-    )
+    sharing = share_out(description, description.distances(values), np.ones(50), description.shares, rounds=0)
+    found = np.exp(sharing.log_likelihoods)
     expected = np.sum(densities, axis=0) / sizes.prod()
     np.testing.assert_allclose(found, expected, rtol=1e-4)  # the distances are in single precision
 

@@ -15,7 +15,7 @@ from cytorule.data.sample import BLOCK_VALUES
 from cytorule.errors import CytoruleError
 from cytorule.estimators.seeds import seed_of
 from cytorule.labelled.events import Events
-from cytorule.numerics.alignment.mixture import lots
+from cytorule.numerics.alignment.mixture import lots, lowest
 from cytorule.populations.gated.examples import Examples
 from cytorule.populations.hierarchy import NONE
 from cytorule.populations.methods.adaptation import DRAWN_EVENTS, ENOUGH_EVENTS, Adapted, register
@@ -147,9 +147,9 @@ class PopulationClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         def adapt(rows: Ints) -> Adapted:
             if not self.adapt:
                 return adaptation.unadapted()
-            drawn = np.concatenate([lots(values[block]) for block in _blocks(rows, size)]).argsort()[
-                :DRAWN_EVENTS
-            ]
+            drawn = lowest(
+                np.concatenate([lots(values[block]) for block in _blocks(rows, size)]), DRAWN_EVENTS
+            )
             return adaptation.adapt(values[rows[drawn]].astype(np.float64), strangers=strangers)
 
         blocks = [

@@ -4,6 +4,7 @@ It is built on a `PopulationTree` and masks, so it serves drawn and learnt popul
 """
 
 import csv
+import math
 import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -129,7 +130,7 @@ class SampleFrequencies:
 
 def _rounded(value: float | None, *, times: int = 1) -> float | None:
     """Return the seven digits that single precision holds, or None for no number."""
-    return None if value is None or np.isnan(value) else float(f"{times * value:.7g}")
+    return None if value is None or math.isnan(value) else float(f"{times * value:.7g}")
 
 
 class Tally:

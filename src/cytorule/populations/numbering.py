@@ -59,7 +59,7 @@ class Numbering:
         """Return events by columns, given populations by events and which events are unassigned."""
         numbers = np.full((max(self.columns) + 1, len(unassigned)), UNGATED)
         for population, column in enumerate(self.columns):  # children follow their parent, and overwrite it
-            numbers[column, members[population]] = population + 1
+            numbers[column, np.flatnonzero(members[population])] = population + 1
         numbers[:, unassigned] = self.unassigned
         return numbers.T
 

@@ -5,9 +5,9 @@ mix of `drifts` under which a sample is likeliest. The share of every component 
 composition is not mistaken for drift. The result is a `Correction`, which puts the sample on the training scale.
 """
 
-from cytorule.numerics.alignment.aligning import Alignment, align
+from cytorule.numerics.alignment.aligning import Aligner, Alignment, align
 from cytorule.numerics.alignment.correction import Correction
 from cytorule.numerics.alignment.describing import describe
 from cytorule.numerics.alignment.description import Description
 
-__all__ = ["Alignment", "Correction", "Description", "align", "describe"]
+__all__ = ["Aligner", "Alignment", "Correction", "Description", "align", "describe"]

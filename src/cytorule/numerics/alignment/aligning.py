@@ -6,10 +6,10 @@ import numpy as np
 
 from cytorule.arrays import Floats, Ints
 from cytorule.numerics.alignment.correction import Correction
-from cytorule.numerics.alignment.description import CHUNK, Description, log_densities
-from cytorule.numerics.alignment.drifts import BRIGHT_STAIN, GAIN, SHAPES
+from cytorule.numerics.alignment.description import Description
 from cytorule.numerics.alignment.mixture import shuffled
 from cytorule.numerics.alignment.search import Fit, Search
+from cytorule.numerics.alignment.shapes import BRIGHT_STAIN, GAIN, SHAPES
 
 FEWEST_EVENTS = 50  # with fewer, nothing is corrected
 FARTHEST = 100  # times the training range: wilder values are pulled in to this, lest they overflow
@@ -45,37 +45,48 @@ class Alignment:
 
 
 def align(description: Description, values: Floats) -> Alignment:
-    """Return the alignment of a sample's events, given on the model's scale as events by channels.
+    """Return the alignment of one sample's events. See `Aligner.align`."""
+    return Aligner(description).align(values)
 
-    It depends only on the events, and not on their order. Those with a value that is not finite are ignored. The
-    time grows with their number, so give no more than it takes to hold some dozens of the rarest class.
-    """
-    values = np.asarray(values, dtype=np.float64)
-    values = values[np.isfinite(values).all(axis=1)]
-    if len(values) < FEWEST_EVENTS:
-        return Alignment(Correction.none(description.channels), description.class_shares, 0.0)
-    low, high = description.drifts.low, description.drifts.high
-    values = values[shuffled(values)].clip(low - FARTHEST * (high - low), high + FARTHEST * (high - low))
-    search = Search(description)
-    first = values[:FIRST_EVENTS]
-    counts = np.full(len(first), len(values) / len(first))
-    still, matched = np.zeros((description.channels, SHAPES)), _matching_gains(description, first)
-    starts = [still, matched] if np.abs(matched).max() > LEAST_GAIN_FOR_SECOND_START else [still]
-    fits = [search.climb(first, counts, start, description.shares, FIRST_ROUNDS) for start in starts]
-    fit = max(fits, key=lambda fit: fit.log_posterior)
 
-    rows, counts = _some_of_each(description, values, fit)
-    # A class that the first events missed must not start out as absent.
-    fit = search.climb(
-        values[rows], counts, fit.amounts, (fit.sharing.shares + description.shares) / 2, LAST_ROUNDS
-    )
-    fit = _without_unproven_stains(search, values[rows], counts, fit)
-    unlike = description.is_beyond(fit.corrected, 1)
-    return Alignment(
-        description.drifts.correction(fit.amounts),
-        search.class_shares(fit),
-        float(np.average(unlike, weights=counts)),
-    )
+class Aligner:
+    """Aligns any number of samples with one description."""
+
+    def __init__(self, description: Description) -> None:
+        self._description, self._search = description, Search(description)
+        self._under_gains = _under_gains(description)
+
+    def align(self, values: Floats) -> Alignment:
+        """Return the alignment of a sample's events, given on the model's scale as events by channels.
+
+        It depends only on the events, and not on their order. Those with a value that is not finite are ignored.
+        The time grows with their number, so give no more than it takes to hold some dozens of the rarest class.
+        """
+        description, search, values = self._description, self._search, np.asarray(values, dtype=np.float64)
+        order = shuffled(values)
+        values = values[order[np.isfinite(values).all(axis=1)[order]]]
+        if len(values) < FEWEST_EVENTS:
+            return Alignment(Correction.none(description.channels), description.class_shares, 0.0)
+        low, high = description.drifts.low, description.drifts.high
+        values.clip(low - FARTHEST * (high - low), high + FARTHEST * (high - low), out=values)
+        first = values[:FIRST_EVENTS]
+        counts = np.full(len(first), len(values) / len(first))
+        still, matched = np.zeros((description.channels, SHAPES)), _matching_gains(self._under_gains, first)
+        starts = [still, matched] if np.abs(matched).max() > LEAST_GAIN_FOR_SECOND_START else [still]
+        fits = [search.climb(first, counts, start, description.shares, FIRST_ROUNDS) for start in starts]
+        fit = max(fits, key=lambda fit: fit.log_posterior)
+
+        rows, counts = _some_of_each(description, values, fit)
+        # A class that the first events missed must not start out as absent.
+        shares = (fit.sharing.shares + description.shares) / 2
+        fit = search.climb(values[rows], counts, fit.amounts, shares, LAST_ROUNDS)
+        fit = _without_unproven_stains(search, values[rows], counts, fit)
+        unlike = fit.sharing.distances.min(axis=0) > description.edge**2
+        return Alignment(
+            description.drifts.correction(fit.amounts),
+            search.class_shares(fit),
+            float(np.average(unlike, weights=counts)),
+        )
 
 
 def _without_unproven_stains(search: Search, values: Floats, counts: Floats, fit: Fit) -> Fit:
@@ -94,33 +105,34 @@ def _without_unproven_stains(search: Search, values: Floats, counts: Floats, fit
     return fit
 
 
-def _matching_gains(description: Description, values: Floats) -> Floats:
-    """Return the amounts of gain that best give the training cells the sample's mean and spread in each channel."""
-    spreads = description.spreads
-    points = np.concatenate([description.means - spreads, description.means + spreads])
+def _under_gains(description: Description) -> Floats:
+    """Return the mean and the spread that the training cells would have: tried gains by those two by channels."""
+    points = np.concatenate(
+        [description.means - description.spreads, description.means + description.spreads]
+    )
     weights = np.tile(description.shares, 2) / (2 * description.shares.sum())
-    values = np.clip(values, *np.quantile(values, [0.005, 0.995], axis=0))
-    mean, spread = values.mean(axis=0), values.std(axis=0)
-    amounts, misfits = np.zeros((description.channels, SHAPES)), []
+    amounts, moments = np.zeros((description.channels, SHAPES)), []
     for gain in TRIED_GAINS:
         amounts[:, GAIN] = gain
         moved = description.drifts.correction(amounts).undo(points)
         centre = weights @ moved
-        misfits.append((mean - centre) ** 2 + (spread - np.sqrt(weights @ (moved - centre) ** 2)) ** 2)
-    amounts[:, GAIN] = TRIED_GAINS[np.argmin(misfits, axis=0)]
+        moments.append([centre, np.sqrt(weights @ (moved - centre) ** 2)])
+    return np.array(moments)
+
+
+def _matching_gains(under_gains: Floats, values: Floats) -> Floats:
+    """Return the amounts of gain that best give the training cells the sample's mean and spread in each channel."""
+    values = np.clip(values, *np.quantile(values, [0.005, 0.995], axis=0))
+    misfits = ((under_gains - [values.mean(axis=0), values.std(axis=0)]) ** 2).sum(axis=1)
+    amounts = np.zeros((values.shape[1], SHAPES))
+    amounts[:, GAIN] = TRIED_GAINS[misfits.argmin(axis=0)]
     return amounts
 
 
 def _some_of_each(description: Description, values: Floats, fit: Fit) -> tuple[Ints, Floats]:
     """Return a few events of each component, however rare, and the number of events that each stands for."""
-    corrected = description.drifts.correction(fit.amounts).apply(values)
-    nearest = np.concatenate(
-        [
-            log_densities(description.distances(chunk), description.whiteners).argmax(axis=1)
-            for chunk in np.split(corrected, range(CHUNK, len(values), CHUNK))
-        ]
-    )
-    groups = [np.flatnonzero(nearest == k) for k in np.unique(nearest)]
-    chosen = [group[:EVENTS_PER_COMPONENT] for group in groups]
-    counts = [np.full(len(some), len(group) / len(some)) for some, group in zip(chosen, groups, strict=True)]
-    return np.concatenate(chosen), np.concatenate(counts)
+    nearest, _ = description.nearest(description.drifts.correction(fit.amounts).apply(values))
+    order, sizes = np.argsort(nearest, kind="stable"), np.bincount(nearest)
+    places = np.arange(len(order)) - np.repeat(sizes.cumsum() - sizes, sizes)  # of each within its component
+    rows = order[places < EVENTS_PER_COMPONENT]
+    return rows, np.maximum(sizes / EVENTS_PER_COMPONENT, 1)[nearest[rows]]

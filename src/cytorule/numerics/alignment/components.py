@@ -2,85 +2,123 @@
 
 import numpy as np
 
-from cytorule.arrays import Floats
+from cytorule.arrays import Floats, Ints
 from cytorule.jit import inner_kernel, summing_kernel
 from cytorule.numerics.alignment.kernels import place
-from cytorule.numerics.ellipsoids import TILE, measure_tile
-from cytorule.numerics.products import ROWS, Singles, aligned, multiply
+from cytorule.numerics.ellipsoids import TILE
+from cytorule.numerics.products import Singles, aligned, multiply
 
+# Degrees of freedom of every component. Tails this heavy let a population that has moved far still be recognised.
+FREEDOM = 6
+LOWEST_LOG_DENSITY = (
+    -40
+)  # against the highest. It is as good as 0, and lower ones become slow subnormal numbers.
+# No share falls below this, so that a component which has lost its events can still win them back.
+LEAST_SHARE = 1e-5
+# In each round the shares within a class are pulled this far back to those of training. Distinct kinds of cell keep
+# their events regardless. Components that only tile one long cloud do not, or they could hide a drift along it.
+TIE = 0.5
 # An event with less of its weight in a component is not counted there, which saves most work.
 NEGLIGIBLE = 0.005
-NO_PULL = 1e-7  # an event's weight in a component, below which it adds nothing in single precision
 
 
 @inner_kernel
-def _whiten(matrix: Floats, inverse: Floats) -> None:
-    """Replace the lower triangle of `matrix` by its Cholesky factor, and fill `inverse` with the factor's inverse."""
-    for i in range(len(matrix)):
-        for j in range(i + 1):
-            rest = matrix[i, j]
-            for k in range(j):
-                rest -= matrix[i, k] * matrix[j, k]
-            matrix[i, j] = np.sqrt(rest) if i == j else rest * inverse[j, j]
-        reciprocal = 1 / matrix[i, i]
-        for j in range(len(matrix)):
-            inverse[i, j] = reciprocal if i == j else 0.0
-        for k in range(i):
-            factor = matrix[i, k] * reciprocal
-            for j in range(k + 1):
-                inverse[i, j] -= factor * inverse[k, j]
+def nearness(distance: float, channels: int) -> np.float32:
+    """Return the weight that a Student-t fit gives to an event at this squared distance. It averages 1."""
+    return np.float32(FREEDOM + channels) / (np.float32(FREEDOM) + np.float32(distance))
 
 
 @inner_kernel
-def _reshape(
-    values: Singles, pulls: Singles, size: float, least_variance: float, mean: Singles, matrix: Floats
-) -> None:
-    """Fill the lower triangle of a component's scale matrix, given each event's weight in it."""
-    channels, width = len(matrix), values.shape[1]
-    residuals, scatter = aligned(len(values), width), aligned(width, width)
-    count = 0
-    for i in range(len(values)):
-        if pulls[i] > NO_PULL:
-            root = np.sqrt(pulls[i])
-            for j in range(width):
-                residuals[count, j] = (values[i, j] - mean[j]) * root
-            count += 1
-    multiply(residuals.T, residuals, scatter, channels, count, channels)
-    # Correlations are shrunk as if each channel had added one event without any, and a component of
-    # very few events leans on the typical spread.
-    for j in range(channels):
-        for other in range(j):
-            matrix[j, other] = scatter[j, other] / (size + channels)
-        matrix[j, j] = (scatter[j, j] + 1) / (size + 1) + least_variance
+def fill_densities(distances: Singles, heights: Floats, channels: int, densities: Singles) -> Floats:
+    """Fill `densities` with each event's as a share of its highest, and return the logs of those highest.
+
+    Both tables are components by events. A density is e^height · (1 + distance / ν)^−p, with p = (ν + channels) / 2.
+    As 2p is a whole number, the power takes a few multiplications, which unlike logarithms run in vector registers.
+    """
+    (count, events), twice = distances.shape, FREEDOM + channels
+    top, bits = -np.inf, 0
+    for k in range(count):
+        top = max(top, heights[k])
+    while twice >> (bits + 1):
+        bits += 1
+    highest, roots, logs = np.zeros(events, np.float32), np.empty(events, np.float32), np.empty(events)
+    for k in range(count):
+        factor = np.float32(FREEDOM * np.exp((heights[k] - top) * 2 / twice))
+        for i in range(events):
+            densities[k, i] = factor / (np.float32(FREEDOM) + distances[k, i])
+            highest[i] = max(highest[i], densities[k, i])
+    least = np.float32(np.exp(LOWEST_LOG_DENSITY * 2 / twice))
+    for k in range(count):
+        for i in range(events):
+            densities[k, i] = roots[i] = np.sqrt(max(densities[k, i] / highest[i], least))
+        for bit in range(bits - 1, -1, -1):
+            odd = twice >> bit & 1
+            for i in range(events):
+                densities[k, i] *= densities[k, i] * (roots[i] if odd else np.float32(1))
+    for i in range(events):
+        logs[i] = top + twice / 2 * np.log(highest[i])
+    return logs
 
 
 @summing_kernel
-def refit(
-    values: Singles, tiles: Singles, pulls: Singles, sizes: Floats, means: Singles, least_variance: float
-) -> tuple[Floats, Singles]:
-    """Return the transposes of the whiteners that fit weighted events, and the events' squared distances.
+def share_out(
+    distances: Singles,
+    heights: Floats,
+    channels: int,
+    classes: int,
+    labels: Ints,
+    weights: Floats,
+    counts: Singles,
+    shares: Floats,
+    rounds: int,
+) -> tuple[Singles, Floats]:
+    """Improve `shares` in place by rounds of EM. Return the members and the log likelihoods of a `Sharing`."""
+    count, events = distances.shape
+    members, totals = np.empty((count, events), np.float32), np.empty(events, np.float32)
+    logs, factors = fill_densities(distances, heights, channels, members), np.empty(events, np.float32)
+    for number in range(rounds + 1):
+        for i in range(events):
+            totals[i] = 0
+        for k in range(count):
+            share = np.float32(shares[k])
+            for i in range(events):
+                totals[i] += share * members[k, i]
+        everyone = 0.0
+        for i in range(events):
+            everyone += counts[i]
+            factors[i] = counts[i] / totals[i]
+        if number == rounds:
+            break
+        by_class = np.zeros(classes)
+        for k in range(count):
+            claim = np.float32(0)
+            for i in range(events):
+                claim += members[k, i] * factors[i]
+            shares[k] *= claim / everyone
+            by_class[labels[k]] += shares[k]
+        for k in range(count):
+            shares[k] = max((1 - TIE) * shares[k] + TIE * by_class[labels[k]] * weights[k], LEAST_SHARE)
+    for k in range(count):
+        share = np.float32(shares[k])
+        for i in range(events):
+            members[k, i] *= share * factors[i]
+    for i in range(events):
+        logs[i] += np.log(totals[i])
+    return members, logs
 
-    The events are given twice: as `values`, with padded columns, and as `tiles`. `pulls` is their weight in each
-    component, which like the distances is components by events.
-    """
-    channels = tiles.shape[1]
-    matrix, inverses = np.empty((channels, channels)), np.empty((len(means), channels, channels))
-    terms = np.zeros((channels + ROWS, channels + 1), np.float32)
-    distances, found = np.empty((len(means), len(values)), np.float32), aligned(1, TILE)
-    for k in range(len(means)):
-        _reshape(values, pulls[k], sizes[k], least_variance, means[k], matrix)
-        _whiten(matrix, inverses[k])
-        for unit in range(channels):
-            intercept = 0.0
-            for j in range(unit + 1):
-                terms[unit, j] = inverses[k, unit, j]
-                intercept -= inverses[k, unit, j] * means[k, j]
-            terms[unit, channels] = intercept
-        for t in range(len(tiles)):
-            measure_tile(tiles[t], terms, found)
-            for i in range(min(TILE, len(values) - t * TILE)):
-                distances[k, np.uint64(t * TILE + i)] = found[0, i]
-    return inverses, distances
+
+@summing_kernel
+def likeliest(distances: Singles, heights: Floats, channels: int) -> Ints:
+    """Return the component in which each event's density is highest."""
+    count, events = distances.shape
+    chosen, lowest = np.zeros(events, np.int64), np.full(events, np.inf, np.float32)
+    for k in range(count):
+        factor = np.float32(np.exp((heights[0] - heights[k]) * 2 / (FREEDOM + channels)))
+        for i in range(events):
+            own = factor * (np.float32(FREEDOM) + distances[k, i])
+            chosen[i] = k if own < lowest[i] else chosen[i]
+            lowest[i] = min(own, lowest[i])
+    return chosen
 
 
 @summing_kernel
@@ -88,30 +126,39 @@ def pulls(
     values: Floats,
     counts: Singles,
     members: Singles,
-    nearness: Singles,
+    distances: Singles,
     means: Floats,
     scale: Floats,
     precisions: Singles,
     low: Floats,
     high: Floats,
     shapes: Floats,
-) -> Floats:
+) -> tuple[Floats, Floats]:
     """Return the slope of each component's log likelihood in each amount of drift: components by channels by shapes.
 
-    `members` is each event's weight in each component and `nearness` its Student-t weight there, both components by
-    events. `precisions` are those of standardised values, with padded columns. Undoing a little more of the shape v
+    Also return three rows of sizes: the events that each component stands for, the same with far events counted for
+    less, and the events that were seen in it. `members` and `distances` are components by events. `precisions` are
+    those of standardised values, with padded columns.
+
+    Undoing a little more of the shape v
     changes the log likelihood of an event x by v(x) · nearness × precision (x − mean) − v′(x), where the last term
     allows for the change of scale. A shape is straight between its knots, so both terms are gathered there.
     """
     channels, kinds, knots = shapes.shape
     totals, at_knots = np.empty((len(means), channels, kinds)), np.empty((channels, knots))
+    sizes = np.empty((3, len(means)))
     rows, densities = np.empty(len(values) + 1, np.uint32), np.empty(channels)
     residuals = np.zeros((TILE, channels), np.float32)
     forces = aligned(TILE, channels)
     for j in range(channels):
         densities[j] = (knots - 1) / (high[j] - low[j])
     for k in range(len(means)):
-        count = 0
+        count, size, near, seen = 0, np.float32(0), np.float32(0), np.float32(0)
+        for i in range(len(values)):
+            size += members[k, i]
+            near += members[k, i] * nearness(distances[k, i], channels)
+            seen += members[k, i] / counts[i]
+        sizes[0, k], sizes[1, k], sizes[2, k] = size, near, seen
         for i in range(len(values)):
             rows[count] = i
             count += members[k, i] > np.float32(NEGLIGIBLE) * counts[i]
@@ -126,7 +173,7 @@ def pulls(
             multiply(residuals, precisions[k], forces, len(some), channels, channels)
             for n in range(len(some)):
                 i = some[n]
-                weight, pull = members[k, i], members[k, i] * nearness[k, i]
+                weight, pull = members[k, i], members[k, i] * nearness(distances[k, i], channels)
                 for j in range(channels):
                     interval, along = place(values[i, j], low[j], densities[j], knots)
                     force = pull * forces[n, j] * scale[j]
@@ -139,4 +186,4 @@ def pulls(
                 for knot in range(knots):
                     total += at_knots[j, knot] * shapes[j, s, knot]
                 totals[k, j, s] = total
-    return totals
+    return totals, sizes

@@ -6,12 +6,11 @@ import numpy as np
 from msgspec.structs import replace
 
 from cytorule.arrays import Floats, Ints
-from cytorule.numerics.alignment import components
-from cytorule.numerics.alignment.description import CHUNK, Description, log_densities, nearness
-from cytorule.numerics.alignment.drifts import SHAPES, Drifts, Scale, possible_drifts
-from cytorule.numerics.alignment.mixture import LOWEST_LOG_DENSITY, pulls, share_out, shuffled
-from cytorule.numerics.ellipsoids import TILE
-from cytorule.numerics.products import aligned
+from cytorule.numerics.alignment import learning
+from cytorule.numerics.alignment.description import Description
+from cytorule.numerics.alignment.drifts import Drifts, Scale, possible_drifts
+from cytorule.numerics.alignment.mixture import lots, lowest, pulls, share_out
+from cytorule.numerics.alignment.shapes import SHAPES
 from cytorule.numerics.rounding import to_digits
 
 # Components are shared among the classes by the square root of their size, since a large class such as "all other
@@ -20,10 +19,6 @@ COMPONENTS = 24
 FEWEST_COMPONENTS, MOST_COMPONENTS = 2, 12  # for a class that has the events for them
 EVENTS_PER_COMPONENT = 400  # more would hardly sharpen it
 FEWEST_EVENTS_PER_CHANNEL = 10  # that a component needs before a class is split further
-EM_ROUNDS = 12
-# No component is narrower than this share of a typical population. Values pile up at zero in mass cytometry and at
-# the ends of a detector's range, where a component would otherwise shrink to a point.
-NARROWEST = 0.2
 # The negative cells of a channel are the component at this quantile of brightness, and reach this many spreads up.
 # With a shorter reach a weak stain would drag the negative cells along, and with a longer one it would leave behind
 # the positive cells that have sunk close to them.
@@ -87,15 +82,14 @@ def _draw_classes(
     values: Floats, labels: Ints, shares: Floats | None, seed: int
 ) -> tuple[Floats, list[Floats], Floats]:
     """Return each class's share, some events of each class that has any, and the typical spread in each channel."""
-    order = shuffled(values, seed)
     sizes = np.bincount(labels, minlength=0 if shares is None else len(shares))
     class_shares = np.where(sizes, sizes if shares is None else np.maximum(shares, 1e-9), 0.0)
     class_shares /= class_shares.sum()
     present, most = np.flatnonzero(sizes), _allowed(class_shares) * EVENTS_PER_COMPONENT
-    ordered = labels[order]
-    classes = [
-        np.asarray(values[order[ordered == label][: most[label]]], dtype=np.float64) for label in present
-    ]
+    own_lots, classes = lots(values, seed), []
+    for label in present:
+        rows = np.flatnonzero(labels == label)
+        classes.append(np.asarray(values[rows[lowest(own_lots[rows], most[label])]], dtype=np.float64))
     return class_shares, classes, _typical_spreads(classes, class_shares[present])
 
 
@@ -123,49 +117,15 @@ def _typical_spreads(classes: list[Floats], shares: Floats) -> Floats:
 def _fit_class(
     values: Floats, most: int, spreads: Floats, rng: np.random.Generator
 ) -> tuple[Floats, Floats, Floats]:
-    """Return the weights, means and whiteners of a Student-t mixture, fitted by EM (Peel & McLachlan 2000)."""
+    """Return the weights, means and whiteners of a Student-t mixture with at most so many components."""
     events, channels = values.shape
     fewest = FEWEST_EVENTS_PER_CHANNEL * max(channels, 5)
     centre = values.mean(axis=0)
     standard = (values - centre) / spreads
-    members = _clusters(standard, int(np.clip(events // fewest, 1, most)), rng).T.astype(np.float32, "C")
-    padded = aligned(events + -events % TILE, channels)
-    padded[:events, :channels] = standard
-    tiles = aligned(len(padded) // TILE * channels, TILE).reshape(-1, channels, TILE)
-    tiles[:] = padded[:, :channels].reshape(-1, TILE, channels).transpose(0, 2, 1)
-    pull = members
-    for _ in range(EM_ROUNDS):
-        sizes = members.sum(axis=1, dtype=np.float64)
-        kept = sizes >= min(channels + 1, sizes.max())
-        sizes, pull = sizes[kept], pull[kept]
-        means = pull @ padded[:events] / pull.sum(axis=1, keepdims=True)
-        inverses, distances = components.refit(padded[:events], tiles, pull, sizes, means, NARROWEST**2)
-        whiteners = inverses.transpose(0, 2, 1)
-        logs = log_densities(distances.T, whiteners).T
-        members = np.exp(np.maximum(logs - logs.max(axis=0), LOWEST_LOG_DENSITY))
-        members *= sizes[:, None].astype(np.float32)
-        members /= members.sum(axis=0)
-        pull = members * nearness(distances, channels)
-    whiteners = np.ascontiguousarray(whiteners) / spreads[:, None]
+    first, draws = int(rng.integers(events)), rng.random(min(max(events // fewest, 1), most) - 1)
+    sizes, means, inverses = learning.fit_mixture(standard, learning.clusters(standard, first, draws))
+    whiteners = np.ascontiguousarray(inverses.transpose(0, 2, 1)) / spreads[:, None]
     return sizes / sizes.sum(), centre + means[:, :channels] * spreads, whiteners
-
-
-def _clusters(values: Floats, count: int, rng: np.random.Generator) -> Floats:
-    """Return a rough k-means partition, as events by clusters of 0 and 1, started as in k-means++."""
-    centres = values[[rng.integers(len(values))]]
-    gaps = np.full(len(values), np.inf)
-    while len(centres) < count:
-        gaps = np.minimum(gaps, np.linalg.norm(values - centres[-1], axis=1))
-        if not gaps.any():
-            break
-        centres = np.vstack([centres, values[rng.choice(len(values), p=gaps / gaps.sum())]])
-    if len(centres) == 1:
-        return np.ones((len(values), 1))
-    for _ in range(5):
-        nearest = ((centres**2).sum(axis=1) - 2 * values @ centres.T).argmin(axis=1)
-        members = (nearest[:, None] == np.unique(nearest)).astype(np.float64)
-        centres = members.T @ values / members.sum(axis=0)[:, None]
-    return members
 
 
 def _negatives(means: Floats, whiteners: Floats, shares: Floats) -> Floats:
@@ -184,13 +144,7 @@ def _negatives(means: Floats, whiteners: Floats, shares: Floats) -> Floats:
 def _measured_on(draft: Description, events: Floats, counts: Floats) -> Description:
     """Return the description with the edge and the resting pulls of the training events."""
     distances = draft.distances(events)
-    shares = share_out(draft, distances, counts, draft.shares, rounds=20).shares
-    totals, sizes = np.zeros_like(draft.resting_pulls), np.zeros(len(shares))
-    for start in range(0, len(events), CHUNK):
-        rows = slice(start, start + CHUNK)
-        sharing = share_out(draft, distances[rows], counts[rows], shares, rounds=0)
-        totals += pulls(draft, events[rows], sharing)
-        sizes += sharing.members.sum(axis=0)
+    totals, (sizes, _, _) = pulls(draft, events, share_out(draft, distances, counts, draft.shares, rounds=20))
     # With few events the quantile is simply the largest, and new events often lie beyond it.
     edge = max(float(np.quantile(distances.min(axis=1), EDGE_QUANTILE)), draft.channels)
     return replace(

@@ -6,32 +6,15 @@ from functools import cached_property
 import numpy as np
 from msgspec import Struct
 
-from cytorule.arrays import Floats, Ints, Mask, Values, check_shape, require
+from cytorule.arrays import Floats, Ints, Mask, check_shape, require
+from cytorule.numerics.alignment.components import FREEDOM, likeliest
 from cytorule.numerics.alignment.correction import Correction
-from cytorule.numerics.alignment.drifts import SHAPES, Drifts
+from cytorule.numerics.alignment.drifts import Drifts
+from cytorule.numerics.alignment.shapes import SHAPES
 from cytorule.numerics.ellipsoids import Ellipsoids
 from cytorule.numerics.products import Singles, aligned
 
-# Degrees of freedom of every component. Tails this heavy let a population that has moved far still be recognised.
-FREEDOM = 6.0
-CHUNK = 2048  # events handled at a time, which bounds the memory for events by components
-
-
-def log_densities(distances: Values, whiteners: Floats) -> Values:
-    """Return the Student-t log densities for squared distances, events by components."""
-    channels = whiteners.shape[1]
-    power = (FREEDOM + channels) / 2
-    constant = math.lgamma(power) - math.lgamma(FREEDOM / 2) - channels / 2 * math.log(FREEDOM * math.pi)
-    volumes = np.log(np.diagonal(whiteners, axis1=1, axis2=2)).sum(axis=1)
-    logs = np.log(distances + FREEDOM)
-    logs *= -power
-    logs += (constant + volumes + power * math.log(FREEDOM)).astype(distances.dtype)
-    return logs
-
-
-def nearness(distances: Values, channels: int) -> Values:
-    """Return the weight that a Student-t fit gives to events at these squared distances. It averages 1."""
-    return (FREEDOM + channels) / (FREEDOM + distances)
+CHUNK = 4096  # events handled at a time, which bounds the memory for events by components
 
 
 class Description(Struct, frozen=True, dict=True):
@@ -123,6 +106,24 @@ class Description(Struct, frozen=True, dict=True):
     def distances(self, values: Floats) -> Singles:
         """Return squared distances, events by components. An event's do not depend on the other events."""
         return self.ellipsoids.distances(values)
+
+    @cached_property
+    def heights(self) -> Floats:
+        """The log of each component's density at its mean."""
+        half = self.channels / 2
+        constant = (
+            math.lgamma(FREEDOM / 2 + half) - math.lgamma(FREEDOM / 2) - half * math.log(FREEDOM * math.pi)
+        )
+        return np.asarray(constant + np.log(np.diagonal(self.whiteners, axis1=1, axis2=2)).sum(axis=1))
+
+    def nearest(self, values: Floats, shares: Floats | float = 1.0) -> tuple[Ints, Singles]:
+        """Return each event's most probable component, given the components' shares, and its squared distance."""
+        components, squares, heights = [], [], self.heights + np.log(shares)
+        for chunk in np.split(values, range(CHUNK, len(values), CHUNK)):
+            distances = self.distances(chunk)
+            components.append(likeliest(distances.T, heights, self.channels))
+            squares.append(distances[np.arange(len(chunk)), components[-1]])
+        return np.concatenate(components), np.concatenate(squares)
 
     def unlikeness(self, values: Floats) -> Floats:
         """Return each event's distance to the nearest component, where 1 is the edge of the training events."""

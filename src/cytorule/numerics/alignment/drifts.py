@@ -5,6 +5,7 @@ a mix of the shapes, followed for one unit of time. Whatever the mix, cells then
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -14,18 +15,10 @@ from numpy.typing import ArrayLike
 from cytorule.arrays import Floats, check_shape, require
 from cytorule.numerics.alignment import kernels
 from cytorule.numerics.alignment.correction import Correction
+from cytorule.numerics.alignment.shapes import BRIGHT_STAIN, GAIN, OFFSET, SHAPES, STAIN, STRETCH
 from cytorule.numerics.broken_lines import check_knots
 
-# The indices of the kinds of drift. Each comment gives the effect of one unit of that kind.
-GAIN = 0  # every raw value is multiplied by e
-STAIN = 1  # the raw signal above the centre of the negative cells is multiplied by e
-BRIGHT_STAIN = 2  # likewise for cells well clear of the negative ones, which do not move at all
-OFFSET = 3  # scaled values rise by the spread of a population
-STRETCH = 4  # scaled distances from the negative cells are multiplied by e
-SHAPES = 5
-
 KNOTS = 41  # on five decades, a broken line through this many follows a gain to about 1% of the raw value
-_STEP = 1e-4  # for slopes by finite differences
 _RIDGE = 1e-3
 
 
@@ -36,7 +29,7 @@ class Scale(Protocol):
     def inverse(self, values: ArrayLike) -> Floats: ...
 
 
-class Drifts(Struct, frozen=True):
+class Drifts(Struct, frozen=True, dict=True):
     """The `shapes`, channels by shapes by knots, at evenly spaced knots from `low` to `high` in each channel."""
 
     low: Floats
@@ -49,7 +42,7 @@ class Drifts(Struct, frozen=True):
         check_shape("shapes", self.shapes, len(self.low), SHAPES, KNOTS)
         check_knots(self.knots, self.knots)
 
-    @property
+    @cached_property
     def knots(self) -> Floats:
         """Channels by knots."""
         return self.low[:, None] + np.outer(self.high - self.low, np.arange(KNOTS) / (KNOTS - 1))
@@ -60,9 +53,7 @@ class Drifts(Struct, frozen=True):
 
     def correction(self, amounts: Floats) -> Correction:
         """Return the correction for a drift by these amounts, which are channels by shapes."""
-        speeds = np.einsum("js,jsk->jk", amounts, self.shapes)
-        knots = self.knots
-        return Correction(kernels.follow(knots, speeds), knots)
+        return Correction(kernels.follow(self.knots, self.shapes, amounts), self.knots)
 
     def effects(self, amounts: Floats) -> Floats:
         """Return what a little more of each amount does to the corrected values, as a mix of the shapes.
@@ -70,17 +61,15 @@ class Drifts(Struct, frozen=True):
         The result is channels by shapes by amounts. With no drift it is the identity. After a large one it is not,
         since drifts act on each other: an offset matters twice as much once the gain has halved.
         """
-        knots, speeds = self.knots, np.einsum("js,jsk->jk", amounts, self.shapes)
-        today = kernels.follow(knots, speeds)
-        slopes = np.gradient(today, axis=1) / (knots[:, 1:2] - knots[:, :1])
-        nudged = np.stack(
-            [kernels.follow(knots, speeds + _STEP * self.shapes[:, s]) for s in range(SHAPES)], 1
-        )
-        surplus = (nudged - today[:, None]) / (_STEP * slopes[:, None]) - self.shapes
+        return kernels.effects(self.knots, self.shapes, amounts, self._as_shapes)
+
+    @cached_property
+    def _as_shapes(self) -> Floats:
+        """Channels by shapes by knots: the weights that give the mix of shapes which is closest to a broken line."""
         products = self.shapes @ self.shapes.transpose(0, 2, 1)
         # On some scales two shapes are alike, or one is zero. The ridge then leaves them as they are.
         ridge = np.eye(SHAPES) * (_RIDGE * products + 1e-12 * products.max(axis=(1, 2), keepdims=True))
-        return np.eye(SHAPES) + np.linalg.solve(products + ridge, self.shapes @ surplus.transpose(0, 2, 1))
+        return np.ascontiguousarray(np.linalg.solve(products + ridge, self.shapes))
 
 
 def possible_drifts(
@@ -95,7 +84,7 @@ def possible_drifts(
     for j, knots in enumerate(np.linspace(low, high, KNOTS, axis=1)):
         raw, (centre, top), slope = knots, negatives[:, j], np.ones(KNOTS)
         if scales is not None:
-            step = _STEP * (knots[1] - knots[0])
+            step = kernels.STEP * (knots[1] - knots[0])
             raw, (centre, top) = scales[j].inverse(knots), scales[j].inverse(negatives[:, j])
             slope = 2 * step / (scales[j].inverse(knots + step) - scales[j].inverse(knots - step))
         shapes[j, GAIN] = slope * raw

@@ -5,7 +5,9 @@ from numpy.typing import NDArray
 
 from cytorule.arrays import Floats, Mask
 from cytorule.jit import inner_kernel, kernel, summing_kernel
+from cytorule.numerics.alignment.shapes import OFFSET, SHAPES
 
+STEP = 1e-4  # for slopes by finite differences
 FLOW_STEPS = 8  # with which a fourfold gain is followed to 1%
 CELLS = 256  # of the even grid in which a value's piece of a broken line is looked up
 
@@ -44,12 +46,15 @@ def shapes_at(values: Floats, low: Floats, high: Floats, shapes: Floats) -> tupl
 
 
 @kernel
-def follow(knots: Floats, speeds: Floats) -> Floats:
-    """Return where each knot is after moving for one unit of time at the `speeds`, by the midpoint method."""
+def follow(knots: Floats, shapes: Floats, amounts: Floats) -> Floats:
+    """Return where each knot is after moving for one unit of time with a mix of the shapes, by the midpoint method."""
     moved = knots.copy()
     channels, count = knots.shape
-    half_way = np.empty(count)
+    half_way, speeds = np.empty(count), np.zeros((channels, count))
     for j in range(channels):
+        for s in range(shapes.shape[1]):
+            for k in range(count):
+                speeds[j, k] += amounts[j, s] * shapes[j, s, k]
         low, density = knots[j, 0], 1 / (knots[j, 1] - knots[j, 0])
         for _ in range(FLOW_STEPS):
             for k in range(count):
@@ -59,6 +64,27 @@ def follow(knots: Floats, speeds: Floats) -> Floats:
         for k in range(1, count):  # a violent drift could otherwise squeeze two knots into one
             moved[j, k] = max(moved[j, k], moved[j, k - 1] + 1e-3 / density)
     return moved
+
+
+@kernel
+def effects(knots: Floats, shapes: Floats, amounts: Floats, as_shapes: Floats) -> Floats:
+    """Return `Drifts.effects`, by nudging each amount in turn."""
+    channels, kinds, count = shapes.shape
+    today, found = follow(knots, shapes, amounts), np.zeros((channels, kinds, kinds))
+    for amount in range(kinds):
+        more = amounts.copy()
+        for j in range(channels):
+            more[j, amount] += STEP
+        nudged = follow(knots, shapes, more)
+        for j in range(channels):
+            found[j, amount, amount] = 1
+            for k in range(count):
+                before, after = max(k - 1, 0), min(k + 1, count - 1)
+                slope = (today[j, after] - today[j, before]) / (knots[j, after] - knots[j, before])
+                surplus = (nudged[j, k] - today[j, k]) / (STEP * slope) - shapes[j, amount, k]
+                for s in range(kinds):
+                    found[j, s, amount] += as_shapes[j, s, k] * surplus
+    return found
 
 
 @kernel
@@ -116,28 +142,75 @@ def hashes(bits: NDArray[np.uint64], factors: NDArray[np.uint64]) -> NDArray[np.
 
 
 @summing_kernel
-def coupled(weights: Floats, parts: Floats, couplings: Floats) -> Floats:
-    """Return the sum over k of `weights[k] · couplings[k, j, l] · parts[k, j, a] · parts[k, l, b]`.
+def curvature(weights: Floats, parts: Floats, couplings: Floats, within: Floats, effects: Floats) -> Floats:
+    """Return a symmetric matrix, with a row for each channel j and amount a, and a column for each l and b.
 
-    The result is symmetric, with a row for each channel j and amount a, and a column for each l and b.
+    It is the sum over k of `weights[k] · couplings[k, j, l] · u[k, j, a] · u[k, l, b]`, where u[k, j] is
+    `parts[k, j] @ effects[j]`. Each channel's own block also has `effects[j].T @ within[j] @ effects[j]`.
     """
-    terms, channels, kinds = parts.shape
-    total = np.zeros((channels * kinds, channels * kinds))
-    right = np.empty(channels * kinds)
+    terms, channels, _ = parts.shape
+    total, right = np.zeros((channels * SHAPES, channels * SHAPES)), np.empty(channels * SHAPES)
+    mixed = np.zeros((terms, channels * SHAPES))
     for j in range(channels):
+        for a in range(SHAPES):
+            for s in range(SHAPES):
+                for k in range(terms):
+                    mixed[k, j * SHAPES + a] += parts[k, j, s] * effects[j, s, a]
+                for b in range(SHAPES):
+                    for t in range(SHAPES):
+                        total[j * SHAPES + a, j * SHAPES + b] += (
+                            effects[j, s, a] * within[j, s, t] * effects[j, t, b]
+                        )
         for k in range(terms):
             for other in range(j + 1):
                 coupling = weights[k] * couplings[k, j, other]
-                for b in range(kinds):
-                    right[np.uint32(other * kinds + b)] = coupling * parts[k, other, b]
-            for a in range(kinds):
-                own, left = np.uint32(j * kinds + a), parts[k, j, a]
-                for column in range((j + 1) * kinds):
+                for b in range(SHAPES):
+                    right[np.uint64(other * SHAPES + b)] = coupling * mixed[k, np.uint64(other * SHAPES + b)]
+            for a in range(SHAPES):
+                own = np.uint64(j * SHAPES + a)
+                left = mixed[k, own]
+                for column in range((j + 1) * SHAPES):
                     total[own, column] += left * right[column]
     for row in range(len(total)):
         for column in range(row):
             total[column, row] = total[row, column]
     return total
+
+
+@summing_kernel
+def witnessed(
+    pulls: Floats,
+    resting: Floats,
+    sizes: Floats,
+    seen: Floats,
+    offsets: Floats,
+    matrices: Floats,
+    least: float,
+) -> tuple[Floats, Floats]:
+    """Return how much the events of each component count, and their pull beyond the resting one, channels by shapes.
+
+    They count for less the further that components wander from their places, beyond what chance explains. That is
+    measured in spreads, from the pull towards an offset, and is taken to be at least `least`.
+    """
+    count, channels, _ = pulls.shape
+    forces, total, weight = np.empty(channels), 0.0, 0.0
+    for k in range(count):
+        for j in range(channels):
+            forces[j] = (pulls[k, j, OFFSET] / sizes[k] - resting[k, j, OFFSET]) / offsets[j]
+        square = 0.0
+        for j in range(channels):
+            for other in range(channels):
+                square += forces[j] * matrices[k, j, other] * forces[other]
+        own = seen[k] / (1 + seen[k] * least**2)
+        total += own * (square / channels - 1 / max(seen[k], 1.0))
+        weight += own
+    voices, excess = np.empty(count), np.zeros((channels, SHAPES))
+    for k in range(count):
+        voices[k] = 1 / (1 + sizes[k] * max(total / weight, least**2))
+        for j in range(channels):
+            for s in range(SHAPES):
+                excess[j, s] += voices[k] * (pulls[k, j, s] - sizes[k] * resting[k, j, s])
+    return voices, excess
 
 
 @kernel

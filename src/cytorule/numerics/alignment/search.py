@@ -12,8 +12,8 @@ import numpy as np
 from cytorule.arrays import Floats
 from cytorule.numerics.alignment import kernels
 from cytorule.numerics.alignment.description import Description
-from cytorule.numerics.alignment.drifts import OFFSET, SHAPES
 from cytorule.numerics.alignment.mixture import Sharing, pulls, share_out
+from cytorule.numerics.alignment.shapes import OFFSET, SHAPES
 
 # Populations are taken to wander by at least this many of their spreads, however well a sample fits.
 LEAST_WANDER = 0.2
@@ -61,18 +61,21 @@ class Search:
         steps = nodes[:, None, None] * spreads
         at_nodes = description.drifts.at(np.concatenate(description.means + steps))
         heights, slopes = (part.reshape(*steps.shape, SHAPES) for part in at_nodes)
-        self._levels = np.tensordot(weights, heights, 1)
-        self._tilts = np.tensordot(weights * nodes, heights, 1) / spreads[:, :, None]
-        bends = heights - self._levels - self._tilts * steps[..., None]
+        levels = np.tensordot(weights, heights, 1)
+        tilts = np.tensordot(weights * nodes, heights, 1) / spreads[:, :, None]
+        self._parts = np.concatenate([levels, tilts])
+        bends = heights - levels - tilts * steps[..., None]
         bends *= np.sqrt(np.diagonal(precisions, axis1=1, axis2=2))[:, :, None]
         within = np.concatenate([bends, slopes]) * np.sqrt(np.tile(weights, 2))[:, None, None, None]
-        self._within_channels = within.transpose(1, 2, 3, 0) @ within.transpose(1, 2, 0, 3)
+        self._within_channels = np.ascontiguousarray(
+            within.transpose(1, 2, 3, 0) @ within.transpose(1, 2, 0, 3)
+        )
 
     def fit(self, values: Floats, counts: Floats, amounts: Floats, shares: Floats, rounds: int = 3) -> Fit:
         """Return the events under this drift, after so many `rounds` of improving the shares."""
-        description = self._description
-        correction = description.drifts.correction(amounts)
-        corrected, log_slopes = kernels.mapped(values, correction.today, correction.training)
+        description, knots = self._description, self._description.drifts.knots
+        today = kernels.follow(knots, description.drifts.shapes, amounts)
+        corrected, log_slopes = kernels.mapped(values, today, knots)
         sharing = share_out(description, description.distances(corrected), counts, shares, rounds)
         resting = np.einsum("k,kjs,js->", sharing.shares, description.resting_pulls, amounts)
         log_likelihood = (sharing.log_likelihoods + log_slopes) @ counts / counts.sum() - resting
@@ -95,16 +98,18 @@ class Search:
 
     def _step(self, fit: Fit, *, open_minded: bool) -> tuple[Floats, float]:
         """Return the next change of the amounts, and how many spreads it moves a typical cell in a channel."""
-        description, members = self._description, fit.sharing.members
-        sizes = members.sum(axis=0).astype(np.float64) + 1e-12
-        near = np.einsum("ik,ik->k", members, fit.sharing.nearness)
-        excess = pulls(description, fit.corrected, fit.sharing)
-        excess -= sizes[:, None, None] * description.resting_pulls
-        voices = 1 / (1 + sizes * self._wander(excess, sizes, (1 / fit.sharing.counts) @ members) ** 2)
-
+        description, offsets = self._description, self._parts[0, :, OFFSET]
+        pulled, (sizes, near, seen) = pulls(description, fit.corrected, fit.sharing)
+        sizes += 1e-12
+        voices, excess = kernels.witnessed(
+            pulled, description.resting_pulls, sizes, seen, offsets, description.matrices, LEAST_WANDER
+        )
         effects = description.drifts.effects(fit.amounts)
-        slope = np.einsum("js,jsa->ja", np.tensordot(voices, excess, 1), effects)
-        curvature = self._curvature(voices * sizes, voices * near, effects)
+        slope = (excess[:, :, None] * effects).sum(axis=1)
+        # The expected curvature of the log likelihood. Where levels are concerned, far events count for less.
+        within = np.tensordot(voices * sizes, self._within_channels, 1)
+        weights = np.concatenate([voices * near, voices * sizes])
+        curvature = kernels.curvature(weights, self._parts, self._couplings, within, effects)
         prior = np.broadcast_to(1 / LARGE_AMOUNTS**2, fit.amounts.shape)
         if not open_minded:
             prior = prior + 2 / (USUAL_AMOUNTS**2 + fit.amounts**2)
@@ -112,25 +117,3 @@ class Search:
         distance = np.sqrt(abs(step @ curvature @ step) / (voices @ sizes) / description.channels)
         step = step.reshape(fit.amounts.shape) * (1 if open_minded else STRIDE)
         return step / np.maximum(1, np.abs(step / LARGEST_STEPS).max(axis=1, keepdims=True)), float(distance)
-
-    def _wander(self, excess: Floats, sizes: Floats, seen: Floats) -> float:
-        """Return how far the components' events lie from their places, in spreads, beyond what chance explains."""
-        forces = excess[:, :, OFFSET] / self._levels[:, :, OFFSET] / sizes[:, None]
-        squares = (forces[:, None] @ self._description.matrices @ forces[..., None]).ravel() / forces.shape[1]
-        weights = seen / (1 + seen * LEAST_WANDER**2)
-        beyond_chance = np.average(squares - 1 / np.maximum(seen, 1), weights=weights)
-        return float(np.sqrt(max(beyond_chance, LEAST_WANDER**2)))
-
-    def _curvature(self, sizes: Floats, near: Floats, effects: Floats) -> Floats:
-        """Return the expected curvature of the log likelihood, as a matrix over every channel's amounts.
-
-        `sizes` are the weights of the components, and `near` the same with far events counted for less.
-        """
-        channels = self._description.channels
-        parts = np.concatenate([self._levels, self._tilts]).transpose(1, 0, 2) @ effects
-        by_component = np.ascontiguousarray(parts.transpose(1, 0, 2))
-        total = kernels.coupled(np.concatenate([near, sizes]), by_component, self._couplings)
-        total = total.reshape(channels, SHAPES, channels, SHAPES)
-        within = np.tensordot(sizes, self._within_channels, 1)
-        total[range(channels), :, range(channels)] += effects.transpose(0, 2, 1) @ within @ effects
-        return total.reshape(channels * SHAPES, -1)

@@ -64,14 +64,17 @@ class Examples:
         return replace(
             self,
             events=self.events.take(chosen),
-            members=self.members[:, chosen],
+            members=self.members.compress(chosen, axis=1),
             sample_of=self.sample_of[chosen],
             weights=self.weights[chosen],
         )
 
     def rows_by_sample(self) -> dict[int, Ints]:
         """Return the rows of each sample that has any."""
-        return {int(each): np.flatnonzero(self.sample_of == each) for each in np.unique(self.sample_of)}
+        return {
+            int(each): np.flatnonzero(self.sample_of == each)
+            for each in np.flatnonzero(np.bincount(self.sample_of))
+        }
 
     def outcomes(self, choice: Choice) -> tuple[Ints, Ints]:
         """Return the rows of the events whose outcome of a choice is known, and those outcomes.
@@ -79,12 +82,17 @@ class Examples:
         A cell in two of the populations goes to the smaller. In a sample that lacks one of the choice's
         gates, a cell in none of the others may or may not belong to it, so such cells are left out.
         """
-        populations = sorted(choice.populations, key=lambda each: self.weights[self.members[each]].sum())
-        inside = self.members[populations]
-        in_any = np.asarray(inside.any(axis=0))
+        populations = sorted(
+            choice.populations, key=lambda each: self.weights.compress(self.members[each]).sum()
+        )
+        outcomes = np.full(len(self.events), NONE)
+        for population in reversed(populations):
+            outcomes[np.flatnonzero(self.members[population])] = population
         all_drawn = np.asarray(self.drawn[:, populations].all(axis=1))[self.sample_of]
-        rows = np.flatnonzero(in_any | (all_drawn & self.within(self.hierarchy.parent_of(choice))))
-        return rows, np.where(in_any, np.array(populations)[inside.argmax(axis=0)], NONE)[rows]
+        rows = np.flatnonzero(
+            (outcomes != NONE) | (all_drawn & self.within(self.hierarchy.parent_of(choice)))
+        )
+        return rows, outcomes[rows]
 
     def within(self, population: int | None) -> Mask:
         """Return the events of a population or, in samples that skip it, of the nearest one above."""

@@ -7,15 +7,15 @@ The training samples show which this person does, and how far samples can differ
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 from msgspec import Struct
 
 from cytorule import parallel
 from cytorule.arrays import Floats, Mask, check_shape
-from cytorule.numerics.alignment import Correction, Description, align, describe
-from cytorule.numerics.alignment.mixture import shuffled
+from cytorule.numerics.alignment import Aligner, Correction, Description, describe
+from cytorule.numerics.alignment.mixture import lots, lowest
 from cytorule.populations.gated.examples import Examples
 from cytorule.populations.methods.strangers import Strangers, find_strangers
 from cytorule.preprocessing.scales import Scale
@@ -70,7 +70,7 @@ class Adapted:
         return whole, whole if self.used is self.whole else self.used.apply(values)
 
 
-class Adaptation(Struct, frozen=True):
+class Adaptation(Struct, frozen=True, dict=True):
     """What the training cells looked like, and how far a sample may differ from them and be left alone.
 
     Attributes
@@ -89,12 +89,16 @@ class Adaptation(Struct, frozen=True):
         check_shape("landmarks", self.landmarks, -1, self.description.channels)
         check_shape("tolerances", self.tolerances, self.description.channels)
 
+    @cached_property
+    def _aligner(self) -> Aligner:
+        return Aligner(self.description)
+
     def adapt(self, values: Floats, *, strangers: bool = True) -> Adapted:
         """Return the correction for a sample's finite, scaled events and, with `strangers`, its new populations."""
         if len(values) < ENOUGH_EVENTS:
             return self.unadapted()
         values = draw_of(values, DRAWN_EVENTS)
-        whole = align(self.description, values).correction
+        whole = self._aligner.align(values).correction
         found = find_strangers(self.description, self.landmarks, whole.apply(values)) if strangers else None
         return replace(self.tolerating(whole), strangers=found)
 
@@ -172,7 +176,7 @@ def register(
     draws = [draw_of(given[rows], TRAINING_DRAW) for rows in samples]
     values, shifts = given, np.zeros((len(samples), given.shape[1]))
     for _ in range(rounds if len(samples) > 1 else 0):
-        found = parallel.run(partial(_correction, description), draws)
+        found = parallel.run(partial(_correction, Aligner(description)), draws)
         shifts = np.array([shifts_of(description, correction) for correction in found])
         if shifts.max() < NEGLIGIBLE_SHIFT:
             break
@@ -183,12 +187,12 @@ def register(
     return Registered(description, values, shifts, values is not given, examples.pure)
 
 
-def _correction(description: Description, values: Floats) -> Correction:
-    if len(values) < ENOUGH_EVENTS:
-        return Correction.none(description.channels)
-    return align(description, values).correction
+def _correction(aligner: Aligner, values: Floats) -> Correction:
+    return (
+        aligner.align(values).correction if len(values) >= ENOUGH_EVENTS else Correction.none(values.shape[1])
+    )
 
 
 def draw_of(values: Floats, most: int) -> Floats:
     """Return at most this many events. They are picked by their values, so their order plays no part."""
-    return values[shuffled(values)[:most]]
+    return values[lowest(lots(values), most)]

@@ -45,6 +45,11 @@ class Agreement:
         manual = examples.members
         return cls(count(manual), count(named), count(manual & named), events, examples.hierarchy.scored)
 
+    def __add__(self, other: "Agreement") -> "Agreement":
+        """Return the agreement on the events of both."""
+        sums = self.manual + other.manual, self.named + other.named, self.both + other.both
+        return Agreement(*sums, self.events + other.events, self.scored)
+
     @property
     def f1(self) -> Floats:
         """Samples by populations: the harmonic mean of recall and precision, or NaN if none was gated by hand."""

@@ -8,10 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cytorule.arrays import Floats, Ints, Mask, Values
+from cytorule.arrays import Floats, Mask
 from cytorule.numerics.alignment import Description, describe, kernels
 from cytorule.numerics.alignment.describing import component_means
-from cytorule.numerics.alignment.description import log_densities
 
 # A cluster is strange if it differs from every kind of training cell by this many standard deviations in some
 # channel, and is this many times as crowded as that place was in training. Known populations at a new site can
@@ -35,7 +34,7 @@ class Strangers:
 
     def among(self, values: Floats) -> Mask:
         """Return which corrected events belong to a strange cluster."""
-        return self.strange[_nearest(self.clusters, values)[0]]
+        return self.strange[self.clusters.nearest(values, self.clusters.shares)[0]]
 
 
 def find_strangers(training: Description, landmarks: Floats, values: Floats) -> Strangers | None:
@@ -44,14 +43,15 @@ def find_strangers(training: Description, landmarks: Floats, values: Floats) -> 
     least_share = LEAST_CROWDING * 0.5 / len(landmarks) / CORE
     if np.mean(_beyond_gap(training, values[:SCREENED_EVENTS])) < least_share / 3:
         return None
-    components, distances = _nearest(training, values)
+    components, distances = training.nearest(values, training.shares)
     labels = training.labels[components]
     labels[distances > np.quantile(distances, 1 - WORST_FITTING)] = training.classes
     if not _beyond_gap(training, component_means(values, labels)).any():
         return None
     clusters = describe(values, labels)
 
-    (own, own_distances), (old, old_distances) = _nearest(clusters, values), _nearest(clusters, landmarks)
+    own, own_distances = clusters.nearest(values, clusters.shares)
+    old, old_distances = clusters.nearest(landmarks, clusters.shares)
     strange = np.zeros(len(clusters.means), np.bool_)
     for cluster in np.flatnonzero(_beyond_gap(training, clusters.means)):
         inside = own_distances[own == cluster]
@@ -67,11 +67,3 @@ def _beyond_gap(training: Description, points: Floats) -> Mask:
     """Return which points differ from every training component by LEAST_GAP typical SDs in some channel."""
     spreads = np.sqrt(np.average(training.spreads**2, axis=0, weights=training.shares))
     return ~kernels.is_in_a_box(np.ascontiguousarray(points), training.means, LEAST_GAP * spreads)
-
-
-def _nearest(mixture: Description, values: Floats) -> tuple[Ints, Values]:
-    """Return each event's most probable component, and its squared distance from that."""
-    distances = mixture.distances(values)
-    logs = log_densities(distances, mixture.whiteners) + np.log(mixture.shares, dtype=np.float32)
-    components = logs.argmax(axis=1)
-    return components, distances[np.arange(len(values)), components]

@@ -81,6 +81,7 @@ class _Answer:
 
     tested: Mask
     spared: Mask
+    agreement: Agreement  # on its own events
 
 
 def recipes(method: str, sample_count: int) -> list[Recipe]:
@@ -117,21 +118,16 @@ def validate(
         for recipe, answer in zip(alike, own, strict=True)
     }
 
-    named = {recipe: np.zeros_like(examples.members) for recipe in candidates}
-    unassigned = np.zeros(len(fold_of), np.bool_)
-    for index, fold in enumerate(folds):
-        unassigned[fold.left_out] = fold.unassigned
-        for recipe in candidates:
-            named[recipe][:, fold.left_out] = answers[index, recipe].tested
-
-    def score(recipe: Recipe, tested: Mask | None = None) -> float:
-        return float(np.nan_to_num(Agreement.of(examples, named[recipe], tested).macro_f1))
+    def score(recipe: Recipe, without: int | None = None) -> float:
+        parts = [answers[index, recipe].agreement for index in range(len(folds)) if index != without]
+        return float(np.nan_to_num(sum(parts[1:], parts[0]).macro_f1))
 
     answer, familiar = np.zeros_like(examples.members), np.zeros_like(examples.members)
+    unassigned = np.zeros(len(fold_of), np.bool_)
     for index, fold in enumerate(folds):
-        recipe = max(candidates, key=partial(score, tested=~fold.left_out))
-        answer[:, fold.left_out] = answers[index, recipe].tested
-        familiar[:, fold.spared] = answers[index, recipe].spared
+        chosen = answers[index, max(candidates, key=partial(score, without=index))]
+        answer[:, fold.left_out], familiar[:, fold.spared] = chosen.tested, chosen.spared
+        unassigned[fold.left_out] = fold.unassigned
     tried = {recipe: score(recipe) for recipe in candidates}
     return Validation(
         recipe=max(tried, key=tried.__getitem__),
@@ -186,12 +182,12 @@ def _try_recipes(examples: Examples, seed: int, task: tuple[_Fold, list[Recipe]]
     )
     spared = registered.values[kept_back] if alike[0].gates_follow else examples.events.values[fold.spared]
     familiar = gater.members(spared, np.ones(len(spared), np.bool_))
-    answers, tested = [], np.flatnonzero(fold.left_out)
+    answers, tested = [], examples.take(fold.left_out)
     for recipe in alike:
         adaptation = registered.adaptation(gates_follow=recipe.gates_follow)
-        named = np.zeros((examples.hierarchy.size, len(tested)), np.bool_)
+        named = np.zeros_like(tested.members)
         for rows, correction in fold.corrections:
-            corrected = adaptation.tolerating(correction).used.apply(examples.events.values[tested[rows]])
+            corrected = adaptation.tolerating(correction).used.apply(tested.events.values[rows])
             named[:, rows] = gater.members(corrected, ~fold.unassigned[rows])
-        answers.append(_Answer(named, familiar))
+        answers.append(_Answer(named, familiar, Agreement.of(tested, named)))
     return answers

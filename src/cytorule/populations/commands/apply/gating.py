@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,12 +11,12 @@ from cytorule.arrays import Floats, Ints, Mask, Values
 from cytorule.data.sample import Sample
 from cytorule.findings import Finding
 from cytorule.gating.frequencies import Intensities, SampleFrequencies, Tally
-from cytorule.numerics.alignment.mixture import lots
+from cytorule.numerics.alignment.mixture import lots, lowest
 from cytorule.numerics.mixtures.prevalence import Estimate
 from cytorule.populations.clarity import Clarity, clarity
 from cytorule.populations.commands.apply import checks
 from cytorule.populations.gated.panels import renamed
-from cytorule.populations.methods.adaptation import DRAWN_EVENTS, Adapted
+from cytorule.populations.methods.adaptation import DRAWN_EVENTS
 from cytorule.populations.methods.gater import Named
 from cytorule.populations.model import PopulationModel
 from cytorule.populations.numbering import Numbering
@@ -66,22 +65,19 @@ class GatedCounts:
         return any(finding.severity == "flag" for finding in self.findings)
 
 
-class Gating:
-    """A model bound to one sample. Run through `numbers`, and then call `account`."""
+class Reader:
+    """A sample's events as a model reads them. A sample that does not match the model is refused."""
 
-    def __init__(self, model: PopulationModel, sample: Sample, *, adapt: bool):
-        self._model, self._adapt = model, adapt
+    def __init__(self, model: PopulationModel, sample: Sample):
         self._in_parent = None if model.parent is None else model.parent.bind(sample)
-        self._sample = renamed(sample, model.panels)
-        self._binding = model.preprocessing.bind(self._sample)
+        self.sample = renamed(sample, model.panels)
+        self._binding = model.preprocessing.bind(self.sample)
         channels = dict(zip(model.preprocessing.names, self._binding.columns, strict=True))
-        intensities = Intensities.of(self._sample, self._binding.spillover, channels)
-        self._tally = Tally(model.tree, self._sample, intensities)
-        self._unassigned = self._not_finite = 0
+        self.intensities = Intensities.of(self.sample, self._binding.spillover, channels)
 
-    def _read(self, span: tuple[int, int]) -> tuple[Values, Floats, Mask, int]:
+    def read(self, span: tuple[int, int]) -> tuple[Values, Floats, Mask, int]:
         """Return a block raw and scaled, which of its events are usable, and the number that are not finite."""
-        raw = self._sample.rows(*span)
+        raw = self.sample.rows(*span)
         scaled = self._binding.scaled(raw)
         # Such values are rare, so finding their rows is far quicker than `all` along each row.
         finite = np.ones(len(raw), np.bool_)
@@ -89,19 +85,18 @@ class Gating:
         usable = finite if self._in_parent is None else finite & self._in_parent(raw)
         return raw, scaled, usable, len(raw) - int(np.count_nonzero(finite))
 
-    @cached_property
-    def _draw(self) -> tuple[Values, Floats]:
-        """Some usable events, raw and scaled. They are picked by their values, so their order plays no part."""
+    def draw(self) -> tuple[Values, Floats]:
+        """Return some usable events, raw and scaled. They are picked by their values, so their order plays no part."""
         columns = self._binding.columns
-        held = [(self._sample.rows(0, 0), np.empty((0, len(columns))), np.empty(0, np.uint64))]
+        held = [(self.sample.rows(0, 0), np.empty((0, len(columns))), np.empty(0, np.uint64))]
         highest = np.iinfo(np.uint64).max  # no event with a higher lot can be among those drawn
 
         def thinned() -> tuple[Values, Floats, NDArray[np.uint64]]:
             raw, scaled, own = (np.concatenate(part) for part in zip(*held, strict=True))
-            first = np.argsort(own)[:DRAWN_EVENTS]
+            first = lowest(own, DRAWN_EVENTS)
             return raw[first], scaled[first], own[first]
 
-        for raw, scaled, usable, _ in parallel.stream(self._read, self._sample.spans()):
+        for raw, scaled, usable, _ in parallel.stream(self.read, self.sample.spans()):
             own = lots(scaled)
             rows = np.flatnonzero(usable & (own <= highest))
             held.append((raw[rows], scaled[rows], own[rows]))
@@ -111,10 +106,17 @@ class Gating:
         raw, scaled, _ = thinned()
         return raw[:, columns], scaled
 
-    @cached_property
-    def _adapted(self) -> Adapted:
-        adaptation = self._model.gater.adaptation
-        return adaptation.adapt(self._draw[1]) if self._adapt else adaptation.unadapted()
+
+class Gating:
+    """A model adapted to one sample. Run through `numbers`, and then call `account`."""
+
+    def __init__(self, model: PopulationModel, sample: Sample, *, adapt: bool):
+        self._model, self._reader = model, Reader(model, sample)
+        self._sample, self._draw = self._reader.sample, self._reader.draw()
+        adaptation = model.gater.adaptation
+        self._adapted = adaptation.adapt(self._draw[1]) if adapt else adaptation.unadapted()
+        self._tally = Tally(model.tree, self._sample, self._reader.intensities)
+        self._unassigned = self._not_finite = 0
 
     def dots(self) -> tuple[Floats, Named]:
         """Return some events as they were measured, compensated and scaled, with their populations."""
@@ -126,7 +128,7 @@ class Gating:
         adapted, numbering = self._adapted, Numbering.of(self._model.gater.hierarchy)
 
         def name(span: tuple[int, int]) -> tuple[Named, int]:
-            _, scaled, usable, not_finite = self._read(span)
+            _, scaled, usable, not_finite = self._reader.read(span)
             return self._model.gater.name(scaled, adapted, usable), not_finite
 
         for named, not_finite in parallel.stream(name, self._sample.spans(), label="Naming cells"):

@@ -13,7 +13,7 @@ from cytorule.data.sample import Sample
 from cytorule.io.copies import write_with_words
 from cytorule.io.events import Source, read
 from cytorule.labelled.tubes import from_labels
-from cytorule.populations.commands.apply.gating import GatedCounts, Gating
+from cytorule.populations.commands.apply.gating import GatedCounts, Gating, Reader
 from cytorule.populations.gated.loading import sample_column
 from cytorule.populations.methods.gater import Named
 from cytorule.populations.model import PopulationModel
@@ -52,7 +52,7 @@ class Job:
 
     def check(self, source: Source) -> None:
         """Refuse a file that cannot be read or does not match the model."""
-        Gating(self.model, read(source, dataset=self.dataset), adapt=self.adapt)
+        Reader(self.model, read(source, dataset=self.dataset))
 
     def run(self, task: tuple[Source, Path | None]) -> GatedFile:
         """Name the cells of a source, and write its copy to the path if there is one."""
