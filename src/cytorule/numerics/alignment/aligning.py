@@ -64,7 +64,7 @@ class Aligner:
         """
         description, search, values = self._description, self._search, np.asarray(values, dtype=np.float64)
         order = shuffled(values)
-        values = values[order[np.isfinite(values).all(axis=1)[order]]]
+        values = values[order[np.asarray(np.isfinite(values).all(axis=1))[order]]]
         if len(values) < FEWEST_EVENTS:
             return Alignment(Correction.none(description.channels), description.class_shares, 0.0)
         low, high = description.drifts.low, description.drifts.high
