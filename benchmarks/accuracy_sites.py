@@ -18,6 +18,7 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from sites import CHANNELS, DISEASES, Subjects, accuracy, is_stopped, trained, wrong_and_unflagged
 
 MIXES = ((15, 15), (30, 0), (0, 30), (27, 3))  # controls and cases
+HARMLESS, HARMFUL = 0.05, 0.25  # shares of the calls that a shift changes
 
 
 def unchecked(model):
@@ -51,25 +52,36 @@ def simulated(form, studies):
                         site = np.where(np.arange(len(site)) == rng.integers(len(site)), site, 1)
                     new = Subjects.draw(disease, *mix, rng)
                     home = patients.predict(model, given(new))
-                    at_home = accuracy(patients.predict(unchecked(model), given(new)))
                     away = patients.predict(model, given(new.at(site)))
-                    raw = accuracy(patients.predict(unchecked(model), given(new.at(site))))
-                    found["accuracy unchecked"].append(raw)
-                    if raw >= at_home and mix[0] == mix[1]:
+                    here, there = (
+                        patients.predict(unchecked(model), given(each)) for each in (new, new.at(site))
+                    )
+                    changed = np.mean(
+                        [a.call != b.call for a, b in zip(here.calls, there.calls, strict=True)]
+                    )
+                    if (
+                        changed <= HARMLESS and mix[0] == mix[1]
+                    ):  # one class alone would hide the harm to the other
                         found["harmless stopped"].append(is_stopped(away))
+                    if changed >= HARMFUL:
+                        found["harmful stopped"].append(is_stopped(away))
+                    two = Subjects.draw(disease, 1, 1, rng).at(site)
                     local = patients.calibrate(
                         model, given(Subjects.draw(disease, 10, 0, rng).at(site))
                     ).model
                     calibrated = patients.predict(local, given(new.at(site)))
+                    found["accuracy unchecked"].append(accuracy(there))
                     found["unshifted stopped"].append(is_stopped(home))
                     found["wrong and unflagged"].append(wrong_and_unflagged(away))
+                    found["of two samples"].append(wrong_and_unflagged(patients.predict(model, given(two))))
                     found["withheld"].append(np.mean([call.call is None for call in away.calls]))
-                    found["accuracy at home"].append(at_home)
+                    found["accuracy at home"].append(accuracy(here))
                     found["calibrated"].append(accuracy(calibrated))
                     found["calibrated stopped"].append(is_stopped(calibrated))
-        print(
-            form, disease, *(f"| {name} {np.mean(values):.1%}" for name, values in found.items()), flush=True
+        figures = (
+            f"| {name} {np.mean(values):.1%} ({len(values)})" for name, values in sorted(found.items())
         )
+        print(form, disease, *figures, flush=True)
 
 
 def aml(sites=10):
@@ -121,8 +133,8 @@ def melanoma():
 
 if __name__ == "__main__":
     parts = {
-        "table": lambda: simulated("table", 10),
-        "sheet": lambda: simulated("sheet", 4),
+        "table": lambda: simulated("table", 40),
+        "sheet": lambda: simulated("sheet", 10),
         "aml": aml,
         "melanoma": melanoma,
     }

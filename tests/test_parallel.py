@@ -58,6 +58,8 @@ def results(cli, words, out, *extra):
     "words",
     [
         "patients features patients/new.csv",
+        "patients predict classifier/model.json patients/new.csv",
+        "patients calibrate classifier/model.json patients/new.csv",
         "patients study patients/train.csv --positive aml --features mean --draws 3 --shares 0.5",
         "cells stability --class m=cells/marrow.fcs --class t=cells/tumour.fcs --keep m --replicates 4",
         "populations fit --data populations/gated1.fcs populations/gated2.fcs --gates populations/gates.xml",

@@ -213,6 +213,12 @@ TASKS = {
                     "sheet",
                     "Optional. If the samples were run at both sites, they need no labels.",
                 ),
+                Field(
+                    "gates",
+                    "Gate file",
+                    "gates",
+                    "Optional. The model's parent gate, drawn on the local files under the same name.",
+                ),
             ),
             ("patients predict",),
         ),

@@ -213,6 +213,11 @@ class PatientModel(Struct, frozen=True, tag="patients"):
         if self.site:
             check_shape("site.features", self.site.features.gain, features)
             check_shape("site.levels", self.site.levels.gain, described)
+        widths = [len(LEVELS) * len(tube.markers) for tube in self.tubes] or [features]
+        for place in (self.home, self.site):
+            if place and place.fingerprints:
+                fit = [len(part.weights) for part in place.fingerprints] == widths
+                require(fit, "the fingerprints are not those of the tubes or features")
 
     @property
     def positive(self) -> str:

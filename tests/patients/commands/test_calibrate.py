@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from cohorts import codes, table, write_rows
+from cohorts import codes, quick_fit, table, write_rows
 from msgspec import structs
 from sites import Subjects, accuracy, is_stopped, trained
 
@@ -128,3 +128,58 @@ def test_a_model_without_a_description_of_its_training_still_works_and_says_so(t
     result = patients.calibrate(old, draw(10, 0, 2).at(GAINS).table())
     assert is_stopped(before) and "earlier_format" in codes(before) & codes(result)
     assert accuracy(patients.predict(result.model, away)) > 0.75
+
+
+def controls_and_model(seed):
+    """The site reads 3 SDs higher in every feature, and a case is 6 SDs higher in the first."""
+    controls = table(np.random.default_rng(seed), 10, classes=("healthy",))
+    controls.values[:] += 3
+    return controls, trained(table(np.random.default_rng(0), 60, shift=6), "ill")
+
+
+def test_a_case_among_the_controls_is_named_and_changes_nothing():
+    controls, fitted = controls_and_model(1)
+    assert not patients.calibrate(fitted, controls).misfits
+    others = replace(controls, roster=controls.roster.take(list(range(1, 10))), values=controls.values[1:])
+    controls.values[0, 0] += 8
+    result, clean = patients.calibrate(fitted, controls), patients.calibrate(fitted, others)
+    assert result.misfits == ("0",) and "contradicted_sample" in codes(result)
+    np.testing.assert_allclose(result.model.site.features.offset, clean.model.site.features.offset)
+    assert patients.predict(result.model, controls).validation is None
+
+
+def test_a_control_that_is_far_too_healthy_moves_the_site_only_a_little():
+    controls, fitted = controls_and_model(1)
+    sound = patients.calibrate(fitted, controls).model.site.features.offset
+    controls.values[0, 0] -= 30
+    np.testing.assert_allclose(
+        patients.calibrate(fitted, controls).model.site.features.offset, sound, atol=0.5
+    )
+
+
+def test_training_samples_among_the_local_ones_are_pointed_out(table_model):
+    assert "training_sample" in codes(patients.calibrate(table_model, draw(10, 0, 0).table()))
+
+
+def test_a_parent_gate_that_was_drawn_again_holds_the_same_cells_as_at_home(tmp_path, table_model):
+    def gate_file(least):
+        root, path = "http://www.isac-net.org/std/Gating-ML/v2.0", tmp_path / f"{least}.xml"
+        path.write_text(
+            f'<g:Gating-ML xmlns:g="{root}/gating" xmlns:d="{root}/datatypes"><g:RectangleGate g:id="T">'
+            f'<g:dimension g:compensation-ref="uncompensated" g:min="{least}"><d:fcs-dimension d:name="FL1-A"/>'
+            "</g:dimension></g:RectangleGate></g:Gating-ML>"
+        )
+        return path
+
+    sheet = draw(8, 8, 0).sheet(tmp_path / "home")
+    fitted = quick_fit(sheet, "case", features="mean", gates=gate_file(1000), parent="T").model
+    new = draw(3, 2, 1)
+    there, here = new.sheet(tmp_path / "there"), new.at([0.5, 1, 1, 1, 1]).sheet(tmp_path / "here")
+    assert "parent_not_moved" in codes(patients.calibrate(fitted, here, reference=there))
+    result = patients.calibrate(fitted, here, reference=there, gates=gate_file(500))
+    assert "parent_not_moved" not in codes(result)
+    assert result.moves[0].here / result.moves[0].at_home == pytest.approx(0.5, rel=0.01)
+    calls = patients.predict(result.model, here).calls, patients.predict(fitted, there).calls
+    np.testing.assert_allclose(*([call.probability for call in own] for own in calls), atol=0.05)
+    with pytest.raises(CytoruleError, match="parent gate"):
+        patients.calibrate(table_model, new.table(), gates=gate_file(500))

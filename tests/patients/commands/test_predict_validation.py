@@ -3,10 +3,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from cohorts import codes, quick_fit, read_rows, table, write_study
+from cohorts import MARKERS, codes, quick_fit, read_rows, table, write_rows, write_study
 from scipy.stats import binomtest
+from sites import trained
 from sklearn.metrics import confusion_matrix, roc_auc_score
 
+import cytorule
 from cytorule import patients
 from cytorule.io.models.document import encode
 
@@ -54,7 +56,7 @@ def test_replicates_give_one_call_and_count_once(model, tmp_path):
 
 def test_training_rows_are_noticed_and_not_counted(model, training):
     new = table(np.random.default_rng(1), 10, shift=2)
-    new.values[:4] = training.values[10:14].round(9)
+    new.values[:4] = training.values[10:14].round(2)
     result = patients.predict(model, new)
     assert result.validation.subjects == 6 and "training_sample" in codes(result)
     assert patients.predict(model, replace(training)).validation is None
@@ -67,3 +69,27 @@ def test_a_renamed_training_file_is_noticed_by_a_model_that_holds_no_name(tmp_pa
     shutil.copy(tmp_path / "S6A.fcs", new.with_name("S0A.fcs"))
     assert [bool(call.notes) for call in patients.predict(fitted, new).calls] == [True, False, False, False]
     assert b"S6" not in encode(fitted)
+
+
+def test_a_training_file_is_noticed_after_export_as_a_rounded_table_of_events(tmp_path):
+    fitted = trained(write_study(tmp_path, subjects=8, tubes=("A",)), "aml")
+    events = np.vstack(list(cytorule.read(tmp_path / "S6A.fcs").blocks()))
+    write_rows(tmp_path / "x.csv", [MARKERS, *events.round(1).tolist()])
+    sheet = write_rows(tmp_path / "new.csv", [("file", "sample", "label"), ("x.csv", "x", "normal")])
+    assert "training_sample" in codes(patients.predict(fitted, sheet))
+
+
+def test_strangers_are_not_taken_for_training_samples(model):
+    assert patients.predict(model, table(np.random.default_rng(1), 200, shift=2)).validation.subjects == 200
+    old, new = (table(np.random.default_rng(seed), 40, shift=2, width=2) for seed in (0, 1))
+    grades = trained(replace(old, values=old.values.round()), "ill")
+    result = patients.predict(grades, replace(new, values=new.values.round()))
+    assert result.validation.subjects == 40 and "training_samples_unknown" in codes(result)
+
+
+def test_with_three_classes_the_headline_also_counts_the_mix_ups_among_the_rest():
+    classes = ("a", "b", "ill")
+    fitted = trained(table(np.random.default_rng(0), 45, shift=8, classes=classes), "ill")
+    new = table(np.random.default_rng(1), 30, shift=8, classes=classes)
+    new.values[1::3, 0] -= 8
+    assert "for ill against the rest, and accuracy 67%" in patients.predict(fitted, new).headline()

@@ -17,7 +17,7 @@ def test_a_power_law_is_read_off_and_continued_only_so_far():
         (99, "extrapolated"),
         (50, "unknown"),
     ]
-    assert not found[0].is_sure and curve.for_accuracy(0.6).is_sure
+    assert found[0].lowest < 1 - 30**-0.5 - 0.1 and found[1].lowest == curve.reached.lower
 
 
 def test_a_lucky_point_and_a_flat_curve_promise_nothing():
@@ -38,6 +38,6 @@ def test_a_study_answers_what_it_is_asked():
     assert [(each["subjects"], each["basis"]) for each in result.fields()["plan"]["accuracy"]] == [
         (12, "measured")
     ]
-    assert "An accuracy of 70% takes 12 training subjects" in result.headline()
+    assert "An accuracy of 70% takes about 12 training subjects" in result.headline()
     with pytest.raises(CytoruleError, match="between 0 and 1"):
         patients.study(study, **options, accuracy=90)

@@ -3,8 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from cohorts import codes, quick_fit, table
+from sites import trained
 
 from cytorule import patients
+from cytorule.patients.sites.mixes import candidate_mixes
 
 
 def cohort(seed, cases, subjects=30, moved=()):
@@ -53,6 +55,48 @@ def test_only_the_shifted_batch_is_stopped(model):
     assert [call.call for call in result.calls] == ["healthy"] * 20 + [None] * 10
 
 
-def test_too_few_subjects_are_not_judged_together_and_that_is_said(model):
-    result = patients.predict(model, cohort(1, 0, 4, moved=[6, 1, 3]))
-    assert not result.groups and "cohort_not_judged" in codes(result)
+@pytest.mark.parametrize("subjects", [1, 2, 4])
+def test_the_calls_of_a_few_shifted_subjects_are_flagged_and_not_withheld(model, subjects):
+    result = patients.predict(model, cohort(1, 0, subjects, moved=[6, 1, 5]))
+    assert all(call.call and "shift" in call.flags[0] for call in result.calls)
+    assert "possible_shift" in codes(result)
+    at_home = patients.predict(model, cohort(1, 0, subjects))
+    assert codes(at_home) == {"cohort_not_judged"}
+
+
+def test_harmless_shifts_pass_where_the_classes_overlap():
+    def overlapping(seed, subjects):
+        made = table(np.random.default_rng(seed), subjects)
+        made.values[1::2, :2] += 1.8
+        return made
+
+    fitted = trained(overlapping(0, 200), "ill")
+    cohorts = [overlapping(seed, 30) for seed in range(1, 11)]
+    for each in cohorts:
+        each.values[:, 5] += 3
+    assert sum(patients.predict(fitted, each).is_stopped for each in cohorts) <= 1
+
+
+def test_controls_are_not_lent_the_spread_of_cases_that_vary_widely():
+    training = table(np.random.default_rng(0), 60)
+    training.values[1::2, 0] += np.geomspace(3, 300, 30)
+    assert trained(training, "ill").home.spreads[0, 0] < 5
+
+
+def test_the_calls_left_by_a_shift_are_not_offered_as_a_validation(model):
+    result = patients.predict(model, cohort(1, 10, moved=[6, 1, 3]))
+    assert result.is_stopped and "specificity" not in result.headline()
+
+
+def test_a_shift_that_mimics_the_disease_is_pointed_out_with_labels_and_without(model):
+    new = cohort(1, 0, moved=[4, 4])
+    assert "class_missed" in codes(patients.predict(model, new))
+    unlabelled = replace(new, roster=replace(new.roster, labels=("",) * 30))
+    assert "other_mix" in codes(patients.predict(model, unlabelled))
+    assert not codes(patients.predict(model, replace(unlabelled, values=cohort(1, 15).values)))
+
+
+def test_the_mixes_that_are_tried_are_few_and_hold_every_pure_class():
+    for classes in (2, 3, 8):
+        mixes = candidate_mixes(classes)
+        assert len(mixes) <= 70 and np.allclose(mixes.sum(axis=1), 1) and (mixes.max(axis=0) == 1).all()

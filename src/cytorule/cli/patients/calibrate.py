@@ -25,6 +25,9 @@ def register(commands: options.Commands) -> None:
         metavar="SHEET|TABLE",
         help="the same samples as run at the training site; they then need no labels",
     )
+    parser.add_argument(
+        "--gates", type=Path, metavar="GATEFILE", help="the model's parent gate, as drawn on the local files"
+    )
     add_column(parser)
     options.add_scheduler(parser)
     options.add_out(parser)
@@ -39,6 +42,7 @@ def _calibrate(arguments: Namespace) -> Result:
             arguments.model,
             arguments.source,
             reference=arguments.reference,
+            gates=arguments.gates,
             columns=named_columns(arguments),
             client=client,
         )

@@ -14,7 +14,7 @@ from cytorule.gating.writing.documents import GateFormat
 from cytorule.io.outputs import Recogniser, csv_bytes, marked
 from cytorule.patients.explanation.search import MOST_POPULATIONS
 from cytorule.patients.explanation.tube_cells import TubeCells
-from cytorule.patients.explanation.wording import amount
+from cytorule.patients.explanation.wording import amount, gate_in_words
 from cytorule.patients.labels import Labels
 from cytorule.patients.measurements.features import in_tube
 from cytorule.patients.model import NamedPopulation
@@ -86,11 +86,7 @@ class PopulationAccount:
         return limits
 
     def limits_in_words(self) -> str:
-        parts = []
-        for marker, (low, high) in self.limits().items():
-            ends = [f"{sign} {amount(end)}" for sign, end in (("≥", low), ("<", high)) if end is not None]
-            parts.append(f"{marker} {' and '.join(ends)}")
-        return "; ".join(parts)
+        return gate_in_words(self.cells.tube, self.saved.gate)
 
     def ranges(self, labels: Labels) -> dict[str, list[float]]:
         """Return each class's lowest, median and highest share."""

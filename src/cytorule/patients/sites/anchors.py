@@ -16,6 +16,10 @@ MEDIAN_SQUARE = 0.455  # of a standard normal value
 # That guess counts as this many pairs.
 RERUN_SHARE = 0.5
 RERUN_WEIGHT = 3
+FARTHEST = (
+    3.0  # SDs from the middle anchor at which a value is held, so that one odd subject cannot move a site far
+)
+RATIO_SHARES = np.array([0.02, 0.5, 0.98])  # of a table's positive features that may be on a linear scale
 
 
 def as_normal(t: Floats, freedom: float) -> Floats:
@@ -32,7 +36,7 @@ def _believed(squares: Floats, *, typical: float, clear: float) -> Floats:
     return np.asarray(common + (1 - common) / (1 + np.exp((clear - squares) / 2)))
 
 
-def _likely_centres(centres: Floats, spreads: Floats, subjects: Floats, freedom: float) -> Floats:
+def likely_centres(centres: Floats, spreads: Floats, subjects: Floats, freedom: float) -> Floats:
     """Return the classes' centres without the part of their differences that chance explains.
 
     The rule was fitted to that part too. Moving local controls onto it would make everyone look healthier.
@@ -73,8 +77,12 @@ class Anchors:
         shared = np.bincount(class_of, minlength=len(subjects)) / subjects
         variances = spreads**2 * (1 + shared[:, None])
         freedom = max(subjects.sum() - len(subjects), 1)
-        expected = _likely_centres(centres, spreads, subjects, freedom)
-        return cls(observed, expected[class_of], variances[class_of], freedom)
+        expected = likely_centres(centres, spreads, subjects, freedom)[class_of]
+        middle = expected + np.median(observed - expected, axis=0)
+        # The anchors' own SD serves where a gain or another unit has made it the larger.
+        own_spread = np.sqrt(np.median((observed - middle) ** 2, axis=0) / MEDIAN_SQUARE)
+        reach = FARTHEST * np.maximum(spreads[class_of], own_spread)
+        return cls(np.clip(observed, middle - reach, middle + reach), expected, variances[class_of], freedom)
 
     @classmethod
     def of_pairs(cls, observed: Floats, at_home: Floats, spread: Floats) -> Self:
@@ -110,20 +118,25 @@ class Anchors:
         return Adjustment(np.ones(len(self.here)), self.trust * (self.home - self.here))
 
     def ratios_or_offsets(self, is_positive: Mask) -> Adjustment:
-        """As `offsets`, but the values that are always positive are multiplied, if their spreads bear that out.
+        """As `offsets`, but a value that is always positive is also multiplied, as far as the spreads bear that out.
 
-        A gain multiplies a linear value and its spread alike, but only shifts a logarithm.
+        A gain multiplies a linear value and its spread alike, but only shifts a logarithm. A table may hold both
+        kinds, and each value's own evidence is weighed with the share of linear ones that all of them suggest.
         """
         by_offset = self.offsets()
         target = self.here + by_offset.offset
         scalable = is_positive & (self.observed > 0).all(axis=0) & (target > 0)
-        gain = np.divide(target, self.here, out=np.ones(len(target)), where=scalable)
-        by_ratio = Adjustment(gain, np.where(scalable, 0, by_offset.offset))
-        return min(by_ratio, by_offset, key=self._misfit)
+        ratio = np.divide(target, self.here, out=np.ones(len(target)), where=scalable)
+        evidence = self._misfits(np.ones(len(ratio))) - self._misfits(ratio)
+        linear = np.log(RATIO_SHARES)[:, None] + evidence
+        either = np.logaddexp(linear, np.log(1 - RATIO_SHARES)[:, None])
+        of_shares = np.exp(either.sum(axis=1) - np.logaddexp.reduce(either.sum(axis=1)))
+        gain = ratio ** (of_shares @ np.exp(linear - either))
+        return Adjustment(gain, target - gain * self.here)
 
-    def _misfit(self, adjustment: Adjustment) -> float:
-        """Return minus the log likelihood of the anchors' differences from one another, up to a constant."""
-        residuals = adjustment.apply(self.observed) - self.expected
+    def _misfits(self, gain: Floats) -> Floats:
+        """Return by value minus the log likelihood of the anchors' differences from one another, up to a constant."""
+        residuals = gain * self.observed - self.expected
         residuals -= np.average(residuals, axis=0, weights=1 / self.variances)
-        stretch = (len(residuals) - 1) * np.log(adjustment.gain).sum()
-        return float((residuals**2 / self.variances).sum() / 2 - stretch)
+        stretch = (len(residuals) - 1) * np.log(gain)
+        return np.asarray((residuals**2 / self.variances).sum(axis=0) / 2 - stretch)

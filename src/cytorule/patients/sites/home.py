@@ -1,6 +1,6 @@
 """Describe the training cohort, for a new model or for one that was saved without a description."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -9,35 +9,65 @@ from cytorule.patients.labels import Labels
 from cytorule.patients.measurements.measure import Measurements
 from cytorule.patients.model import PatientModel
 from cytorule.patients.rules import ReferencedRule
-from cytorule.patients.sites import fingerprints
+from cytorule.patients.sites.fingerprints import Fingerprints
 from cytorule.patients.sites.saved import Adjustment, Home
-from cytorule.qc.drift import Envelope, fit_envelope
+from cytorule.preprocessing.scales import Corrected
+from cytorule.qc.channel_health import LEVELS
+from cytorule.qc.drift import POOLED_WEIGHT, Envelope
 
 LEAST_SPREAD = 0.05  # of a feature's SD over all samples, for one that never varied within a class
 LEAST_LEVEL_SPREAD = 0.2  # of the envelope's, for a level that never varied, as in a channel that is mostly 0
-# A model of format 1 does not say how many subjects it had. At least these few are assumed, so that
-# a chance difference is not
-# taken for a shift. The range of so many normal values is about three SDs.
+# A model of format 1 does not say how many subjects it had. At least these few are assumed, so that a chance
+# difference is not taken for a shift. The range of so many normal values is about three SDs.
 ASSUMED_SUBJECTS = 10
 SDS_IN_RANGE = 3.0
 
 
 def describe_home(
-    data: Measurements, values: Floats, labels: Labels, envelope: Envelope, batches: Mapping[str, Adjustment]
+    data: Measurements,
+    values: Floats,
+    used: Sequence[int],
+    labels: Labels,
+    envelope: Envelope,
+    batches: Mapping[str, Adjustment],
 ) -> Home:
-    """`values` are the training samples' features, as the rule saw them."""
-    classes = fit_envelope(values, labels.class_of, LEAST_SPREAD * values.std(axis=0))
-    level_spreads = envelope.spreads
+    """`values` are the training samples' features as the rule saw them, and it depends on those that are `used`."""
+    means = np.array([values[labels.class_of == index].mean(axis=0) for index in range(len(labels.classes))])
+    spreads = _class_spreads(values, labels, LEAST_SPREAD * values.std(axis=0))
+    level_spreads = spreads[:, used]
     if data.tubes:
         least = LEAST_LEVEL_SPREAD * envelope.spreads.min(axis=0)
-        level_spreads = fit_envelope(data.channel_levels(), labels.class_of, least).spreads
-        digests = [fingerprints.of_files(readings) for readings in data.readings]
-    else:
-        digests = [[fingerprints.of_row(row)] for row in data.values]
+        level_spreads = _class_spreads(data.channel_levels(), labels, least)
+    prints = tuple(map(Fingerprints.of, uncorrected_levels(data) if data.tubes else [data.values]))
     subjects = labels.subject_counts().astype(np.float64)
-    return Home(
-        subjects, classes.centres, classes.spreads, level_spreads, fingerprints.pooled(digests), dict(batches)
+    return Home(subjects, means, spreads, level_spreads, prints, dict(batches))
+
+
+def _class_spreads(values: Floats, labels: Labels, least: Floats) -> Floats:
+    """Return classes by values: the SDs, drawn together on a log scale.
+
+    Cases can vary a hundred times as much as controls. Pooling the variances would lend the controls that
+    spread, and a shift of several of their own SDs would then pass for chance.
+    """
+    classes = [values[labels.class_of == index] for index in range(len(labels.classes))]
+    freedom = np.array([len(own) - 1 for own in classes])
+    variances = np.array([own.var(axis=0) * len(own) / max(len(own) - 1, 1) for own in classes])
+    logs = np.log(np.maximum(variances, np.maximum(least, 1e-12) ** 2))
+    pooled = freedom @ logs / max(freedom.sum(), 1)
+    return np.asarray(
+        np.exp((freedom[:, None] * logs + POOLED_WEIGHT * pooled) / (freedom[:, None] + POOLED_WEIGHT) / 2)
     )
+
+
+def uncorrected_levels(data: Measurements) -> list[Floats]:
+    """Return for each tube its samples by channels' levels, as they are without any calibration of the scales."""
+    scales = [scale for tube in data.tubes for scale in tube.preprocessing.scales]
+    levels = data.channel_levels().reshape(-1, len(scales), len(LEVELS))
+    for channel, scale in enumerate(scales):
+        if isinstance(scale, Corrected):
+            levels[:, channel] = scale.to_base(levels[:, channel].ravel()).reshape(-1, len(LEVELS))
+    ends = np.cumsum([len(tube.markers) for tube in data.tubes])
+    return [part.reshape(len(levels), -1) for part in np.split(levels, ends[:-1], axis=1)]
 
 
 def home_of(model: PatientModel) -> Home:

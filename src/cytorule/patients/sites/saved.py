@@ -6,6 +6,7 @@ import numpy as np
 from msgspec import Struct
 
 from cytorule.arrays import Floats, Mask, check_shape, require
+from cytorule.patients.sites.fingerprints import Fingerprints
 
 
 class Adjustment(Struct, frozen=True):
@@ -42,7 +43,7 @@ class Home(Struct, frozen=True):
     level_spreads
         Classes by the values that the envelope describes. Its own spreads are wider, to spare single samples.
     fingerprints
-        A digest of each training file or row, in sorted order and without its name or label.
+        Of the training files, tube by tube, or of the table's rows.
     batches
         How the features of each training batch were adjusted, by its name.
     """
@@ -51,7 +52,7 @@ class Home(Struct, frozen=True):
     means: Floats
     spreads: Floats
     level_spreads: Floats
-    fingerprints: tuple[str, ...] = ()
+    fingerprints: tuple[Fingerprints, ...] = ()
     batches: dict[str, Adjustment] = {}
 
     def __post_init__(self) -> None:
@@ -84,7 +85,7 @@ class Site(Struct, frozen=True):
     subjects: int
     features: Adjustment
     levels: Adjustment
-    fingerprints: tuple[str, ...] = ()
+    fingerprints: tuple[Fingerprints, ...] = ()
     lost: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:

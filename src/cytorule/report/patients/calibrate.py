@@ -23,7 +23,7 @@ def charts(result: PatientCalibration) -> Iterator[Chart]:
 
 
 def _probabilities(result: PatientCalibration) -> Chart:
-    model, expected = result.model, result.expected[:MOST_DRAWN]
+    model, expected = result.model, result.local.expected[:MOST_DRAWN]
     rows = np.arange(len(expected))
     before, after = (
         model.decision.probabilities(scores)[rows, expected]
@@ -38,7 +38,7 @@ def _probabilities(result: PatientCalibration) -> Chart:
     panel.hlines(rows, before, after, color=GREY, linewidth=0.8)
     panel.plot(before, rows, **kit.dot(GREY, "x"))
     panel.plot(after, rows, **kit.dot(BLUE))
-    panel.set(xlim=(-0.02, 1.02), xlabel=f"Probability of the sample's {result.expected_title}")
+    panel.set(xlim=(-0.02, 1.02), xlabel=f"Probability of the sample's {result.local.expected_title}")
     caption = "These samples set the calibration, so new ones may do less well."
     caption += excerpt(len(rows), len(result.samples), "samples")
     return Chart("probabilities", "The local samples, before and after", caption, figure)
@@ -70,8 +70,14 @@ def methods(result: PatientCalibration) -> str:
         )
     else:
         steps = "Each feature was shifted or rescaled by"
+    left_out = ""
+    if result.misfits:
+        left_out = (
+            f" A calibration on the others contradicted the {result.local.expected_title} for "
+            f"{counted(len(result.misfits), 'further subject')}, left out for that reason."
+        )
     return (
         f"A saved classifier was calibrated with {PROGRAM}, by comparing "
         f"{counted(result.local.subjects, 'local subject')} with {against}. {steps} the mean difference, shrunk "
-        "towards zero where chance could explain it. The classifier's weights and cutoff were not changed."
+        f"towards zero where chance could explain it.{left_out} The classifier's weights and cutoff were not changed."
     )

@@ -11,6 +11,7 @@ from cytorule.errors import CytoruleError
 from cytorule.io.events import read
 from cytorule.patients.commands.predict.result import Call
 from cytorule.patients.explanation.account import Explanation, PopulationAccount
+from cytorule.patients.explanation.wording import gate_in_words
 from cytorule.patients.measurements.shares.grid import LEVELS
 from cytorule.patients.measurements.summaries import EvenSample, scaled_blocks
 from cytorule.patients.model import Limit, NamedPopulation, PatientModel, Tube
@@ -22,6 +23,7 @@ from cytorule.wording import percent
 
 OTHER_CELLS = "#b4bdc7"
 MOST_SAMPLES = 6  # whose own cells are drawn
+LEAST_OTHERS = 2  # of those that were not called positive, where there are as many
 EVENTS_DRAWN = 40_000  # of one file, at most
 
 
@@ -89,12 +91,26 @@ def _shifts(explanation: Explanation, colours: Sequence[str]) -> Chart:
 
 
 def sample_charts(model: PatientModel, calls: Sequence[Call], colours: Sequence[str]) -> Iterator[Chart]:
-    """Yield a figure for each population, with the own cells of the first of `calls` whose files can be read."""
+    """Yield a figure for each population, with the own cells of some of the `calls` whose files can be read."""
+    chosen = _range_of(calls, model.positive)
     for index, population in enumerate(model.populations):
         tube = model.tubes[population.tube]
-        shown = [(call, _events(call, index, tube)) for call in calls[:MOST_SAMPLES]]
+        shown = [(call, _events(call, index, tube)) for call in chosen]
         if readable := [(call, events) for call, events in shown if len(events)]:
             yield _own_cells(model, population, index, readable, len(calls), colours)
+
+
+def _range_of(calls: Sequence[Call], positive: str) -> list[Call]:
+    """Return calls of the positive class and others to compare them with, each from the clearest to the least clear."""
+    by_clarity = sorted(calls, key=lambda call: -call.probabilities[str(call.call)])
+    cases = [call for call in by_clarity if call.call == positive]
+    others = [call for call in by_clarity if call.call != positive]
+    cases = _evenly(cases, MOST_SAMPLES - min(len(others), LEAST_OTHERS))
+    return cases + _evenly(others, MOST_SAMPLES - len(cases))
+
+
+def _evenly(calls: Sequence[Call], most: int) -> list[Call]:
+    return [calls[round(place)] for place in np.linspace(0, len(calls) - 1, min(most, len(calls)))]
 
 
 def _events(call: Call, index: int, tube: Tube) -> Floats:
@@ -137,8 +153,9 @@ def _own_cells(
         else ""
     )
     caption = (
-        f"Each sample's own cells, with its call, and the population in colour with its share.{more} In training "
-        f"the share was: {ranges}." + excerpt(len(samples), total, f"calls, those of {model.positive} first")
+        f"Each sample's own cells, with its call, and the population in colour with its share. The gate is "
+        f"{gate_in_words(tube, population.gate)}.{more} In training the share was: {ranges}."
+        + excerpt(len(samples), total, "calls, from the clearest of each kind to the least clear")
     )
     return Chart(f"population_{index + 1}", share.title, caption, figure)
 

@@ -155,7 +155,7 @@ def methods(result: Prediction) -> str:
         rule = "Each sample was given the class with the greatest probability, weighted by any stated costs."
     else:
         rule = f"A sample was called {model.positive} from a probability of {cutoff:.3g}."
-    if result.groups:
+    if any(not group.shift.is_small for group in result.groups):
         causes += ", a shift of the whole cohort that could explain the call,"
     applied = "unchanged"
     if model.site:

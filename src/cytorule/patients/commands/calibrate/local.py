@@ -1,7 +1,7 @@
 """The local samples that a calibration rests on, and how they should read."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from cytorule.data.cohort import Roster
 from cytorule.errors import CytoruleError
 from cytorule.face import option
 from cytorule.findings import Finding
+from cytorule.patients import rules
 from cytorule.patients.commands.predict.checked import CheckedSamples
 from cytorule.patients.commands.predict.subjects import class_index
 from cytorule.patients.design import numbered
@@ -42,6 +43,28 @@ class Local:
     @property
     def subjects(self) -> int:
         return len({self.roster.subjects[row] for row in self.rows})
+
+    @property
+    def expected(self) -> Ints:
+        """The class of each sample: its label or, for a reference, its call at the training site."""
+        if self.at_home:
+            return self.model.decision.calls(rules.scores(self.model.rule, self.at_home.values))
+        assert self.class_of is not None
+        return self.class_of
+
+    @property
+    def expected_title(self) -> str:
+        return "call at the training site" if self.at_home else "label"
+
+    def without(self, subject: str) -> Self:
+        """Return these samples without those of one subject."""
+        kept = [place for place, row in enumerate(self.rows) if self.roster.subjects[row] != subject]
+        return replace(
+            self,
+            rows=[self.rows[place] for place in kept],
+            class_of=None if self.class_of is None else self.class_of[kept],
+            at_home=self.at_home and AtHome(self.at_home.levels[kept], self.at_home.values[kept]),
+        )
 
     def places(self, checked: CheckedSamples) -> list[int]:
         """Return where the usable samples are among the measured ones."""

@@ -6,12 +6,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from cytorule.arrays import Floats, Ints
-from cytorule.face import command
+from cytorule.arrays import Floats
+from cytorule.face import command, option
 from cytorule.findings import Finding
 from cytorule.io.models.document import MODEL_FILE, encode, model_of_kind
 from cytorule.io.outputs import Recogniser
-from cytorule.patients import rules
 from cytorule.patients.commands.calibrate.local import Local
 from cytorule.patients.commands.calibrate.lost_markers import share_of_score
 from cytorule.patients.commands.calibrate.tubes import ChannelMove
@@ -38,6 +37,10 @@ class PatientCalibration(FolderResult):
         How each channel reads there. A feature table has none.
     levels
         Their channels' levels, or their features, against the training site's before any correction.
+    misfits
+        The subjects that were left out, since they read like another class.
+    gates_moved
+        Whether the parent gates are this site's own.
     scores_before, scores
         Those samples by classes, without and with the calibration.
     """
@@ -46,8 +49,11 @@ class PatientCalibration(FolderResult):
     local: Local
     moves: tuple[ChannelMove, ...]
     levels: Anchors
+    misfits: tuple[str, ...]
+    gates_moved: bool
     scores_before: Floats
     scores: Floats
+    notes: tuple[Finding, ...]
     provenance: Provenance
 
     command: ClassVar[str] = "patients calibrate"
@@ -56,18 +62,6 @@ class PatientCalibration(FolderResult):
     @property
     def samples(self) -> list[str]:
         return [self.local.roster.samples[row] for row in self.local.rows]
-
-    @property
-    def expected(self) -> Ints:
-        """The class of each local sample: its label or, for a reference, its call at the training site."""
-        if self.local.at_home:
-            return self.model.decision.calls(rules.scores(self.model.rule, self.local.at_home.values))
-        assert self.local.class_of is not None
-        return self.local.class_of
-
-    @property
-    def expected_title(self) -> str:
-        return "call at the training site" if self.local.at_home else "label"
 
     def shifts(self) -> dict[str, float]:
         """Return each channel's or feature's clear difference from training in SDs, the largest first."""
@@ -85,27 +79,35 @@ class PatientCalibration(FolderResult):
         if shifts:
             moved = f"{counted(len(shifts), kind)} differed clearly from training: {listing(shifts, 4)}."
         before, after = (
-            int(np.sum(self.model.decision.calls(scores) == self.expected))
+            int(np.sum(self.model.decision.calls(scores) == self.local.expected))
             for scores in (self.scores_before, self.scores)
         )
+        others = f", leaving out {len(self.misfits)} that read like another class" if self.misfits else ""
         return (
-            f"Calibrated on {counted(self.local.subjects, 'local subject')}. {moved} Of their "
-            f"{len(self.samples)} samples, the call matched the {self.expected_title} for {before} before, and does "
-            f"for {after} now."
+            f"Calibrated on {counted(self.local.subjects, 'local subject')}{others}. {moved} Of their "
+            f"{len(self.samples)} samples, the call matched the {self.local.expected_title} for {before} before, "
+            f"and does for {after} now."
         )
 
     def findings(self) -> list[Finding]:
-        found = [*self.model.findings(), *self.local.left_out]
+        found = [*self.model.findings(), *self.notes, *self.local.left_out]
         if self.model.site and (lost := self.model.site.lost):
             message = (
                 f"Most local samples have no usable signal for {listing(lost)}, so the new model does without. About "
                 f"{percent(share_of_score(self.model, lost))} of its evidence rested there. Check the staining."
             )
             found.append(Finding("marker_set_aside", "warning", message, channel=lost[0]))
-        calls = self.model.decision.calls(self.scores)
-        if wrong := [self.samples[place] for place in np.flatnonzero(calls != self.expected)]:
+        if self.misfits:
             message = (
-                f"Even now the call differs from the {self.expected_title} for {listing(wrong, 6)}. Check those "
+                f"Left out {listing(self.misfits, 6)}: calibrated on the others, the model clearly contradicts the "
+                f"{self.local.expected_title}. Check for a mix-up or a faulty run. If there is none, the model may "
+                "not carry over to this site."
+            )
+            found.append(Finding("contradicted_sample", "warning", message))
+        calls = self.model.decision.calls(self.scores)
+        if wrong := [self.samples[place] for place in np.flatnonzero(calls != self.local.expected)]:
+            message = (
+                f"Even now the call differs from the {self.local.expected_title} for {listing(wrong, 6)}. Check those "
                 "samples, since a mislabelled one misleads the calibration. If they are sound and many, the model "
                 "does not carry over to this site."
             )
@@ -116,8 +118,12 @@ class PatientCalibration(FolderResult):
                 f"later call shares that error. Calibrate again once you have {ENOUGH_SUBJECTS}."
             )
             found.append(Finding("few_subjects", "warning", message))
-        if gates := [tube.parent.name for tube in self.model.tubes if tube.parent]:
-            message = f"The gate {listing(dict.fromkeys(gates))} was not moved. Check that it fits here too."
+        if gates := [tube.parent.name for tube in self.model.tubes if tube.parent and not self.gates_moved]:
+            message = (
+                f"The gate {listing(dict.fromkeys(gates))} was not moved, and may hold other cells here. If it does "
+                "not fit the local files, draw it on them under the same name, and give that file as "
+                f"{option('gates')}."
+            )
             found.append(Finding("parent_not_moved", "warning", message))
         if self.model.home is None:
             message = (
@@ -134,12 +140,12 @@ class PatientCalibration(FolderResult):
     def tables(self) -> list[Table]:
         classes, decision = self.model.classes, self.model.decision
         by_sample = zip(
-            self.expected, decision.calls(self.scores_before), decision.calls(self.scores), strict=True
+            self.local.expected, decision.calls(self.scores_before), decision.calls(self.scores), strict=True
         )
         calls = [
             [name, *(classes[k] for k in own)] for name, own in zip(self.samples, by_sample, strict=True)
         ]
-        columns = ["Sample", self.expected_title.capitalize(), "Call before", "Call now"]
+        columns = ["Sample", self.local.expected_title.capitalize(), "Call before", "Call now"]
         channels = [
             [each.channel, each.at_home, each.here, each.move.gain, each.move.offset]
             for each in self.moves
@@ -173,6 +179,7 @@ class PatientCalibration(FolderResult):
         (calls,) = (table.rows for table in self.tables() if table.key == "calls")
         return {
             "subjects": self.local.subjects,
+            "contradicted": self.misfits,
             "shifts": self.shifts(),
             "channels": [{"name": each.channel, **vars(each.move)} for each in self.moves],
             "samples": [

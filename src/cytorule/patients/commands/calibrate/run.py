@@ -2,23 +2,37 @@
 
 import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
+from cytorule.data.cohort import Cohort, FeatureTable
+from cytorule.errors import CytoruleError
+from cytorule.face import option
+from cytorule.findings import Finding
+from cytorule.gating.gate_file import read_gates
 from cytorule.io.models.document import given_model
 from cytorule.patients import rules
+from cytorule.patients.commands.calibrate.anchoring import adjusted_scores, site_of, without_misfits
 from cytorule.patients.commands.calibrate.local import Local, labelled_samples, rerun_samples
-from cytorule.patients.commands.calibrate.lost_markers import lost_markers, only_without, without
+from cytorule.patients.commands.calibrate.lost_markers import lost_markers, only_without
 from cytorule.patients.commands.calibrate.result import PatientCalibration
-from cytorule.patients.commands.calibrate.tubes import ChannelMove, corrected_tubes, plain_tubes
+from cytorule.patients.commands.calibrate.tubes import (
+    ChannelMove,
+    corrected_tubes,
+    plain_tubes,
+    with_local_parents,
+)
 from cytorule.patients.commands.predict.checked import CheckedSamples
+from cytorule.patients.commands.predict.from_files import with_model_tubes
+from cytorule.patients.commands.predict.learnt_from import learnt_from
 from cytorule.patients.commands.predict.samples import check_samples, read_samples
 from cytorule.patients.measurements.measure import inputs_of
-from cytorule.patients.model import PatientModel, required_features
-from cytorule.patients.sites import fingerprints
-from cytorule.patients.sites.saved import Adjustment, Site
+from cytorule.patients.model import PatientModel, Tube
+from cytorule.patients.sites.fingerprints import Fingerprints
 from cytorule.result import Provenance
+from cytorule.wording import listing
 
 
 def calibrate(
@@ -26,6 +40,7 @@ def calibrate(
     source: Any,
     *,
     reference: Any = None,
+    gates: str | os.PathLike[str] | None = None,
     columns: Mapping[str, str] | None = None,
     client: Any = None,
 ) -> PatientCalibration:
@@ -42,6 +57,9 @@ def calibrate(
     reference
         A sheet or table of the same samples, under the same names, as they were run at the training site. They
         then need no labels.
+    gates
+        A FlowJo workspace or Gating-ML file in which the model's parent gate, under the same name, has been drawn on
+        the local files. Without it the gate stays as it is.
     columns
         The headings of the sheet's columns, as for `fit`.
     client
@@ -52,53 +70,70 @@ def calibrate(
     # Local samples are measured as they are, even if their batch has the name of a training batch.
     model = replace(plain, home=plain.home and replace(plain.home, batches={}))
     cohort = read_samples(model, source, columns)
+    inputs += inputs_of(cohort)
+    notes: list[Finding] = []
+    if gates is not None:
+        model, notes = _with_gates(model, cohort, gates)
+        inputs += (Path(gates),)
     before = check_samples(model, cohort, client)
     if lost := lost_markers(model, before):
         model = replace(model, site=only_without(model, lost))
         before = check_samples(model, cohort, client)
-    inputs += inputs_of(cohort)
     if reference is None:
-        local = labelled_samples(model, cohort.roster, before)
+        offered = labelled_samples(model, cohort.roster, before)
     else:
         at_home = read_samples(plain, reference, columns)
         inputs += inputs_of(at_home)
-        local = rerun_samples(
+        offered = rerun_samples(
             model, cohort.roster, before, at_home.roster, check_samples(plain, at_home, client)
         )
-
-    after = before
-    moves: list[ChannelMove] = []
-    if model.tubes:
-        tubes, moves = corrected_tubes(
-            model.tubes, local.levels(before), before.readings[local.places(before)[0]], lost
+    if seen := [cohort.roster.samples[row] for row in learnt_from(plain, before) if row in offered.rows]:
+        message = (
+            f"The model was trained on {listing(seen, 4)}. Leave out any sample that was not run at this site, or "
+            "the correction will fall short."
         )
-        model = replace(model, tubes=tubes)
-        after = check_samples(model, cohort, client)
-    site = _site(model, local, after)
-    if lost:
-        site = without(model, replace(site, lost=lost))
+        notes.append(Finding("training_sample", "warning", message))
 
-    scores = rules.scores(model.rule, before.values[local.places(before)])
-    new_scores = rules.scores(model.rule, site.features.apply(after.values[local.places(after)]))
+    tubes, moves, after = _corrected(offered, cohort, before, client)
+    local, misfits = without_misfits(offered, after)
+    if misfits:
+        tubes, moves, after = _corrected(local, cohort, before, client)
+    # Those left out were chosen by their calls, so they are no fair test of the new model either.
+    prints = tuple(Fingerprints.of(part[offered.places(after)]) for part in after.identifying)
+    site = replace(site_of(local, after), fingerprints=prints)
     return PatientCalibration(
-        model=replace(model, site=site),
+        model=replace(model, tubes=tubes, site=site),
         local=local,
         moves=tuple(moves),
         levels=local.levels(before),
-        scores_before=scores,
-        scores=new_scores,
-        provenance=Provenance({"reference": reference is not None}, tuple(inputs)),
+        misfits=misfits,
+        gates_moved=gates is not None,
+        scores_before=rules.scores(model.rule, before.values[local.places(before)]),
+        scores=adjusted_scores(local, after, site),
+        notes=tuple(notes),
+        provenance=Provenance({"reference": reference is not None, "gates": gates}, tuple(inputs)),
     )
 
 
-def _site(model: PatientModel, local: Local, checked: CheckedSamples) -> Site:
-    """Return what is left to adjust once the events, if there are any, have been corrected."""
-    if model.tubes:
-        features, levels = local.features(checked).offsets(), local.levels(checked).offsets()
-    else:
-        needed = required_features(model.rule)
-        levels = local.levels(checked).ratios_or_offsets(model.ranges[:, 0, needed].min(axis=0) > 0)
-        features = Adjustment.none(len(model.features))
-        features.gain[needed], features.offset[needed] = levels.gain, levels.offset
-    used = [checked.fingerprints[place] for place in local.places(checked) if checked.fingerprints]
-    return Site(local.subjects, features, levels, fingerprints.pooled(used))
+def _with_gates(
+    model: PatientModel, cohort: Cohort | FeatureTable, gates: str | os.PathLike[str]
+) -> tuple[PatientModel, list[Finding]]:
+    if not isinstance(cohort, Cohort) or not any(tube.parent for tube in model.tubes):
+        message = f"{option('gates')} needs a sample sheet, and a model that was fitted within a parent gate."
+        raise CytoruleError(message, code="invalid_option", parameter="gates")
+    tubes, found = with_local_parents(
+        model.tubes, with_model_tubes(cohort, model.tubes)[0], read_gates(gates)
+    )
+    return replace(model, tubes=tubes), found
+
+
+def _corrected(
+    local: Local, cohort: Cohort | FeatureTable, before: CheckedSamples, client: Any
+) -> tuple[tuple[Tube, ...], list[ChannelMove], CheckedSamples]:
+    """Return the tubes with their channels corrected, each channel's move, and the samples as they then read."""
+    model = local.model
+    if not model.tubes:
+        return (), [], before
+    example, lost = before.readings[local.places(before)[0]], model.site.lost if model.site else ()
+    tubes, moves = corrected_tubes(model.tubes, local.levels(before), example, lost)
+    return tubes, moves, check_samples(replace(model, tubes=tubes), cohort, client)

@@ -5,6 +5,9 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from cytorule.data.cohort import Cohort
+from cytorule.findings import Finding
+from cytorule.gating.gate_file import GateFile
 from cytorule.io.events import read
 from cytorule.patients.measurements.features import in_tube
 from cytorule.patients.measurements.files import Reading
@@ -37,6 +40,23 @@ def plain_tubes(tubes: Sequence[Tube]) -> tuple[Tube, ...]:
         )
         for tube in tubes
     )
+
+
+def with_local_parents(
+    tubes: Sequence[Tube], cohort: Cohort, gates: GateFile
+) -> tuple[tuple[Tube, ...], list[Finding]]:
+    """Return the tubes with their parent gates as they were drawn on the local files, and any warnings on them."""
+    redrawn, found = [], []
+    for tube in tubes:
+        paths = [path for (_, name), path in cohort.files.items() if name == tube.name]
+        parent = tube.parent
+        if parent and paths:
+            samples = [read(path, dataset=tube.preprocessing.dataset) for path in paths]
+            _, carried, warnings = gates.adjusted(parent.name, samples)
+            found += [*warnings, *gates.warnings([parent.name], samples[0])]
+            parent = carried
+        redrawn.append(replace(tube, parent=parent))
+    return tuple(redrawn), found
 
 
 def corrected_tubes(

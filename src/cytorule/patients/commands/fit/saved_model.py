@@ -30,9 +30,8 @@ def build_model(
     """Return the model, given the features and the fold that were learnt from all samples."""
     data, labels, values = trainer.data, trainer.labels, features.values
     by_class = [values[labels.class_of == index] for index in range(len(labels.classes))]
-    training_envelope, training_brightness = _describe_training(
-        data, labels, values[:, required_features(final.rule)]
-    )
+    used = required_features(final.rule)
+    training_envelope, training_brightness = _describe_training(data, labels, values[:, used])
     return PatientModel(
         method=trainer.method.name,
         classes=labels.classes,
@@ -46,7 +45,7 @@ def build_model(
         envelope=training_envelope,
         brightness=training_brightness,
         warnings=tuple(SavedWarning(warning.code, warning.message, warning.channel) for warning in warnings),
-        home=describe_home(data, values, labels, training_envelope, features.batches),
+        home=describe_home(data, values, used, labels, training_envelope, features.batches),
     )
 
 

@@ -16,7 +16,8 @@ class CheckedSamples:
     rows: Sequence[int]  # the samples that could be measured
     values: Floats  # those samples by the model's features
     levels: Floats  # those samples by the values that the model's envelope describes
-    fingerprints: Sequence[Sequence[str]] = ()  # of those samples; none for a table that lacks a feature
+    # By tube, those samples by the values that fingerprints are made of. A table that lacks a feature has none.
+    identifying: Sequence[Floats] = ()
     notes: tuple[Finding, ...] = ()  # about the sheet as a whole
     readings: Sequence[Sequence[Reading]] = ()  # `rows` by tubes; a table has none
 

@@ -10,15 +10,23 @@ from cytorule.arrays import Ints
 from cytorule.data.cohort import Roster
 from cytorule.face import command
 from cytorule.findings import Finding, messages
+from cytorule.numerics import binomial
 from cytorule.patients.commands.predict.checked import CheckedSamples
 from cytorule.patients.measurements.features import in_tube
 from cytorule.patients.model import PatientModel, required_features
 from cytorule.patients.sites.shift import FEWEST_SUBJECTS, Shift, judge
 from cytorule.qc.channel_health import LEVELS
-from cytorule.wording import counted, listing
+from cytorule.wording import counted, listing, percent
 
 WITHHELD = Finding("cohort_shift", "error", "the shift of its cohort could explain its call")
 FLAGGED = Finding("cohort_shift", "flag", "the shift of its cohort could have tipped its call")
+FLAGGED_ALONE = Finding(
+    "cohort_shift",
+    "flag",
+    "it reads unlike the training samples, and a shift of its site could explain its call",
+)
+# The mix of the calls is remarked on if even the end of its interval is this far from the share that is assumed.
+OTHER_MIX = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,21 +42,34 @@ class Group:
     def doubted(self) -> list[int]:
         return [int(row) for row in self.rows[self.shift.explained]]
 
-    def finding(self) -> Finding | None:
-        """Return the one sentence on this group, if it has shifted."""
-        if not self.moves:
+    @property
+    def doubt(self) -> Finding:
+        """What is said of each call that the shift could explain."""
+        if self.shift.is_small:
+            return FLAGGED_ALONE
+        return WITHHELD if self.shift.is_harmful else FLAGGED
+
+    def finding(self, home: str) -> Finding | None:
+        """Return the one sentence on this group, if it has shifted from the place that is called `home`."""
+        if not self.moves or (self.shift.is_small and not self.doubted):
             return None
-        who = f"The {len(self.rows)} samples" + (f" of batch {self.batch}" if self.batch else "")
-        moves = (
+        who = counted(len(self.rows), "sample") + (f" of batch {self.batch}" if self.batch else "")
+        sizes = (
             f"{name} {abs(size):.1f} SDs {'higher' if size > 0 else 'lower'}"
             for name, size in self.moves.items()
         )
-        start = f"{who} have shifted together from the training cohort ({listing(moves, 3)})"
-        calls = counted(len(self.doubted), "call")
+        moves, calls = listing(sizes, 3), counted(len(self.doubted), "call")
+        if self.shift.is_small:
+            message = (
+                f"Compared with {home}, {who} read {moves}. Among so few, that may be the subjects' own. "
+                f"If it is their site's, it could explain {calls}, marked with a flag. {way_forward()}"
+            )
+            return Finding("possible_shift", "warning", message)
+        start = f"The {who} have shifted together from {home} ({moves})"
         if self.shift.is_harmful:
             message = f"{start}. That could explain {calls}, now withheld. {way_forward()}"
             return Finding("cohort_shift", "warning", message)
-        effect = f"could have tipped only {calls}, marked with a flag" if self.doubted else "changes no call"
+        effect = f"could have tipped {calls}, marked with a flag" if self.doubted else "changes no call"
         return Finding(
             "harmless_shift", "note", f"{start}. As far as can be told without labels, that {effect}."
         )
@@ -78,7 +99,7 @@ def level_names(model: PatientModel) -> list[str]:
 
 
 def judge_cohort(model: PatientModel, roster: Roster, checked: CheckedSamples) -> list[Group]:
-    """Judge each batch that has enough subjects, and the remaining samples together if they do."""
+    """Judge each batch that has enough subjects, and the remaining samples together."""
     sound = [place for place, row in enumerate(checked.rows) if not messages(checked.findings[row], "error")]
     rows, subject_of = np.array(checked.rows, dtype=np.int64), roster.subject_numbers()
 
@@ -92,7 +113,7 @@ def judge_cohort(model: PatientModel, roster: Roster, checked: CheckedSamples) -
         name: places for name, places in batches.items() if name and is_enough(places)
     }
     rest = [place for name, places in batches.items() if name not in groups for place in places]
-    if is_enough(rest):
+    if rest:
         groups[None] = rest
 
     names, judged = level_names(model), []
@@ -111,18 +132,32 @@ def judge_cohort(model: PatientModel, roster: Roster, checked: CheckedSamples) -
     return judged
 
 
-def cohort_findings(groups: Sequence[Group], checked: CheckedSamples) -> list[Finding]:
+def cohort_findings(model: PatientModel, groups: Sequence[Group], checked: CheckedSamples) -> list[Finding]:
     """Return what is said once about the cohort, including what could not be judged."""
-    found = [finding for group in groups if (finding := group.finding())]
+    home = "the site that the model was calibrated for" if model.site else "the training cohort"
+    found = [finding for group in groups if (finding := group.finding(home))]
     far = sum(any(each.code == "far_from_training" for each in own) for own in checked.findings)
     if far > max(1, len(checked.rows) / 2):
-        message = f"{far} samples lie far outside the training cohort, as at another site or in other units."
+        message = f"{far} samples lie far outside {home}, as at another site or in other units."
         found.append(Finding("cohort_shift", "warning", f"{message} {way_forward()}"))
-    called = sum(not messages(own, "error") for own in checked.findings)
-    if alone := called - sum(len(group.rows) for group in groups):
+    if few := sum(len(group.rows) for group in groups if group.shift.is_small and not group.doubted):
         message = (
-            f"{counted(alone, 'sample')} could only be checked one by one. It takes {FEWEST_SUBJECTS} subjects to "
-            "notice the smaller shifts of another site or batch."
+            f"In {counted(few, 'sample')}, only a large shift could be noticed. Send at least {FEWEST_SUBJECTS} "
+            "subjects of a new site or batch together."
         )
         found.append(Finding("cohort_not_judged", "note", message))
     return found
+
+
+def mix_findings(model: PatientModel, calls: Sequence[str]) -> list[Finding]:
+    """Say if far more subjects got one call than the model assumes, as they do after a shift that mimics a class."""
+    for name, assumed in zip(model.classes, model.decision.priors.tolist(), strict=True):
+        count = calls.count(name)
+        if count and binomial.interval(count, len(calls))[0] > assumed + OTHER_MIX:
+            message = (
+                f"{count} of {len(calls)} subjects are called {name}, where the probabilities assume "
+                f"{percent(assumed)}. If that is not the mix that you expect, run a few samples of known label with "
+                "them: a shift of the site that looks just like a class cannot be noticed without labels."
+            )
+            return [Finding("other_mix", "note", message)]
+    return []

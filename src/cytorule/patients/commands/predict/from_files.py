@@ -16,7 +16,7 @@ from cytorule.patients.measurements.features import in_tube, tube_key, tube_titl
 from cytorule.patients.measurements.files import Reading, read_files
 from cytorule.patients.measurements.measure import Measurements, join_tubes
 from cytorule.patients.model import PatientModel, Tube
-from cytorule.patients.sites import fingerprints
+from cytorule.patients.sites.home import uncorrected_levels
 from cytorule.preprocessing.scales import Corrected
 from cytorule.qc.channel_health import LEVELS
 from cytorule.wording import listing
@@ -33,7 +33,7 @@ def check_files(model: PatientModel, cohort: Cohort, client: Any) -> CheckedSamp
             code="wrong_kind_of_input",
             parameter="source",
         )
-    cohort, notes = _with_model_tubes(cohort, model.tubes)
+    cohort, notes = with_model_tubes(cohort, model.tubes)
     readings = read_files(cohort, model.tubes, model.kinds, {}, client=client)
     findings = [_check_sample(model.tubes, own) for own in readings]
     lost = model.site.lost if model.site else ()
@@ -49,11 +49,10 @@ def check_files(model: PatientModel, cohort: Cohort, client: Any) -> CheckedSamp
     for row, drift in zip(rows, _check_drift(model, data, levels), strict=True):
         findings[row] += drift
     values = adjusted(model, cohort.roster, rows, data.with_rare_features(model.tubes))
-    digests = [fingerprints.of_files(own) for own in data.readings]
-    return CheckedSamples(findings, rows, values, levels, digests, notes, data.readings)
+    return CheckedSamples(findings, rows, values, levels, uncorrected_levels(data), notes, data.readings)
 
 
-def _with_model_tubes(cohort: Cohort, tubes: Sequence[Tube]) -> tuple[Cohort, tuple[Finding, ...]]:
+def with_model_tubes(cohort: Cohort, tubes: Sequence[Tube]) -> tuple[Cohort, tuple[Finding, ...]]:
     """Give the sheet's tubes the model's names: 3, Tube3 and 'tube 3' are one, and a lone tube needs none."""
     by_key = {tube_key(tube.name): tube.name for tube in tubes}
     model_names = {name: by_key[tube_key(name)] for name in cohort.tubes if tube_key(name) in by_key}

@@ -14,7 +14,6 @@ from cytorule.patients.gaps import Gaps
 from cytorule.patients.measurements.features import heading_key
 from cytorule.patients.measurements.screening import feature_limits
 from cytorule.patients.model import PatientModel, required_features
-from cytorule.patients.sites import fingerprints
 from cytorule.wording import listing
 
 LARGEST_VALUE = 1e100  # anything beyond is no measurement, and its square could overflow
@@ -53,16 +52,16 @@ def check_table(model: PatientModel, table: FeatureTable) -> CheckedSamples:
     drift = model.envelope.check(levels, names, [feature.tube for feature in features], limits.markers)
     for row, found in zip(rows, drift, strict=True):
         findings[row] += found
-    return CheckedSamples(findings, rows, values, levels, _fingerprints(model, table, rows))
+    return CheckedSamples(findings, rows, values, levels, _identifying(model, table, rows))
 
 
-def _fingerprints(model: PatientModel, table: FeatureTable, rows: Sequence[int]) -> list[list[str]]:
+def _identifying(model: PatientModel, table: FeatureTable, rows: Sequence[int]) -> list[Floats]:
     """A row is known by all the training features, since the few that a lasso uses can agree by chance."""
     try:
         columns = _find_columns([feature.name for feature in model.features], table)
     except CytoruleError:
         return []
-    return [[fingerprints.of_row(table.values[row, columns])] for row in rows]
+    return [table.values[list(rows)][:, columns]]
 
 
 def _find_columns(names: Sequence[str], table: FeatureTable) -> list[int]:

@@ -5,13 +5,14 @@ from cytorule.face import command
 from cytorule.findings import Finding
 from cytorule.patients.commands.predict.checked import CheckedSamples
 from cytorule.patients.model import PatientModel
+from cytorule.patients.sites.fingerprints import known
 from cytorule.wording import counted, listing
 
 
 def learnt_from(model: PatientModel, checked: CheckedSamples) -> list[int]:
     """Return the rows with a file, or a row of values, that the model was trained or calibrated on."""
-    known = {digest for part in (model.home, model.site) if part for digest in part.fingerprints}
-    return [row for row, own in zip(checked.rows, checked.fingerprints, strict=False) if known & set(own)]
+    places = [known(part.fingerprints, checked.identifying) for part in (model.home, model.site) if part]
+    return [row for place, row in enumerate(checked.rows) if any(place in own for own in places)]
 
 
 def learnt_from_findings(
@@ -21,8 +22,8 @@ def learnt_from_findings(
     if rows:
         message = (
             f"The model was {'trained or calibrated' if model.site else 'trained'} on {counted(len(rows), 'sample')} "
-            f"of these ({listing((roster.samples[row] for row in rows), 4)}). Their calls say nothing about its "
-            "accuracy, and no figure counts their subjects."
+            f"of these ({listing((roster.samples[row] for row in rows), 4)}), or on others that read all but the "
+            "same. Their calls say nothing about its accuracy, and no figure counts their subjects."
         )
         found.append(Finding("training_sample", "warning", message))
     if model.home is None:
@@ -31,10 +32,16 @@ def learnt_from_findings(
             f"any figure, and it knows its training cohort only roughly. Run {command('patients fit')} again for both."
         )
         found.append(Finding("earlier_format", "note", message))
-    elif checked.rows and not checked.fingerprints and any(roster.labels):
+    elif checked.rows and not checked.identifying and any(roster.labels):
         message = (
             "Training samples would flatter the figures, and can be recognised only in a table that has all the "
             "training table's features. Add those columns, or make sure that there are none."
+        )
+        found.append(Finding("training_samples_unknown", "note", message))
+    elif any(roster.labels) and not any(part.tolerance for part in model.home.fingerprints):
+        message = (
+            "Training samples would flatter the figures, and this model cannot recognise them, since different "
+            "samples had equal values. Make sure that there are none."
         )
         found.append(Finding("training_samples_unknown", "note", message))
     return found

@@ -12,6 +12,8 @@ from cytorule.patients.commands.predict.reasons import Reason
 from cytorule.patients.commands.predict.subjects import SubjectCall, class_index
 from cytorule.patients.commands.predict.validation import Validation
 from cytorule.patients.explanation.new_samples import PopulationShare
+from cytorule.patients.explanation.wording import gate_in_words
+from cytorule.patients.measurements.features import in_tube
 from cytorule.patients.model import PatientModel
 from cytorule.result import FolderResult, Provenance, Table
 from cytorule.wording import counted, listing, percent
@@ -114,6 +116,11 @@ class Prediction(FolderResult):
     def has_replicates(self) -> bool:
         return len(self.subjects) < len(self.calls)
 
+    @property
+    def is_stopped(self) -> bool:
+        """Whether calls were withheld for a shift of the cohort, or of one of its batches."""
+        return any(group.shift.is_harmful for group in self.groups)
+
     def headline(self) -> str:
         made = Counter(call.call for call in self.calls)
         counts = [f"{made[name]} called {name}" for name in reversed(self.model.classes) if made[name]]
@@ -122,6 +129,8 @@ class Prediction(FolderResult):
         text = f"{counted(len(self.calls), 'sample')}: {listing(counts)}."
         if flagged := sum(1 for call in self.calls if call.call and call.warnings):
             text += f" Calls with a flag: {flagged}."
+        if self.validation and self.is_stopped:
+            return f"{text} The shift decided which calls are left, so they do not show how accurate the model is."
         return f"{text} {self.validation.sentence()}" if self.validation else text
 
     def findings(self) -> list[Finding]:
@@ -147,6 +156,8 @@ class Prediction(FolderResult):
         if split := [each.subject for each in self.subjects if not each.agree]:
             message = f"The samples of one subject got different calls: {listing(split, 6)}."
             found.append(Finding("replicates_disagree", "warning", message))
+        if self.validation and not self.is_stopped:
+            found += self.validation.findings()
         if unknown := [
             label for label in dict.fromkeys(self.labels) if label and class_index(self.model, label) is None
         ]:
@@ -231,6 +242,9 @@ class Prediction(FolderResult):
         columns = ["Sample", "Call", "Population", "Share", "Cells"]
         columns += [f"Range in {name}" for name in self.model.classes]
         note = "Ranges are those of the training samples."
+        for population in self.model.populations:
+            tube = self.model.tubes[population.tube]
+            note += f" {in_tube(population.name, tube.name)} is {gate_in_words(tube, population.gate)}."
         return Table("populations", "Populations", columns, rows, {"Share": percent}, note)
 
     def _flags(self) -> Table:

@@ -14,7 +14,7 @@ from cytorule.io.models.document import given_model
 from cytorule.patients import rules
 from cytorule.patients.commands.predict.adjusting import UNKNOWN_BATCH, depends_on_batch
 from cytorule.patients.commands.predict.checked import CheckedSamples
-from cytorule.patients.commands.predict.cohort import FLAGGED, WITHHELD, Group, cohort_findings, judge_cohort
+from cytorule.patients.commands.predict.cohort import Group, cohort_findings, judge_cohort, mix_findings
 from cytorule.patients.commands.predict.learnt_from import learnt_from, learnt_from_findings
 from cytorule.patients.commands.predict.reasons import Reasons
 from cytorule.patients.commands.predict.result import Call, Prediction
@@ -61,7 +61,9 @@ def predict(
     calls = _calls(model, _with_findings(model, roster, checked, groups, seen), checked, scores)
     called = {row: own for row, own in zip(checked.rows, scores, strict=True) if calls[row].call}
     subjects = subject_calls(model, roster, called)
-    notes = (*cohort_findings(groups, checked), *learnt_from_findings(model, roster, checked, seen))
+    notes = [*cohort_findings(model, groups, checked), *learnt_from_findings(model, roster, checked, seen)]
+    if not any(group.shift.is_harmful for group in groups):
+        notes += mix_findings(model, [each.call for each in subjects if each.call and not each.label])
     return Prediction(
         model=model,
         calls=tuple(calls),
@@ -81,7 +83,7 @@ def _with_findings(
     findings = [list(own) for own in checked.findings]
     for group in groups:
         for row in group.doubted:
-            findings[row].append(WITHHELD if group.shift.is_harmful else FLAGGED)
+            findings[row].append(group.doubt)
     for row in depends_on_batch(model, roster, checked.rows, checked.values):
         findings[row].append(UNKNOWN_BATCH)
     for row in seen:

@@ -8,7 +8,9 @@ from typing import Any, Self
 import numpy as np
 
 from cytorule.arrays import Floats, Ints, Mask
+from cytorule.findings import Finding
 from cytorule.numerics import binomial, roc
+from cytorule.patients.commands.predict.cohort import way_forward
 from cytorule.patients.commands.predict.subjects import SubjectCall, class_index
 from cytorule.patients.model import PatientModel
 from cytorule.patients.validation.intervals import Estimate, auc_estimate
@@ -116,6 +118,7 @@ class Validation:
         start = f"Against the labels of {counted(self.subjects, 'subject')}"
         if len(self.truth) == 0:
             return f"{start} there is no call to compare."
+        classes = self.model.classes
         shown = ("auc", "sensitivity", "specificity") if self.model.has_positive else ("auc", "accuracy")
         figures = [
             f"{'AUC' if name == 'auc' else name} {_shown(name, each.value)} ({_interval(name, each)})"
@@ -124,7 +127,25 @@ class Validation:
         ]
         if len(self.withheld):
             start += f", leaving out the {len(self.withheld)} without a call"
-        return f"{start}: {joined(figures)}, with 95% intervals."
+        text = joined(figures)
+        if self.model.has_positive and len(classes) > 2 and (overall := self.figures["accuracy"]):
+            text += (
+                f" for {classes[-1]} against the rest, and accuracy {percent(overall.value)} "
+                f"({_interval('accuracy', overall)}) over all classes"
+            )
+        return f"{start}: {text}, with 95% intervals."
+
+    def findings(self) -> list[Finding]:
+        """Give the way forward if a class is clearly called wrongly more often than rightly."""
+        for index, name in enumerate(self.model.classes):
+            hits = self.calls[self.truth == index] == index
+            if (share := _share(hits)) and share.upper < 0.5:
+                message = (
+                    f"Only {hits.sum()} of the {len(hits)} subjects labelled {name} got that call. Check the labels. "
+                    f"If they are right, this site may have a shift that looks like another class. {way_forward()}"
+                )
+                return [Finding("class_missed", "warning", message)]
+        return []
 
     def tables(self) -> list[Table]:
         classes = self.model.classes

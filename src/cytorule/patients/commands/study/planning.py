@@ -23,20 +23,22 @@ Basis = Literal["measured", "extrapolated", "unknown"]
 
 @dataclass(frozen=True)
 class ForAccuracy:
-    """The training subjects for an accuracy. With an unknown basis, it takes more than `subjects`."""
+    """The training subjects for an accuracy. With an unknown basis, it probably takes more than `subjects`."""
 
     accuracy: float
     subjects: int
     basis: Basis
-    is_sure: bool  # whether the accuracy lies below the whole interval of the largest training set's
+    lowest: float | None  # the lower 95% limit of the accuracy that so many subjects would give
 
     def answer(self) -> str:
-        if self.basis == "unknown":
-            return f"over {self.subjects:,} training subjects, and this curve cannot say whether any number will do"
-        if self.basis == "extrapolated":
-            return f"roughly {self.subjects:,} training subjects if the error keeps falling as it has; it may level off"
-        doubt = "" if self.is_sure else ", though another cohort may never reach it"
-        return f"{self.subjects:,} training subjects in this cohort{doubt}"
+        if self.lowest is None:
+            doubt = "this curve cannot say whether any number will do"
+            return f"probably over {self.subjects:,} training subjects, and {doubt}"
+        proviso = " if the error keeps falling as it has" if self.basis == "extrapolated" else ""
+        return (
+            f"about {self.subjects:,} training subjects{proviso}, though with so many it may be as low as "
+            f"{percent(self.lowest)}"
+        )
 
 
 @dataclass(frozen=True)
@@ -68,11 +70,13 @@ class Curve:
         """Return the size from which the curve stays at the accuracy or, within limits, where it is heading."""
         short = np.flatnonzero(1 - self.errors < accuracy - 1e-12)
         first, largest = short.max(initial=-1) + 1, int(self.sizes[-1])
+        # Every draw shares the cohort's luck, so the curve is no surer than one test on all its subjects.
         if first < len(self.sizes):
-            return ForAccuracy(accuracy, int(self.sizes[first]), "measured", self.reached.lower >= accuracy)
-        if (needed := self._continued(1 - accuracy)) is not None:
-            return ForAccuracy(accuracy, needed, "extrapolated", is_sure=False)
-        return ForAccuracy(accuracy, largest, "unknown", is_sure=False)
+            lowest = share_estimate(1 - float(self.errors[first]), self.subjects).lower
+            return ForAccuracy(accuracy, int(self.sizes[first]), "measured", lowest)
+        if (needed := self._continued(1 - accuracy)) is not None:  # the curve may also level off at once
+            return ForAccuracy(accuracy, needed, "extrapolated", self.reached.lower)
+        return ForAccuracy(accuracy, largest, "unknown", None)
 
     def _continued(self, error: float) -> int | None:
         """Return where a power law through the larger sizes reaches an error, unless that is too far to trust."""

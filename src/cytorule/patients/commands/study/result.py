@@ -183,6 +183,8 @@ class StudyResult(FolderResult):
         answers = [f"{wanted} takes {answer}." for wanted, answer in self._plan().rows]
         if self.accuracy:
             sentences.append(answers[0])
+        if self.accuracy and self.accuracy <= self.commonest:
+            sentences.append(f"Always calling the larger class already gets {percent(self.commonest)}.")
         if self.margin:
             sentences.append(answers[-1])
         return " ".join(sentences)
