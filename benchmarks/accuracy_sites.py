@@ -1,4 +1,4 @@
-"""Calls at a second site, with and without calibration: `accuracy_sites.py [table] [sheet] [aml] [melanoma]`."""
+"""Calls at a second site, and the plans of studies: `accuracy_sites.py [table] [sheet] [aml] [melanoma] [plan]`."""
 
 import sys
 import tempfile
@@ -13,6 +13,8 @@ from msgspec import structs
 
 from cytorule import patients
 from cytorule.io.sheets.reader import read_cohort
+from cytorule.patients import rules
+from cytorule.patients.commands.predict.from_table import check_table
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from sites import CHANNELS, DISEASES, Subjects, accuracy, is_stopped, trained, wrong_and_unflagged
@@ -131,12 +133,44 @@ def melanoma():
         print(f"  calibrated: {total.tolist()}, {wrong:.1%} of calls wrong", flush=True)
 
 
+def plan(pilots=10):
+    """Ask small cohorts how many subjects an accuracy takes, and then train on so many new ones."""
+    rng = np.random.default_rng(0)
+    for each_class in (12, 30):
+        shortfalls, covered = [], []
+        for disease in DISEASES:
+            test = Subjects.draw(disease, 300, 300, rng).table()
+            for _ in range(pilots):
+                pilot = Subjects.draw(disease, each_class, each_class, rng).table()
+                curve = patients.study(pilot, positive="case", criteria=["default"], draws=20).curve
+                for answer in map(curve.for_accuracy, (0.8, 0.85, 0.9)):
+                    if answer.lowest is not None:
+                        half = answer.subjects // 2
+                        models = (trained(Subjects.draw(disease, half, half, rng).table()) for _ in range(4))
+                        truth = np.mean(
+                            [(bare_calls(model, test) == test.roster.labels).mean() for model in models]
+                        )
+                        shortfalls.append(answer.accuracy - truth)
+                        covered.append(truth >= answer.lowest)
+        print(
+            f"Pilots of {2 * each_class}: {len(covered)} answers, {np.mean(shortfalls):.1%} short on average, "
+            f"{np.mean(np.array(shortfalls) > 0.05):.0%} by over 5 points, {np.mean(covered):.0%} above the lower limit"
+        )
+
+
+def bare_calls(model, table):
+    """Return the calls of all rows, without the time that their checks and reasons take."""
+    scores = rules.scores(model.rule, check_table(model, table).values)
+    return np.array(model.classes)[model.decision.calls(scores)]
+
+
 if __name__ == "__main__":
     parts = {
         "table": lambda: simulated("table", 40),
         "sheet": lambda: simulated("sheet", 10),
         "aml": aml,
         "melanoma": melanoma,
+        "plan": plan,
     }
     for name in sys.argv[1:] or parts:
         parts[name]()

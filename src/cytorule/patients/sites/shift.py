@@ -18,8 +18,9 @@ from cytorule.patients.sites.mixes import Comparison, candidate_mixes, chances
 FEWEST_SUBJECTS = 5  # in fewer, one unusual patient looks like a shift, so calls are only flagged
 FALSE_ALARMS = 0.01  # the share of unshifted cohorts in which a shift may be found
 LEAST_DOUBT = 0.05  # the chance that a call is the shift's doing, from which it is flagged or withheld
-# Any shift tips a few borderline calls. It is harmful if it is expected to explain over this share of them.
-HARMFUL_SHARE = 0.15
+# Any shift tips a few borderline calls. It is harmful if over this share of the calls are in serious doubt.
+HARMFUL_SHARE = 0.1
+SERIOUS_DOUBT = 1 / 3
 NEGLIGIBLE = 0.001  # the probability of a mix that is not worth calling the samples for
 
 
@@ -55,7 +56,7 @@ class Shift:
 
     @property
     def is_harmful(self) -> bool:
-        return bool(self.doubts.mean() > HARMFUL_SHARE) and not self.is_small
+        return bool(np.mean(self.doubts > SERIOUS_DOUBT) > HARMFUL_SHARE) and not self.is_small
 
 
 def judge(model: PatientModel, levels: Floats, values: Floats, subject_of: Ints, *, groups: int = 1) -> Shift:
