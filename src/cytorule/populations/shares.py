@@ -70,7 +70,10 @@ class Confusion(Struct, frozen=True):
         rates, total = self.rates, named.sum()
         if not total or np.linalg.svd(rates, compute_uv=False).min() < LEAST_SINGULAR_VALUE:
             return None
-        shares, inverse = closest_mixture(rates, named / total), np.linalg.inv(rates)
+        inverse = np.linalg.inv(rates)
+        shares = named / total @ inverse
+        if shares.min() < 0:
+            shares = closest_mixture(rates, named / total)
 
         def counting(row: Floats, cells: float) -> Floats:
             return np.asarray(row @ inverse**2 - (row @ inverse) ** 2) / cells
