@@ -20,7 +20,7 @@ MOST_STEPS = 10  # in which the classes' shares are tried
 MOST_MIXES = 70  # for which the steps are made coarser where there are many classes
 # The prior of a shift: one of these shares of the values has moved, by about one of these numbers of SDs.
 MOVED_SHARES = np.array([0.1, 0.3, 0.6, 0.95])
-MOVED_SIZES = np.array([0.5, 1, 2, 4, 8])
+MOVED_SIZES = np.array([2, 4, 8])
 # A shift also bends and stretches the classes, so the subjects' fit to them counts for only this much of its worth.
 FIT_WEIGHT = 0.25
 LEAST_SHARE = 0.02  # of any class in judging that fit, so that one stray subject does not rule a mix out
