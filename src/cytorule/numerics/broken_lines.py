@@ -8,11 +8,13 @@ from cytorule.arrays import Floats, check_shape, require
 
 def through_knots(values: ArrayLike, given: Floats, wanted: Floats) -> Floats:
     """Return the values under the broken line that takes `given` to `wanted`, continued straight at both ends."""
-    values = np.asarray(values, dtype=np.float64)
-    low_slope = (wanted[1] - wanted[0]) / (given[1] - given[0])
-    high_slope = (wanted[-1] - wanted[-2]) / (given[-1] - given[-2])
-    beyond = low_slope * np.minimum(values - given[0], 0) + high_slope * np.maximum(values - given[-1], 0)
-    return np.asarray(np.interp(values, given, wanted) + beyond)
+    from cytorule.numerics.broken_line_kernel import add_pieces
+
+    # Fresh copies all have one type, so that numba compiles only once.
+    flat, given, wanted = (np.array(each, np.float64, order="C").ravel() for each in (values, given, wanted))
+    out = np.empty_like(flat)
+    add_pieces(flat, given, wanted, out)
+    return out.reshape(np.shape(values))
 
 
 def check_knots(given: Floats, wanted: Floats) -> None:
