@@ -121,7 +121,7 @@ def gradient(
             for i in range(size):
                 outputs[u, i] = max(outputs[u, i] + intercept, floor)
     _output_errors(units[starts[last] :], widths[last], labels, shares, errors[starts[last] :])
-    by_event = aligned(size, widths.max())
+    by_event = aligned(size, parameters.shape[1])
     for layer in range(last, 0, -1):
         inputs, width = units[starts[layer - 1] :], widths[layer - 1]
         own, earlier, found = errors[starts[layer] :], errors[starts[layer - 1] :], slopes[starts[layer] :]
