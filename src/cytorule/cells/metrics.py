@@ -27,7 +27,15 @@ def metric_name(target: Target) -> str:
 
 def metric(target: Target, scores: Floats, labels: Ints) -> float:
     """Return the share that `metric_name` describes. Higher is better."""
-    by_class = {label: np.sort(scores[labels == label]) for label in np.flatnonzero(np.bincount(labels))}
+    return _metric_of_sorted(target, _sorted_by_class(scores, labels))
+
+
+def _sorted_by_class(scores: Floats, labels: Ints) -> dict[int, Floats]:
+    present = np.flatnonzero(np.bincount(labels)).tolist()
+    return {label: np.sort(scores.compress(labels == label)) for label in present}
+
+
+def _metric_of_sorted(target: Target, by_class: dict[int, Floats]) -> float:
     wanted = [ordered for label, ordered in by_class.items() if target.wanted[label]]
     unwanted = {label: ordered for label, ordered in by_class.items() if not target.wanted[label]}
     if not wanted or not unwanted:
@@ -61,12 +69,12 @@ def smoothed_metric(target: Target, scores: Floats, labels: Ints) -> float:
     """
     if target.min_yield is not None or target.min_purity is not None or target.priors is not None:
         return metric(target, scores, labels)
-    limits = _leak_limits(target)
+    limits, by_class = _leak_limits(target), _sorted_by_class(scores, labels)
     yields = []
     for factor in NEARBY_ODDS:
         # Multiplying the odds, not the share, keeps every limit below 1 and leaves NO_LIMIT (1) as it is.
         nearby = factor * limits / (factor * limits + (1 - limits))
-        yields.append(metric(replace(target, max_leak=nearby), scores, labels))
+        yields.append(_metric_of_sorted(replace(target, max_leak=nearby), by_class))
     return sum(yields) / len(yields)
 
 

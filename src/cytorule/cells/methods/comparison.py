@@ -39,13 +39,14 @@ def cross_validate(
     With `full_fit`, each is also fitted to all the events and to `streamed`, in the same parallel step.
     """
 
+    left_out = [np.flatnonzero(folds.of_event == fold) for fold in range(folds.count)]
+
     def run(job: tuple[str, int | None]) -> tuple[Fitted, Floats]:
         method, fold = job
         if fold is None:
             return fitter.fit(method, events, streamed), np.empty(0)
-        left_out = folds.of_event == fold
-        fitted = fitter.fit(method, events.take(~left_out))
-        return fitted, fitted.rule.score(events.values[left_out])
+        fitted = fitter.fit(method, events.take(folds.of_event != fold))
+        return fitted, fitted.rule.score(events.values.take(left_out[fold], axis=0))
 
     left_out_folds = [None, *range(folds.count)] if full_fit else list(range(folds.count))
     # The slowest methods are listed last. Starting them first keeps every core busy to the end.
@@ -56,7 +57,7 @@ def cross_validate(
     for (method, fold), (fitted, fold_scores) in zip(jobs, outcomes, strict=True):
         fits[method, fold] = fitted
         if fold is not None:
-            scores[method][folds.of_event == fold] = fold_scores
+            scores[method][left_out[fold]] = fold_scores
     return {
         method: Trial(
             [fits[method, fold] for fold in range(folds.count)], scores[method], fits.get((method, None))
