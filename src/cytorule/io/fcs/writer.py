@@ -4,6 +4,7 @@ import math
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -118,6 +119,7 @@ def _standard_date(stated: str) -> str | None:
     return f"{day:02d}-{month[:3]}-{year:04d}"
 
 
+@lru_cache(maxsize=4096)  # the files of a study mostly have the same keywords
 def _is_stale(keyword: str, channels: int) -> bool:
     """Return whether a keyword describes the old storage, or a channel beyond the old file's `channels`.
 

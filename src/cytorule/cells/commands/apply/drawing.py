@@ -36,8 +36,9 @@ class Draw:
         rows, bands, tickets, totals = _entrants(bits, scores, self._low, self._high, self._highest.copy())
         with self._lock:
             self._totals += totals
-            for band in set(bands.tolist()):
-                self._merge(band, scaled, rows[bands == band], tickets[bands == band])
+            for band in np.flatnonzero(np.bincount(bands)).tolist():
+                own = np.flatnonzero(bands == band)
+                self._merge(band, scaled, rows[own], tickets[own])
 
     def _merge(self, band: int, scaled: Floats, rows: Ints, tickets: Ints) -> None:
         if len(rows) > PER_BAND:
@@ -46,7 +47,7 @@ class Draw:
         tickets = np.append(self._tickets[band], tickets)
         lowest = np.argsort(tickets)[:PER_BAND]
         self._tickets[band] = tickets[lowest]
-        self._values[band] = np.concatenate([self._values[band], scaled[rows]])[lowest]
+        self._values[band] = np.concatenate([self._values[band], scaled.take(rows, axis=0)]).take(lowest, axis=0)
         if len(lowest) == PER_BAND:
             self._highest[band] = tickets[lowest[-1]]
 
