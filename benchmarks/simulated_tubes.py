@@ -30,7 +30,9 @@ def write_tube(path: Path, events: int, tumour: float, channels: int = 12) -> Pa
     light[doublets] *= [2, 1.1, *[2] * (channels - 3)]
     light = light.astype(np.float32)
     blocks = (
-        np.column_stack([light, np.arange(start, start + count, dtype=np.float32) / EVENTS_PER_SECOND])
+        np.column_stack([light, np.arange(start, start + count, dtype=np.float32) / EVENTS_PER_SECOND])[
+            : events - start
+        ]
         for start in range(0, events, count)
     )
     described = [Channel(name) for name in ("FSC-A", "FSC-H", "SSC-A", *names, "Time")]

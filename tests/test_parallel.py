@@ -61,6 +61,7 @@ def results(cli, words, out, *extra):
         "patients predict classifier/model.json patients/new.csv",
         "patients calibrate classifier/model.json patients/new.csv",
         "patients study patients/train.csv --positive aml --features mean --draws 3 --shares 0.5",
+        "cells apply rule/model.json cells/mixed.fcs cells/tumour.fcs --kept-only",
         "cells stability --class m=cells/marrow.fcs --class t=cells/tumour.fcs --keep m --replicates 4",
         "populations fit --data populations/gated1.fcs populations/gated2.fcs --gates populations/gates.xml",
         "populations apply gating/model.json populations/new1.fcs populations/new2.fcs",

@@ -15,9 +15,13 @@ from cytorule.face import option
 from cytorule.findings import Finding
 from cytorule.io.events import Source
 from cytorule.io.outputs import distinct_names
+from cytorule.parallel import Item, Outcome
 from cytorule.wording import listing
 
 MOST_LISTED = 20  # different flags, and likewise notes, that are spelt out above the tables
+# Bytes. The time for so small a file goes on short steps in Python, and threads that vie for the interpreter
+# there take longer than one thread alone.
+SMALL_FILE = 2**20
 
 
 @dataclass(frozen=True)
@@ -47,13 +51,16 @@ class Batch:
     def on_disk(self) -> list[Path]:
         return [path for path in self.paths if path is not None]
 
+    def run(self, function: Callable[[Item], Outcome], tasks: Sequence[Item], label: str) -> list[Outcome]:
+        """Return `function` of each source's task. Without a cluster, small files are taken one at a time."""
+        all_small = all(path and path.is_file() and path.stat().st_size <= SMALL_FILE for path in self.paths)
+        return parallel.run(function, tasks, client=self.client, label=label, threaded=not all_small)
+
     def check(self, try_source: Callable[[Source], object]) -> None:
         """Name every file that `try_source` refuses, before the slow work starts."""
         if len(self.sources) == 1:
             return
-        checked = parallel.run(
-            partial(_refusal, try_source), self.sources, client=self.client, label="Checking"
-        )
+        checked = self.run(partial(_refusal, try_source), self.sources, "Checking")
         refusals = [refusal for refusal in checked if refusal is not None]
         if len(refusals) == 1:
             raise refusals[0].reworded(f"The list of files: {refusals[0]}")

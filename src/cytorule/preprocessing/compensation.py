@@ -99,7 +99,8 @@ def detector_columns(sample: Sample, spillover: Spillover) -> list[int]:
     names = [channel.name for channel in sample.channels]
     # A file's own matrix spells each detector exactly, which is much quicker to see than to match.
     columns = [
-        names.index(name) if names.count(name) == 1 else find_detector(sample, name) for name in spillover.channels
+        names.index(name) if names.count(name) == 1 else find_detector(sample, name)
+        for name in spillover.channels
     ]
     if len(set(columns)) < len(columns):
         message = f"The spillover matrix names a channel of {sample.name} twice."

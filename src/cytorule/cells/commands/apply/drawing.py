@@ -47,7 +47,9 @@ class Draw:
         tickets = np.append(self._tickets[band], tickets)
         lowest = np.argsort(tickets)[:PER_BAND]
         self._tickets[band] = tickets[lowest]
-        self._values[band] = np.concatenate([self._values[band], scaled.take(rows, axis=0)]).take(lowest, axis=0)
+        self._values[band] = np.concatenate([self._values[band], scaled.take(rows, axis=0)]).take(
+            lowest, axis=0
+        )
         if len(lowest) == PER_BAND:
             self._highest[band] = tickets[lowest[-1]]
 

@@ -121,7 +121,7 @@ def _apply_all(job: _Job, batch: Batch, drafts: Sequence[Path | None]) -> list[A
     batch.check(partial(_try_source, job))
     with_dots = [number < FILES_WITH_DOTS for number in range(len(drafts))]
     tasks = list(zip(batch.sources, drafts, with_dots, strict=True))
-    applied = parallel.run(partial(_apply_one, job), tasks, client=batch.client, label="Applying")
+    applied = batch.run(partial(_apply_one, job), tasks, "Applying")
     names = batch.shown([file.name for file in applied])
     return [_renamed(file, name) for file, name in zip(applied, names, strict=True)]
 
@@ -141,9 +141,8 @@ def _try_source(job: _Job, source: Source) -> None:
 def _apply_one(job: _Job, task: tuple[Source, Path | None, bool]) -> AppliedFile:
     source, draft, with_dots = task
     sample = read(source, dataset=job.dataset)
-    if (
-        len(sample.spans()) == 1
-    ):  # the checks read many short runs, which for a small file cost more than the whole
+    # The checks read many short runs, which for a small file would cost more than reading it whole.
+    if len(sample.spans()) == 1:
         sample = sample.holding(sample.values)
     sorting = Sorting(job.model, sample)
     account = partial(sorting.account, sensitivity=job.sensitivity, with_dots=with_dots)
