@@ -231,14 +231,17 @@ def in_region(gate: Gate, masks: Mapping[int, Mask], positions: Callable[[Axis, 
         operands = [~masks[number] if negated else masks[number] for number, negated in region.operands]
         combine = np.logical_and if region.operation == "and" else np.logical_or
         return combine.reduce(operands)
-    if gate.parent is None or isinstance(
-        region, Box
-    ):  # for a box, testing all is quicker than picking some out
+    # For a box, or under a parent that holds most events, testing all is quicker than picking some out.
+    if gate.parent is None or isinstance(region, Box) or _are_most(masks[gate.parent]):
         return region.contains([positions(axis, None) for axis in region.axes])
     in_parent = masks[gate.parent]
     inside = np.zeros(len(in_parent), bool)
     inside[in_parent] = region.contains([positions(axis, gate.parent) for axis in region.axes])
     return inside
+
+
+def _are_most(events: Mask) -> bool:
+    return bool(np.count_nonzero(events) > 0.85 * len(events))
 
 
 def positions_on(axis: Axis, values: Mapping[Signal, Floats], rows: Ints | slice) -> Floats:

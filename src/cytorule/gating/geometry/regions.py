@@ -136,7 +136,7 @@ class Polygon(Struct, frozen=True, dict=True, omit_defaults=True, tag="polygon")
             level = np.flatnonzero((y >= bottoms.min()) & (y <= tops.max()))
             for start in range(0, len(level), events_together):
                 rows = level[start : start + events_together]
-                odd, touching = _crossings(edges, x[rows], y[rows])
+                odd, touching = _crossings(edges, x.take(rows), y.take(rows))
                 inside[rows] ^= odd
                 on_edge[rows[touching]] = True
         return inside | on_edge
@@ -152,9 +152,11 @@ def _crossings(edges: Floats, x: Floats, y: Floats) -> tuple[Mask, Ints]:
 
     # Only within an edge's bounding box does it take a cross product to tell the event's side.
     in_box = np.flatnonzero(level & ~crossed & (x <= right))
-    edge = in_box // len(x)
-    event = in_box - edge * len(x)
-    leftness = run.take(edge) * (y[event] - y0.take(edge)) - rise.take(edge) * (x[event] - x0.take(edge))
+    firsts = len(x) * np.arange(len(level) + 1)  # where each edge's row starts
+    counts = np.diff(in_box.searchsorted(firsts))
+    event = in_box - firsts[:-1].repeat(counts)
+    leftness = run.repeat(counts) * (y.take(event) - y0.repeat(counts))
+    leftness -= rise.repeat(counts) * (x.take(event) - x0.repeat(counts))
     crossed.reshape(-1)[in_box] = leftness > 0
 
     # Leaving out each edge's upper end keeps a ray through a vertex from counting twice.
