@@ -1,12 +1,15 @@
-"""`cells fit` and CellClassifier, small and large, beside scikit-learn."""
+"""`cells fit` and the commands that follow it, small and large, and CellClassifier beside scikit-learn."""
 
 import json
 import tempfile
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+from cells_apply import fastest
 from harness import CYTORULE, Row, best, process, threads
+from simulated_tubes import pure_tubes, write_tube
 from sklearn.ensemble import HistGradientBoostingClassifier, VotingClassifier
 from sklearn.metrics import roc_auc_score
 from sklearn.neural_network import MLPClassifier
@@ -31,6 +34,7 @@ def rows() -> Iterator[Row]:
     with threads(1):
         yield from flexible()
     yield from commands()
+    yield from later_commands()
 
 
 def flexible() -> Iterator[Row]:
@@ -62,7 +66,7 @@ def commands() -> Iterator[Row]:
                 channels = [Channel(f"FL{j}") for j in range(WIDTH)]
                 write_fcs(path, channels, [block] * repeats, double=False)
                 words += ["--class", f"{label}={path}"]
-            run = min((process(*words, *options) for _ in range(2)), key=lambda run: run.seconds)
+            run = fastest(lambda: process(*words, *options), 2)
         return run.seconds, f"{json.loads(run.output)['method']}, {run.megabytes:.0f} MB", run.megabytes
 
     for count in (10_000, 100_000, 2_000_000):
@@ -77,3 +81,30 @@ def commands() -> Iterator[Row]:
         )
     seconds, note, megabytes = fit(84_000_000, "--method", "lda", "--no-report")
     yield Row("`cells fit --method lda`, 4 GB", seconds, target="500 MB", met=megabytes < 500, note=note)
+
+
+def later_commands() -> Iterator[Row]:
+    """These have no peer. All run with their defaults, and so with any report."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        data = [*(f"--class={label}={tube}" for label, tube in pure_tubes(folder).items()), "--keep=good"]
+        for method in ("auto", "gates"):
+            process(
+                CYTORULE, "cells", "fit", *data, "--method", method, "--out", folder / method, "--no-report"
+            )
+        works = {"`cells stability`, 2 tubes of 20,000 × 12": ["stability", *data, "--out", folder / "study"]}
+        for events in (20_000, 2_000_000):
+            sample = ["--sample", write_tube(folder / f"{events}.fcs", events, 0.05)]
+            calibrate = ["calibrate", folder / "auto" / "model.json", "--out", folder / "moved"]
+            export = [
+                "export",
+                folder / "gates" / "model.json",
+                "--to=gatingml",
+                "--out",
+                folder / "gates.xml",
+            ]
+            works[f"`cells calibrate --sample`, {events:,} × 12"] = calibrate + sample
+            works[f"`cells export --to gatingml`, {events:,} × 12"] = export + sample
+        for work, words in works.items():
+            run = fastest(partial(process, CYTORULE, "cells", *words), 2)
+            yield Row(work, run.seconds, note=f"{run.megabytes:.0f} MB")

@@ -1,9 +1,10 @@
-"""The default classifier beside CatBoost, XGBoost and LightGBM: scoring, `cells apply`, and many classes."""
+"""The default classifier beside CatBoost, XGBoost and LightGBM: fitting, scoring and `cells apply`."""
 
 import json
 import os
 import sys
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -14,10 +15,8 @@ from cells_apply import fastest
 from cells_fit import cells
 from harness import Process, Row, best, process, threads
 from peers import boosters
-from sklearn.metrics import f1_score
 
 import cytorule
-from cytorule.classifiers.flexible import fit_flexible
 from cytorule.estimators import CellClassifier
 from cytorule.numerics.roc import roc_curve
 from cytorule.qc.cleanup.channels import ratio_of
@@ -26,8 +25,8 @@ from cytorule.qc.cleanup.channels import ratio_of
 def rows() -> Iterator[Row]:
     with threads(1):
         yield scoring()
-        yield from many_classes(10, channels=20)
-        yield from many_classes(30, channels=40)
+        yield from estimator(2_000)
+        yield from estimator(200_000)
     with threads(2):
         yield from applying()
 
@@ -55,41 +54,18 @@ def scoring() -> Row:
     return against("Scoring with the default cell rule, 1,000,000 × 12", seconds, 2, note)
 
 
-def populations(count: int, classes: int, channels: int) -> tuple[np.ndarray, np.ndarray]:
-    """Heavy-tailed populations of unequal size, each of which differs from an earlier one in two channels."""
-    rng = np.random.default_rng(0)
-    shares = rng.dirichlet(np.ones(classes)) + 0.002
-    means, spreads = np.zeros((classes, channels)), rng.uniform(0.6, 1.2, (classes, channels))
-    for label in range(1, classes):
-        means[label] = means[rng.integers(label)]
-        means[label, rng.choice(channels, 2, replace=False)] += rng.choice([-3, 3], 2)
-    y = rng.choice(classes, count, p=shares / shares.sum())
-    return means[y] + spreads[y] * rng.standard_t(6, (count, channels)), y
-
-
-def many_classes(classes: int, channels: int, count: int = 50_000) -> Iterator[Row]:
-    values, labels = populations(2 * count, classes, channels)
-    X, y, new, truth = values[:count], labels[:count], values[count:], labels[count:]
-    columns, log_priors = np.asfortranarray(new, np.float32), np.log(np.bincount(y))
-    catboost, lightgbm = boosters.catboost(), boosters.lightgbm()
-    ours = fit_flexible(X, y, np.arange(classes), seed=0)
-    fits = {
-        "cytorule": lambda: fit_flexible(X, y, np.arange(classes), seed=0),
-        "CatBoost": lambda: catboost.fit(X, y),
-        "LightGBM": lambda: lightgbm.fit(X, y),
-    }
-    scorers = {
-        "cytorule": lambda: ours(new) + log_priors,
-        "CatBoost": lambda: catboost.predict(columns, prediction_type="RawFormulaVal", thread_count=1),
-        "LightGBM": lambda: lightgbm.predict(new, raw_score=True),
-    }
-    fitting = {name: best(fit, warm=False) for name, fit in fits.items()}
-    agreement = [f1_score(truth, score().argmax(axis=1), average="macro") for score in scorers.values()]
-    seconds = {name: best(score, warm=False) for name, score in scorers.items()}
-    size = f"{classes} classes, {count:,} × {channels}"
-    note = "macro F1 of {:.3f}, {:.3f} and {:.3f}".format(*agreement)
-    yield against(f"Fitting the flexible classifier, {size}", fitting, 2, note)
-    yield against(f"Scoring with it, {size}", seconds, 3, "")
+def estimator(count: int) -> Iterator[Row]:
+    """Our fit cross-validates four methods to choose one. Each peer fits one model."""
+    (X, y), (new, truth) = cells(count), cells(200_000, seed=1)
+    models = {"cytorule": CellClassifier(), "XGBoost": boosters.xgboost(), "LightGBM": boosters.lightgbm()}
+    models["cytorule"].fit(*cells(1000))  # compiles, if need be
+    ours, *theirs = (best(partial(model.fit, X, y), warm=False) for model in models.values())
+    curves = [roc_curve(model.predict_proba(new)[:, 1], truth == 1) for model in models.values()]
+    note = "yields at 1% leak of {:.3f}, {:.3f} and {:.3f}".format(
+        *(c.true_positive_at(0.01) for c in curves)
+    )
+    peers = dict(zip(list(models)[1:], theirs, strict=True))
+    yield Row(f"`CellClassifier().fit`, {count:,} × 12", ours, peers, note=note)
 
 
 def train_both(folder: Path) -> None:
