@@ -4,13 +4,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from cohorts import MARKERS, codes, quick_fit, read_rows, table, write_rows, write_study
-from scipy.stats import binomtest
+from scipy.stats import binomtest, norm
 from sites import trained
 from sklearn.metrics import confusion_matrix, roc_auc_score
 
 import cytorule
 from cytorule import patients
 from cytorule.io.models.document import encode
+from cytorule.patients.commands.predict.validation import Validation
 
 
 @pytest.fixture(scope="module")
@@ -93,3 +94,13 @@ def test_with_three_classes_the_headline_also_counts_the_mix_ups_among_the_rest(
     new = table(np.random.default_rng(1), 30, shift=8, classes=classes)
     new.values[1::3, 0] -= 8
     assert "for ill against the rest, and accuracy 67%" in patients.predict(fitted, new).headline()
+
+
+def test_the_auc_s_interval_covers_the_truth_for_few_and_varied_cases(model):
+    rng, truth = np.random.default_rng(0), (np.arange(110) < 10).astype(int)
+    area, covered = norm.cdf(1.5 / np.hypot(1, 4)), []
+    for _ in range(300):
+        scores = np.where(truth, rng.normal(1.5, 4, 110), rng.normal(size=110))
+        found = Validation(model, truth, np.outer(scores, [-1, 1]), truth[:0]).figures["auc"]
+        covered.append(found.lower <= area <= found.upper)
+    assert 0.91 < np.mean(covered) < 0.99

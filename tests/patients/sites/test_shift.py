@@ -6,7 +6,9 @@ from cohorts import codes, quick_fit, table
 from sites import trained
 
 from cytorule import patients
+from cytorule.patients.commands.predict.cohort import Group
 from cytorule.patients.sites.mixes import candidate_mixes
+from cytorule.patients.sites.shift import Shift
 
 
 def cohort(seed, cases, subjects=30, moved=()):
@@ -100,3 +102,17 @@ def test_the_mixes_that_are_tried_are_few_and_hold_every_pure_class():
     for classes in (2, 3, 8):
         mixes = candidate_mixes(classes)
         assert len(mixes) <= 70 and np.allclose(mixes.sum(axis=1), 1) and (mixes.max(axis=0) == 1).all()
+
+
+def test_a_cohort_in_other_units_is_withheld_and_that_is_said_once(model):
+    new = cohort(1, 15)
+    result = patients.predict(model, replace(new, values=1000 * new.values))
+    assert not any(call.call for call in result.calls) and [f.code for f in result.findings()] == [
+        "cohort_shift"
+    ]
+
+
+@pytest.mark.parametrize(("doubted", "code"), [(2, "harmless_shift"), (9, "possible_shift")])
+def test_a_shift_that_flags_many_calls_is_not_called_harmless(doubted, code):
+    shift = Shift(10, np.ones(1), np.ones(1, bool), 0.2 * (np.arange(10) < doubted))
+    assert Group(None, np.arange(10), shift, {"CD4": 3.0}).finding("home").code == code

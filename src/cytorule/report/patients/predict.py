@@ -164,7 +164,7 @@ def methods(result: Prediction) -> str:
     if result.validation:
         checked = (
             " Calls were compared with the labels by subject, with 95% intervals by the methods of Clopper and "
-            "Pearson for shares and of Newcombe for the AUC."
+            "Pearson for shares and of Newcombe for the AUC, taking both classes to be as large as the smaller."
         )
     return (
         f"A saved classifier of {joined(model.classes)} (method {model.method}) was applied {applied} to "

@@ -26,7 +26,8 @@ FLAGGED_ALONE = Finding(
     "it reads unlike the training samples, and a shift of its site could explain its call",
 )
 # The mix of the calls is remarked on if even the end of its interval is this far from the share that is assumed.
-OTHER_MIX = 0.2
+OTHER_MIX = 0.15
+MANY_FLAGGED = 1 / 3  # of the calls, from which a shift that withholds none is not called harmless
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +70,11 @@ class Group:
         if self.shift.is_harmful:
             message = f"{start}. That could explain {calls}, now withheld. {way_forward()}"
             return Finding("cohort_shift", "warning", message)
+        if len(self.doubted) > MANY_FLAGGED * len(self.rows):
+            message = (
+                f"{start}. It may be harmless, but could explain {calls}, marked with a flag. {way_forward()}"
+            )
+            return Finding("possible_shift", "warning", message)
         effect = f"could have tipped {calls}, marked with a flag" if self.doubted else "changes no call"
         return Finding(
             "harmless_shift", "note", f"{start}. As far as can be told without labels, that {effect}."

@@ -20,6 +20,7 @@ from cytorule.wording import counted, listing, percent
 
 MOST_LISTED = 20  # samples whose flags are spelt out above the tables
 SIGNS_OF_A_SHIFT = ("cohort_shift", "gain_changed")
+WITHHELD_FOR_A_SHIFT = ("cohort_shift", "far_from_training")
 
 
 @dataclass(frozen=True)
@@ -137,12 +138,16 @@ class Prediction(FolderResult):
         """Return the model's own warnings, what holds for the cohort, and the withheld and the flagged calls."""
         # What a shift does to each sample is in the table of flags, and is said only once here.
         said = {row for group in self.groups if group.moves for row in group.rows.tolist()}
+        is_said = any(note.code == "cohort_shift" for note in self.notes)
         calls = [
             replace(call, findings=tuple(f for f in call.findings if f.code not in SIGNS_OF_A_SHIFT))
             if row in said
             else call
             for row, call in enumerate(self.calls)
-            if not any(f.code == "cohort_shift" and f.severity == "error" for f in call.findings)
+            if not (
+                is_said
+                and any(f.code in WITHHELD_FOR_A_SHIFT and f.severity == "error" for f in call.findings)
+            )
         ]
         withheld = [call for call in calls if call.causes]
         flagged = [call for call in calls if call.warnings and not call.causes]

@@ -98,8 +98,11 @@ class Validation:
         if not self.scored_classes:
             return None
         area = np.mean([roc.auc(self.ranking(index), self.truth == index) for index in self.scored_classes])
-        cases = min(int(np.sum(self.truth == index)) for index in self.scored_classes)
-        return auc_estimate(float(area), cases, len(self.truth) - cases, inflation=1)
+        members = np.bincount(self.truth)[self.scored_classes]
+        # Newcombe's interval assumes classes of equal spread. A few cases that vary widely are not made up for by
+        # many controls, so both sides are given the size of the smaller.
+        fewest = int(np.minimum(members, len(self.truth) - members).min())
+        return auc_estimate(float(area), fewest, fewest, inflation=1)
 
     def confusion(self) -> Ints:
         """Return counts by label (rows) and call (columns). The last column holds the calls withheld."""
