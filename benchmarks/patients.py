@@ -1,6 +1,7 @@
 """Features, fitting and prediction for patients, on simulated tubes of 30,000 events by 7 channels and time."""
 
 import json
+import os
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -22,6 +23,7 @@ from cytorule.simulate import LEUKAEMIA_PANELS, MARROW, write_tube
 HEADINGS = ("file", "sample", "tube", "label")
 SHUFFLES = 39  # that `patients fit` makes at this size
 PLAIN = {"compensation": "none", "transform": "none"}
+CLUSTERS_SCRIPT = Path(__file__).parent / "peers" / "clusters_script.py"
 
 
 def _write_cohort(folder: Path, people: int) -> list[tuple[str, ...]]:
@@ -76,13 +78,11 @@ def _features(folder: Path, rows: list[tuple[str, ...]]) -> Iterator[Row]:
         yield Row(work, seconds, times, limit, "10×", min(times.values()) >= 10 * seconds)
 
 
-def _fits(folder: Path, rows: list[tuple[str, ...]]) -> Iterator[Row]:
+def _lasso(folder: Path, rows: list[tuple[str, ...]]) -> Iterator[Row]:
     sheet, size = _sheet(folder / "all.csv", rows), f"{len(rows) // 8} × 8 files, whole process"
     options = ["--positive", "aml", "--no-report", "--json", "--out"]
-    process(CYTORULE, "patients", "fit", _sheet(folder / "few.csv", rows[:136]), *options, folder / "auto")
     paper = ["--method", "lasso", "--features", "mean,sd", *options, folder / "lasso"]
-    process(CYTORULE, "patients", "fit", folder / "few.csv", *paper)  # both compile what they need
-    process(CYTORULE, "patients", "fit", sheet, *paper)  # brings the files into memory for both
+    process(CYTORULE, "patients", "fit", sheet, *paper)  # compiles, and brings the files into memory for both
     ours = process(CYTORULE, "patients", "fit", sheet, *paper)
     peer = process(sys.executable, "-W", "ignore", patients_script.__file__, sheet, "aml")
     auc, repeat = map(float, peer.output.split())
@@ -100,8 +100,27 @@ def _fits(folder: Path, rows: list[tuple[str, ...]]) -> Iterator[Row]:
     yield Row(
         "The same, if only we make the permutations", ours.seconds, {"FlowKit + scikit-learn": peer.seconds}
     )
-    ours = process(CYTORULE, "patients", "fit", sheet, *options, folder / "auto")
-    yield Row(f"`patients fit`, default method, {size}", ours.seconds, note=f"{ours.megabytes:.0f} MB")
+
+
+def _default(folder: Path, rows: list[tuple[str, ...]]) -> Iterator[Row]:
+    sheet, size = _sheet(folder / "all.csv", rows), f"{len(rows) // 8} × 8 files, whole process"
+    fit = ["patients", "fit", sheet, "--positive", "aml", "--json", "--out"]
+    process(CYTORULE, *fit, folder / "auto")  # compiles
+    ours, bare = (process(CYTORULE, *fit, folder / "auto", *more) for more in ([], ["--no-report"]))
+    peer = process(sys.executable, CLUSTERS_SCRIPT, sheet, "aml", SHUFFLES)
+    note = (
+        f"AUC {json.loads(ours.output)['held_out']['auc']:.3f} against {json.loads(peer.output)['auc']:.3f}"
+    )
+    for work, done in (
+        (f"`patients fit`, default method, {size}", ours),
+        ("The same without a report", bare),
+    ):
+        peers, met = {"FlowIO, k-means and a forest": peer.seconds}, peer.seconds >= 10 * done.seconds
+        yield Row(work, done.seconds, peers, None, "10×", met, f"{note}; {done.megabytes:.0f} MB")
+    if earlier := os.environ.get("EARLIER_CYTORULE"):
+        seconds = min(process(earlier, *fit, folder / "earlier").seconds for _ in range(2))
+        work, peers = "The same with its report", {"the earlier release": seconds}
+        yield Row(work, ours.seconds, peers, target="1×", met=seconds >= ours.seconds)
     ours = process(CYTORULE, "patients", "features", sheet, "--out", folder / "features.csv")
     yield Row(
         f"`patients features`, {size}",
@@ -159,5 +178,6 @@ def rows() -> Iterator[Row]:
         with threads(1):
             yield from _features(folder, cohort)
             yield from _estimator() if DATA.is_dir() else ()
-        yield from _fits(folder, cohort)
+        yield from _lasso(folder, cohort)
+        yield from _default(folder, cohort)
         yield _large_file(folder)
