@@ -80,6 +80,8 @@ def simulated(form, studies):
                     found["accuracy at home"].append(accuracy(here))
                     found["calibrated"].append(accuracy(calibrated))
                     found["calibrated stopped"].append(is_stopped(calibrated))
+                    again = patients.predict(local, given(new.at(site * site[::-1])))
+                    found["moved again, wrong and unflagged"].append(wrong_and_unflagged(again))
         figures = (
             f"| {name} {np.mean(values):.1%} ({len(values)})" for name, values in sorted(found.items())
         )

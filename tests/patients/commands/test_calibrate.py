@@ -8,6 +8,7 @@ from sites import Subjects, accuracy, is_stopped, trained
 
 import cytorule
 from cytorule import CytoruleError, patients
+from cytorule.io.sheets.reader import read_cohort
 
 GAINS = np.array([1.7, 0.6, 1, 1.4, 1])
 
@@ -183,3 +184,25 @@ def test_a_parent_gate_that_was_drawn_again_holds_the_same_cells_as_at_home(tmp_
     np.testing.assert_allclose(*([call.probability for call in own] for own in calls), atol=0.05)
     with pytest.raises(CytoruleError, match="parent gate"):
         patients.calibrate(table_model, new.table(), gates=gate_file(500))
+
+
+@pytest.mark.parametrize("batch", ["Data23", "Data29"])
+def test_three_healthy_samples_carry_a_real_model_to_the_other_batch(data, batch):
+    cohort = read_cohort(data / "patients/melanoma_pd1/sheet.csv")
+    is_home, is_healthy = (
+        np.array(cohort.roster.batches) == batch,
+        np.array(cohort.roster.labels) == "healthy",
+    )
+
+    def part(rows):
+        roster = cohort.roster.take(list(rows))
+        files = {key: path for key, path in cohort.files.items() if key[0] in roster.samples}
+        return replace(cohort, roster=roster, files=files)
+
+    model = trained(part(np.flatnonzero(is_home)), "melanoma")
+    three = np.flatnonzero(~is_home & is_healthy)[:3]
+    rest = part(np.setdiff1d(np.flatnonzero(~is_home), three))
+    assert is_stopped(patients.predict(model, rest))
+    local = patients.calibrate(model, part(three)).model
+    made = patients.predict(local, rest).validation.confusion()[:, :2]
+    assert made.sum() >= 10 and np.trace(made) >= 0.8 * made.sum()

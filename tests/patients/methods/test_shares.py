@@ -40,3 +40,15 @@ def test_many_small_differences_add_up():
 def test_idle_shares_cost_little_where_each_case_is_abnormal_in_its_own_way():
     with_shares, without = aucs(lambda rng: 6 * np.eye(620)[rng.integers(20, size=200)])
     assert without > 0.8 and with_shares > without - 0.02
+
+
+def test_a_case_unlike_all_earlier_ones_is_called_although_one_share_tells_those_perfectly():
+    rng, is_case = np.random.default_rng(0), np.arange(TRAINING) % 2 == 1
+    values, new_cases = rng.normal(size=(TRAINING, 620)), rng.normal(size=(50, 620))
+    values[is_case, :20] += rng.normal(0, 8, (TRAINING // 2, 20))
+    values[is_case, 100] += 50
+    new_cases[:, :20] += rng.normal(0, 8, (50, 20))
+    rule = fit_with_shares(
+        values, Labels(("a", "b"), is_case.astype(np.int64), np.arange(TRAINING)), IS_SHARE
+    )
+    assert (rules.scores(rule, new_cases)[:, 1] > 0).mean() > 0.9

@@ -114,5 +114,12 @@ def test_a_cohort_in_other_units_is_withheld_and_that_is_said_once(model):
 
 @pytest.mark.parametrize(("doubted", "code"), [(2, "harmless_shift"), (9, "possible_shift")])
 def test_a_shift_that_flags_many_calls_is_not_called_harmless(doubted, code):
-    shift = Shift(10, np.ones(1), np.ones(1, bool), 0.2 * (np.arange(10) < doubted))
+    shift = Shift(10, np.ones(1), np.ones(1, bool), 0.2 * (np.arange(10) < doubted), is_calibrated=False)
     assert Group(None, np.arange(10), shift, {"CD4": 3.0}).finding("home").code == code
+
+
+def test_a_calibrated_model_is_still_stopped_by_a_further_shift(model):
+    local = patients.calibrate(model, cohort(2, 0, 10, moved=[6, 1, 3])).model
+    assert all(call.call for call in patients.predict(local, cohort(1, 15, moved=[6, 1, 3])).calls)
+    result = patients.predict(local, cohort(1, 0, moved=[12, 1, 6]))
+    assert result.is_stopped and all(call.flags for call in result.calls if call.call != "healthy")

@@ -57,11 +57,16 @@ class KernelRidge:
         self.dual: Floats = dual - self._averaging * dual.sum()
         self.intercept = -float(mean_column @ self.dual)
 
+    @property
+    def unexplained(self) -> float:
+        """The estimate of σ², as a share of what it would be without any column."""
+        return float(RIDGE * self._misfit / len(self.dual))  # the response's sum of squares is its length
+
     def log_evidence(self) -> float:
         """Return the log Bayes factor of this regression against labels that are pure noise."""
-        samples = len(self.dual)  # which is also the response's sum of squares
+        samples = len(self.dual)
         log_determinant = 2 * np.log(self._lower.diagonal()).sum() - samples * np.log(RIDGE)
-        return float(-log_determinant / 2 - (samples - 1) / 2 * np.log(RIDGE * self._misfit / samples))
+        return float(-log_determinant / 2 - (samples - 1) / 2 * np.log(self.unexplained))
 
     def log_evidence_for(self, columns: Floats) -> Floats:
         """Return the log Bayes factor for adding each of these columns by itself, with a prior variance of 1."""

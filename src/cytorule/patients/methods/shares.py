@@ -6,7 +6,7 @@ them only adds noise in the first case. So the rule is an average of three ridge
 
 - on the markers' statistics, measured against the controls, as for a feature table;
 - on all shares alike, as far as the training samples show that these tell the classes apart;
-- on the statistics and the strongest shares, as far as some share tells more than the statistics already do.
+- on the strongest shares, as far as some share tells more than the statistics already do.
 """
 
 import math
@@ -25,10 +25,13 @@ from cytorule.patients.rules import SharesRule
 # Added to the variance of every share's logit. A gate that is nearly always empty or full would otherwise turn
 # a few stray cells into a large z-score.
 LEAST_VARIANCE = 0.05**2
-# A strong share's prior variance is its `strengths` to this power. Powers of 2 to 4 did alike in simulations,
-# and with 4 all but the strongest shares have so little that they can be left out.
-SHARPNESS = 4
+# A strong share's prior variance is its `strengths` to this power. Powers of 1 and 2 did alike in simulations, and
+# with 2 it costs nothing to leave out all but the strongest shares.
+SHARPNESS = 2
 STRONGEST = 200
+# The strongest shares can take the whole weight only where the statistics leave this much of the labels' variance
+# unexplained. In simulations, more lost the rarest subsets, and less lost cases of an unseen kind.
+UNEXPLAINED = 0.4
 
 
 class _Fitted(NamedTuple):
@@ -102,30 +105,25 @@ def _average(
 ) -> _Fitted:
     """Return the average of the three regressions, each weighted by the evidence for it."""
     term_variances = referenced.prior_variances(target)
-    gram_of_terms = gram_of(referenced.design, term_variances)
+    plain = KernelRidge(gram_of(referenced.design, term_variances), target)
+    of_terms = term_variances * (plain.dual.astype(np.float32) @ referenced.design)
+    fitted = _Fitted(of_terms, np.zeros(z_scores.shape[1]), plain.intercept)
 
-    def term_weights(ridge: KernelRidge) -> Floats:
-        return term_variances * (ridge.dual.astype(np.float32) @ referenced.design)
-
-    plain = KernelRidge(gram_of_terms, target)
-    fitted = _Fitted(term_weights(plain), np.zeros(z_scores.shape[1]), plain.intercept)
-
+    # Only the statistics can recognise a case that is unlike every earlier one. So all shares get at most half of
+    # the weight, and the strongest get less the better the statistics do without them.
     alike = KernelRidge(gram_of_all, target)
-    of_all = _Fitted(
-        np.zeros(len(term_variances)),
-        (alike.dual.astype(np.float32) @ z_scores).astype(np.float64) / shares,
-        alike.intercept,
-    )
-    # At most half, since only the statistics can recognise a case that is unlike every earlier one.
-    fitted = fitted.towards(of_all, _probability(alike.log_evidence()) / 2)
+    of_all = (alike.dual.astype(np.float32) @ z_scores).astype(np.float64) / shares
+    weight = _probability(alike.log_evidence()) / 2
+    fitted = fitted.towards(_Fitted(np.zeros(len(of_terms)), of_all, alike.intercept), weight)
 
     strength = strengths(z_scores, target, z_scores.shape[1])
     strongest = _greatest(strength, min(STRONGEST, shares))
     columns, variances = z_scores.take(strongest, axis=1).astype(np.float64), strength[strongest] ** SHARPNESS
     variances /= variances.sum() + 1e-300
-    sharp = KernelRidge(gram_of_terms + gram_of(columns, variances), target)
+    sharp = KernelRidge(gram_of(columns, variances), target)
     of_strongest = np.zeros(z_scores.shape[1])
     of_strongest[strongest] = variances * (sharp.dual @ columns)
     # Before the data are seen, it is an even chance that one share stands out, and any is as likely as another.
     log_odds = np.logaddexp.reduce(plain.log_evidence_for(columns)) - np.log(shares)
-    return fitted.towards(_Fitted(term_weights(sharp), of_strongest, sharp.intercept), _probability(log_odds))
+    weight = _probability(log_odds) * min(1, plain.unexplained / UNEXPLAINED)
+    return fitted.towards(_Fitted(np.zeros(len(of_terms)), of_strongest, sharp.intercept), weight)

@@ -21,6 +21,9 @@ LEAST_DOUBT = 0.05  # the chance that a call is the shift's doing, from which it
 # Any shift tips a few borderline calls. It is harmful if over this share of the calls are in serious doubt.
 HARMFUL_SHARE = 0.1
 SERIOUS_DOUBT = 1 / 3
+# Cases differ from site to site, which looks like a shift of the cohort. But labelled samples have shown that a
+# calibrated model fits its site, so the mix that needs the least further shift starts with this probability.
+TRUST_IN_CALIBRATION = 0.75
 NEGLIGIBLE = 0.001  # the probability of a mix that is not worth calling the samples for
 
 
@@ -38,12 +41,15 @@ class Shift:
         Whether each of those is beyond chance.
     doubts
         For each sample, the chance that the shift explains its call.
+    is_calibrated
+        Whether the model has been calibrated for a site. It then withholds only the calls in serious doubt.
     """
 
     subjects: int
     sizes: Floats
     moved: Mask
     doubts: Floats
+    is_calibrated: bool
 
     @property
     def explained(self) -> Mask:
@@ -57,6 +63,11 @@ class Shift:
     @property
     def is_harmful(self) -> bool:
         return bool(np.mean(self.doubts > SERIOUS_DOUBT) > HARMFUL_SHARE) and not self.is_small
+
+    @property
+    def withheld(self) -> Mask:
+        """Whether each sample's call is withheld. Any other that the shift could explain is flagged."""
+        return (self.doubts > (SERIOUS_DOUBT if self.is_calibrated else LEAST_DOUBT)) & self.is_harmful
 
 
 def judge(model: PatientModel, levels: Floats, values: Floats, subject_of: Ints, *, groups: int = 1) -> Shift:
@@ -84,7 +95,10 @@ def judge(model: PatientModel, levels: Floats, values: Floats, subject_of: Ints,
         by_feature = Comparison(subjects[:, used], home.means[:, used], home.spreads[:, used], home.subjects)
         mixes = np.vstack([nearest, candidate_mixes(len(nearest))])
         made, typical = _calls(model, values), _calls(model, home.means)
-        for mix, chance in zip(mixes, chances(mixes, by_level, by_feature), strict=True):
+        trust = TRUST_IN_CALIBRATION if model.site else 0
+        of_mixes = (1 - trust) * chances(mixes, by_level, by_feature)
+        of_mixes[0] += trust
+        for mix, chance in zip(mixes, of_mixes, strict=True):
             if chance > NEGLIGIBLE:
                 shift = subjects.mean(axis=0) - mix @ home.means
                 # A call is explained if it changes without the shift, or if the shift would give that call to a
@@ -93,7 +107,7 @@ def judge(model: PatientModel, levels: Floats, values: Floats, subject_of: Ints,
                 doubts += chance * (
                     (made != _calls(model, values - shift)) | np.isin(made, here[here != typical])
                 )
-    return Shift(count, gap / by_level.unit, moved, doubts)
+    return Shift(count, gap / by_level.unit, moved, doubts, model.site is not None)
 
 
 def _calls(model: PatientModel, values: Floats) -> Ints:

@@ -173,6 +173,6 @@ def methods(result: Prediction) -> str:
         f"{100 * model.decision.priors[-1]:.3g}% of samples are {model.positive}. {rule} Calls were withheld for "
         f"{causes} or values far outside the training samples' "
         f"({counted(withheld, 'sample')}), and other samples unlike every "
-        "training class were flagged. The reasons for a call are the populations and markers that moved its "
+        "training class were flagged. The reasons for a call are the population and the markers that moved its "
         f"score furthest towards that call from a sample half-way between the classes.{checked}"
     )

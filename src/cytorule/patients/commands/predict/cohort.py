@@ -43,12 +43,10 @@ class Group:
     def doubted(self) -> list[int]:
         return [int(row) for row in self.rows[self.shift.explained]]
 
-    @property
-    def doubt(self) -> Finding:
-        """What is said of each call that the shift could explain."""
-        if self.shift.is_small:
-            return FLAGGED_ALONE
-        return WITHHELD if self.shift.is_harmful else FLAGGED
+    def doubts(self) -> dict[int, Finding]:
+        """Return, by row, what is said of each call that the shift could explain."""
+        flagged = dict.fromkeys(self.doubted, FLAGGED_ALONE if self.shift.is_small else FLAGGED)
+        return flagged | dict.fromkeys(self.rows[self.shift.withheld].tolist(), WITHHELD)
 
     def finding(self, home: str) -> Finding | None:
         """Return the one sentence on this group, if it has shifted from the place that is called `home`."""
@@ -68,7 +66,11 @@ class Group:
             return Finding("possible_shift", "warning", message)
         start = f"The {who} have shifted together from {home} ({moves})"
         if self.shift.is_harmful:
-            message = f"{start}. That could explain {calls}, now withheld. {way_forward()}"
+            withheld = int(self.shift.withheld.sum())
+            effect = f"{counted(withheld, 'call')}, now withheld"
+            if flagged := len(self.doubted) - withheld:
+                effect += f", and perhaps {flagged} more, marked with a flag"
+            message = f"{start}. That could explain {effect}. {way_forward()}"
             return Finding("cohort_shift", "warning", message)
         if len(self.doubted) > MANY_FLAGGED * len(self.rows):
             message = (

@@ -1,6 +1,6 @@
 """Why a call was made: the populations and markers that did most for it, in a scientist's words."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -61,6 +61,10 @@ def meaning(feature: Feature) -> str:
     return in_tube(f"{' and '.join(feature.markers)} {statistic}", feature.tube)
 
 
+def _by_strength(reasons: Iterable[Reason]) -> list[Reason]:
+    return sorted(reasons, key=lambda reason: reason.contribution, reverse=True)
+
+
 class Reasons:
     """Gives the reasons for one model's calls."""
 
@@ -82,9 +86,13 @@ class Reasons:
                     self._columns_of.setdefault(topic, []).append(column)
 
     def of(self, values: Floats, call: int, readings: Sequence[Reading]) -> tuple[Reason, ...]:
-        """Return the reasons for one sample's call, the strongest first. A table's sample has no `readings`."""
+        """Return the reasons for one sample's call. A table's sample has no `readings`.
+
+        The strongest population comes first, since its cells can be looked at, and then the others by strength.
+        """
         effects = self._to_log_odds * self._model.effects(values[None])[0, call]
-        found = list(self._populations(values, effects, call, readings))
+        populations = _by_strength(self._populations(values, effects, call, readings))
+        first, found = populations[:1], populations[1:]
         totals = {topic: float(effects[columns].sum()) for topic, columns in self._columns_of.items()}
         shown: set[int] = set()  # a correlation could otherwise be given for both of its markers
         for topic in sorted(totals, key=lambda topic: totals[topic], reverse=True)[:MOST_REASONS]:
@@ -97,7 +105,7 @@ class Reasons:
             column = columns[int(effects[columns].argmax())]
             shown.add(column)
             found.append(self._statistic(topic, totals[topic], column, values[column]))
-        return tuple(sorted(found, key=lambda reason: reason.contribution, reverse=True)[:MOST_REASONS])
+        return tuple([*first, *_by_strength(found)][:MOST_REASONS])
 
     def _populations(
         self, values: Floats, effects: Floats, call: int, readings: Sequence[Reading]

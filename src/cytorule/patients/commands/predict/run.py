@@ -82,8 +82,8 @@ def _with_findings(
     """Return each sample with no call yet, but with its own findings and those that come from its cohort."""
     findings = [list(own) for own in checked.findings]
     for group in groups:
-        for row in group.doubted:
-            findings[row].append(group.doubt)
+        for row, doubt in group.doubts().items():
+            findings[row].append(doubt)
     for row in depends_on_batch(model, roster, checked.rows, checked.values):
         findings[row].append(UNKNOWN_BATCH)
     for row in seen:
