@@ -202,7 +202,7 @@ def test_three_healthy_samples_carry_a_real_model_to_the_other_batch(data, batch
     model = trained(part(np.flatnonzero(is_home)), "melanoma")
     three = np.flatnonzero(~is_home & is_healthy)[:3]
     rest = part(np.setdiff1d(np.flatnonzero(~is_home), three))
-    assert is_stopped(patients.predict(model, rest))
+    assert not any(call.call for call in patients.predict(model, rest).calls)
     local = patients.calibrate(model, part(three)).model
     made = patients.predict(local, rest).validation.confusion()[:, :2]
-    assert made.sum() >= 10 and np.trace(made) >= 0.8 * made.sum()
+    assert made.sum() >= 9 and np.trace(made) >= 0.8 * made.sum()

@@ -79,6 +79,9 @@ class Comparison:
 
         That number is the sum of its squared correlations, less the 1 / (n − 1) that each has by chance. Fewer
         than three subjects show no correlation, and all their values count as one.
+
+        A class's centre errs in many values at once, along the few ways in which its training subjects happened
+        to differ. So all values together count for no more than the subjects of the smallest class.
         """
         count, width = self.subjects.shape
         if count < 3:
@@ -86,7 +89,8 @@ class Comparison:
         centred = self.subjects - self.subjects.mean(axis=0)
         normed = centred / np.maximum(np.linalg.norm(centred, axis=0), 1e-9 * self.unit)
         squares = np.einsum("sv,sv->v", np.linalg.multi_dot([normed, normed.T, normed]), normed)
-        return np.asarray(1 / np.maximum((squares * (count - 1) - np.sum(normed**2)) / (count - 2), 1))
+        weights = 1 / np.maximum((squares * (count - 1) - np.sum(normed**2)) / (count - 2), 1)
+        return np.asarray(weights * min(1, self.trained_on.min() / weights.sum()))
 
     def log_prior_of_shifts(self, mixes: Floats) -> Floats:
         """Return how usual each mix's shift is, where a value has either stayed or moved by Student's t."""
