@@ -35,7 +35,8 @@ def measure(file: str, model_file: Path) -> Iterator[Row]:
         partial(cytorule.gating.count, WORKSPACE, file),
         partial(flowkit_count.counts, WORKSPACE, file),
     )
-    assert {row.gate: row.events for row in ours().counts} == theirs()
+    expected = theirs()  # FlowKit does not put polygons on FlowJo's grid
+    assert all(abs(row.events / expected[row.name] - 1) < 0.01 for row in ours().counts)
     one_pass = best(lambda: np.fromfile(file, np.uint8))
     yield Row(
         f"`gating.count`, 15 gates, {size}", best(ours), {"FlowKit": best(theirs, warm=False)}, one_pass
