@@ -133,3 +133,12 @@ def test_one_thread_keeps_work_on_the_callers_thread_only_where_it_is_wanted(mon
         with parallel.one_thread(wanted):
             used = set(parallel.run(lambda _: threading.get_ident(), range(4)))
         assert (used == {threading.get_ident()}) == wanted
+
+
+def test_a_few_items_share_the_cores_unless_some_cores_are_kept_free(monkeypatch):
+    def threads_used(setting):
+        monkeypatch.setenv("CYTORULE_THREADS", setting)
+        return len(set(parallel.run(lambda _: time.sleep(0.05) or threading.get_ident(), range(5))))
+
+    monkeypatch.setattr(parallel, "_cores", lambda: 4)
+    assert (threads_used("4"), threads_used("3")) == (5, 3)

@@ -36,6 +36,10 @@ def threads() -> int:
                 f"CYTORULE_THREADS is '{setting}', and a whole number is needed.", code="invalid_threads"
             )
         return max(1, int(setting))
+    return _cores()
+
+
+def _cores() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
@@ -135,9 +139,19 @@ def _in_batches(function: Callable[[Item], Outcome], items: Sequence[Item]) -> G
             yield from batch
 
 
+def _workers_for(items: int) -> int:
+    """Return the number of threads for so many items.
+
+    Three long items would leave one of two cores idle for half of the time. So where there are under two for each
+    core, all start at once and share the cores, unless CYTORULE_THREADS keeps some cores for other work.
+    """
+    workers = threads()
+    return items if workers == _cores() < items < 2 * workers else workers
+
+
 def _on_threads(function: Callable[[Item], Outcome], items: Iterable[Item]) -> Generator[Outcome, None, None]:
     _keep_freed_memory()
-    workers, rest = threads(), iter(items)
+    workers, rest = _workers_for(length_hint(items)), iter(items)
     first_two = list(islice(rest, 2))
     items = chain(first_two, rest)
     if len(first_two) < 2 or workers < 2:

@@ -107,16 +107,19 @@ class Parquet:
         if start >= stop or not len(groups):
             return np.empty((0, len(names)), dtype=np.float32)
         precision = _to_matrix([pa.nulls(0, self.schema.field(name).type) for name in names]).dtype
-        values = np.empty((stop - start, len(names)), precision)
+        values, size = np.empty((stop - start, len(names)), precision), BLOCK_VALUES // len(names) + 1
 
         def fill(group: int) -> None:
             with self._locks[group]:
                 table = self._group(names, group)
             first = max(start, group_starts[group])
-            wanted = table.slice(first - group_starts[group], stop - first)
-            for batch in wanted.to_batches(max(1, BLOCK_VALUES // len(names))):
-                values[first - start :][: len(batch)] = _to_matrix(batch.columns)
-                first += len(batch)
+            batches = table.slice(first - group_starts[group], stop - first).to_batches(size)
+            places = first - start + np.cumsum([0, *map(len, batches)])
+
+            def copy(index: int) -> None:
+                values[places[index] : places[index + 1]] = _to_matrix(batches[index].columns)
+
+            parallel.run(copy, range(len(batches)))
 
         parallel.run(fill, groups.tolist())
         return values

@@ -176,7 +176,7 @@ def register(
     draws = [draw_of(given[rows], TRAINING_DRAW) for rows in samples]
     values, shifts = given, np.zeros((len(samples), given.shape[1]))
     for _ in range(rounds if len(samples) > 1 else 0):
-        found = parallel.run(partial(_correction, Aligner(description)), draws)
+        found = parallel.run(partial(_correction, Aligner(description)), draws, label="Aligning")
         shifts = np.array([shifts_of(description, correction) for correction in found])
         if shifts.max() < NEGLIGIBLE_SHIFT:
             break
