@@ -210,9 +210,10 @@ class PatientModel(Struct, frozen=True, tag="patients"):
         if self.home:
             check_shape("home.means", self.home.means, classes, features)
             check_shape("home.level_spreads", self.home.level_spreads, classes, described)
-        if self.site:
-            check_shape("site.features", self.site.features.gain, features)
-            check_shape("site.levels", self.site.levels.gain, described)
+        for site in (self.site, *(self.home.batches.values() if self.home else ())):
+            if site:
+                check_shape("site.features", site.features.gain, features)
+                check_shape("site.levels", site.levels.gain, described)
         widths = [len(LEVELS) * len(tube.markers) for tube in self.tubes] or [features]
         for place in (self.home, self.site):
             if place and place.fingerprints:

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from cohorts import codes, quick_fit, table
-from sites import trained
+from sites import Subjects, trained, wrong_and_unflagged
 
 from cytorule import patients
 from cytorule.patients.commands.predict.cohort import Group
@@ -88,6 +88,7 @@ def test_controls_are_not_lent_the_spread_of_cases_that_vary_widely():
 def test_the_calls_left_by_a_shift_are_not_offered_as_a_validation(model):
     result = patients.predict(model, cohort(1, 10, moved=[6, 1, 3]))
     assert result.is_stopped and "specificity" not in result.headline()
+    assert [result.summary()["validation"][name] for name in ("auc", "sensitivity", "accuracy")] == [None] * 3
 
 
 def test_a_shift_that_mimics_the_disease_is_pointed_out_with_labels_and_without(model):
@@ -123,3 +124,10 @@ def test_a_calibrated_model_is_still_stopped_by_a_further_shift(model):
     assert all(call.call for call in patients.predict(local, cohort(1, 15, moved=[6, 1, 3])).calls)
     result = patients.predict(local, cohort(1, 0, moved=[12, 1, 6]))
     assert result.is_stopped and all(call.flags for call in result.calls if call.call != "healthy")
+
+
+def test_a_gain_that_turns_controls_into_cases_is_noticed_by_the_cases_beyond_them():
+    rng = np.random.default_rng(0)
+    fitted = trained(Subjects.draw("brighter", 20, 20, rng).table())
+    cohorts = [Subjects.draw("brighter", 10, 10, rng).at([1.42, 1, 1, 1, 1]) for _ in range(10)]
+    assert np.mean([wrong_and_unflagged(patients.predict(fitted, each.table())) for each in cohorts]) < 0.1

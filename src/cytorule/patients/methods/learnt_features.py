@@ -29,6 +29,7 @@ class LearntFeatures:
     parts: tuple[Floats, ...]
     control_rows: Ints  # the samples that the rare features are measured against
     batches: Mapping[str, Adjustment] = field(default_factory=dict)  # how each was adjusted, by name
+    anchor_rows: Ints | None = None  # the controls that the batches were adjusted by
 
     @cached_property
     def values(self) -> Floats:

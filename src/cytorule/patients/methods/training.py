@@ -74,7 +74,7 @@ class Trainer:
         labels = self.labels.take(training_rows)
         controls = training_rows[labels.class_of == control_class(data.statistics[training_rows], labels)]
         values, batches = adjust_batches(features.values, data.roster.batches, self.labels, controls)
-        return replace(features, parts=(values,), batches=batches)
+        return replace(features, parts=(values,), batches=batches, anchor_rows=controls)
 
     def train(self, split: Split) -> Fold:
         """Learn everything from the training samples, and score the test samples."""

@@ -4,13 +4,15 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from cytorule.arrays import Floats
+from cytorule.arrays import Floats, Ints
 from cytorule.patients.labels import Labels
 from cytorule.patients.measurements.measure import Measurements
 from cytorule.patients.model import PatientModel
 from cytorule.patients.rules import ReferencedRule
+from cytorule.patients.sites.anchors import by_group
+from cytorule.patients.sites.batches import adjust_batches
 from cytorule.patients.sites.fingerprints import Fingerprints
-from cytorule.patients.sites.saved import Adjustment, Home
+from cytorule.patients.sites.saved import Adjustment, Home, Site
 from cytorule.preprocessing.scales import Corrected
 from cytorule.qc.channel_health import LEVELS
 from cytorule.qc.drift import POOLED_WEIGHT, Envelope
@@ -30,17 +32,35 @@ def describe_home(
     labels: Labels,
     envelope: Envelope,
     batches: Mapping[str, Adjustment],
+    anchor_rows: Ints | None,
 ) -> Home:
-    """`values` are the training samples' features as the rule saw them, and it depends on those that are `used`."""
-    means = np.array([values[labels.class_of == index].mean(axis=0) for index in range(len(labels.classes))])
+    """`values` are the training samples' features as the rule saw them, and it depends on those that are `used`.
+
+    They have been adjusted as `batches` says, by the controls at `anchor_rows`.
+    """
     spreads = _class_spreads(values, labels, LEAST_SPREAD * values.std(axis=0))
-    level_spreads = spreads[:, used]
+    levels, level_spreads = (data.channel_levels() if data.tubes else values[:, used]), spreads[:, used]
+    sites = {}
+    if batches:
+        assert data.roster.batches and anchor_rows is not None
+        if data.tubes:
+            levels, moves = adjust_batches(levels, data.roster.batches, labels, anchor_rows)
+        else:
+            moves = {name: Adjustment(own.gain[used], own.offset[used]) for name, own in batches.items()}
+        for name, of_features in batches.items():
+            anchors = {labels.subject_of[row] for row in anchor_rows if data.roster.batches[row] == name}
+            sites[name] = Site(len(anchors), of_features, moves[name])
     if data.tubes:
-        least = LEAST_LEVEL_SPREAD * envelope.spreads.min(axis=0)
-        level_spreads = _class_spreads(data.channel_levels(), labels, least)
-    prints = tuple(map(Fingerprints.of, uncorrected_levels(data) if data.tubes else [data.values]))
-    subjects = labels.subject_counts().astype(np.float64)
-    return Home(subjects, means, spreads, level_spreads, prints, dict(batches))
+        level_spreads = _class_spreads(levels, labels, LEAST_LEVEL_SPREAD * envelope.spreads.min(axis=0))
+    return Home(
+        subjects=labels.subject_counts().astype(np.float64),
+        means=by_group(values, labels.class_of),
+        spreads=spreads,
+        level_means=by_group(levels, labels.class_of),
+        level_spreads=level_spreads,
+        fingerprints=tuple(map(Fingerprints.of, uncorrected_levels(data) if data.tubes else [data.values])),
+        batches=sites,
+    )
 
 
 def _class_spreads(values: Floats, labels: Labels, least: Floats) -> Floats:
@@ -80,4 +100,4 @@ def home_of(model: PatientModel) -> Home:
     # The default rule's basis has a row for each control, unless there were fewer features than that.
     largest = len(model.rule.basis) if isinstance(model.rule, ReferencedRule) else 0
     subjects = np.maximum(largest * model.decision.shares / model.decision.shares.max(), ASSUMED_SUBJECTS)
-    return Home(subjects, median, spreads, model.envelope.spreads)
+    return Home(subjects, median, spreads, model.envelope.centres, model.envelope.spreads)

@@ -68,10 +68,17 @@ class Comparison:
 
     def variances(self, mixes: Floats) -> Floats:
         """Return the variances that `gaps` would have by chance."""
-        count = len(self.subjects)
-        own = self.subjects.var(axis=0, ddof=1 if count > 1 else 0)
         of_centres = (mixes**2 / self.trained_on) @ self.spreads**2
-        return np.asarray(np.maximum(own, mixes @ self.spreads**2) / count + of_centres)
+        within = np.maximum(self._own_variances, mixes @ self.spreads**2)
+        return np.asarray(within / len(self.subjects) + of_centres)
+
+    @cached_property
+    def _own_variances(self) -> Floats:
+        """Return the subjects' variances, less the part that lies between the classes, for which a mix allows."""
+        centred = (self.subjects - self.subjects.mean(axis=0)) / self.unit
+        between = (self.centres[1:] - self.centres[0]) / self.unit
+        residuals = centred - centred @ np.linalg.pinv(between) @ between
+        return np.asarray((residuals**2).sum(axis=0) / max(len(centred) - 1, 1) * self.unit**2)
 
     @cached_property
     def _weights(self) -> Floats:
@@ -106,13 +113,17 @@ class Comparison:
 
     def log_fit(self, mixes: Floats) -> Floats:
         """Return the log likelihood of the subjects under each mix, once its shift has been taken out."""
-        fits = []
-        for mix, gap in zip(mixes, self.gaps(mixes), strict=True):
-            z_scores = ((self.subjects - gap)[:, None] - self.centres) / self.spreads
-            # The factor narrows Student's t to about the spread of a normal value.
-            by_class = (_log_t(1.5 * z_scores**2) - np.log(self.spreads)) @ self._weights
-            fits.append(np.logaddexp.reduce(by_class + np.log(np.maximum(mix, LEAST_SHARE)), axis=1).sum())
-        return np.array(fits)
+        return np.array([self._log_fit(mix, gap) for mix, gap in zip(mixes, self.gaps(mixes), strict=True)])
+
+    def log_fit_in_place(self) -> float:
+        """Return the log likelihood of the subjects under the best mix, if they have not shifted."""
+        return max(self._log_fit(mix, 0) for mix in candidate_mixes(len(self.centres)))
+
+    def _log_fit(self, mix: Floats, gap: Floats | float) -> float:
+        z_scores = ((self.subjects - gap)[:, None] - self.centres) / self.spreads
+        # The factor narrows Student's t to about the spread of a normal value.
+        by_class = (_log_t(1.5 * z_scores**2) - np.log(self.spreads)) @ self._weights
+        return float(np.logaddexp.reduce(by_class + np.log(np.maximum(mix, LEAST_SHARE)), axis=1).sum())
 
 
 def chances(mixes: Floats, levels: Comparison, features: Comparison) -> Floats:

@@ -31,44 +31,8 @@ class Adjustment(Struct, frozen=True):
         return values * self.gain + self.offset
 
 
-class Home(Struct, frozen=True):
-    """The training cohort.
-
-    Attributes
-    ----------
-    subjects
-        How many each class had.
-    means, spreads
-        Classes by features.
-    level_spreads
-        Classes by the values that the envelope describes. Its own spreads are wider, to spare single samples.
-    fingerprints
-        Of the training files, tube by tube, or of the table's rows.
-    batches
-        How the features of each training batch were adjusted, by its name.
-    """
-
-    subjects: Floats
-    means: Floats
-    spreads: Floats
-    level_spreads: Floats
-    fingerprints: tuple[Fingerprints, ...] = ()
-    batches: dict[str, Adjustment] = {}
-
-    def __post_init__(self) -> None:
-        check_shape("subjects", self.subjects, -1)
-        check_shape("means", self.means, len(self.subjects), -1)
-        check_shape("spreads", self.spreads, *self.means.shape)
-        require((self.subjects >= 1).all(), "every class needs a subject")
-        require(
-            (self.spreads > 1e-100).all() and (self.level_spreads > 1e-100).all(), "spreads must be above 0"
-        )
-        for adjustment in self.batches.values():
-            check_shape("a batch's gain", adjustment.gain, self.means.shape[1])
-
-
 class Site(Struct, frozen=True):
-    """The site that a model was calibrated for. The corrections of its events are in the tubes' scales.
+    """A training batch, or the site that a model was calibrated for, whose events are corrected in the tubes' scales.
 
     Attributes
     ----------
@@ -90,3 +54,40 @@ class Site(Struct, frozen=True):
 
     def __post_init__(self) -> None:
         require(self.subjects >= 1, "a calibration needs a subject")
+
+
+class Home(Struct, frozen=True):
+    """The training cohort.
+
+    Attributes
+    ----------
+    subjects
+        How many each class had.
+    means, spreads
+        Classes by features.
+    level_means, level_spreads
+        Classes by the values that the envelope describes, once each batch has been adjusted. The envelope's own
+        spreads are wider, to spare single samples.
+    fingerprints
+        Of the training files, tube by tube, or of the table's rows.
+    batches
+        How each training batch was adjusted, by its name.
+    """
+
+    subjects: Floats
+    means: Floats
+    spreads: Floats
+    level_means: Floats
+    level_spreads: Floats
+    fingerprints: tuple[Fingerprints, ...] = ()
+    batches: dict[str, Site] = {}
+
+    def __post_init__(self) -> None:
+        check_shape("subjects", self.subjects, -1)
+        check_shape("means", self.means, len(self.subjects), -1)
+        check_shape("spreads", self.spreads, *self.means.shape)
+        require((self.subjects >= 1).all(), "every class needs a subject")
+        require(
+            (self.spreads > 1e-100).all() and (self.level_spreads > 1e-100).all(), "spreads must be above 0"
+        )
+        check_shape("level_means", self.level_means, *self.level_spreads.shape)

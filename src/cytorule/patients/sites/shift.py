@@ -14,6 +14,7 @@ from cytorule.patients.model import PatientModel, required_features
 from cytorule.patients.sites.anchors import as_normal, by_group
 from cytorule.patients.sites.home import home_of
 from cytorule.patients.sites.mixes import Comparison, candidate_mixes, chances
+from cytorule.patients.sites.saved import Site
 
 FEWEST_SUBJECTS = 5  # in fewer, one unusual patient looks like a shift, so calls are only flagged
 FALSE_ALARMS = 0.01  # the share of unshifted cohorts in which a shift may be found
@@ -70,20 +71,29 @@ class Shift:
         return (self.doubts > (SERIOUS_DOUBT if self.is_calibrated else LEAST_DOUBT)) & self.is_harmful
 
 
-def judge(model: PatientModel, levels: Floats, values: Floats, subject_of: Ints, *, groups: int = 1) -> Shift:
+def judge(
+    model: PatientModel,
+    levels: Floats,
+    values: Floats,
+    subject_of: Ints,
+    site: Site | None,
+    *,
+    groups: int = 1,
+) -> Shift:
     """Return the shift of samples, given as the envelope's `levels` and the model's features.
 
-    `groups` is the number of such judgements that share the risk of a false alarm.
+    They have been adjusted for the `site`, if there is one. `groups` is the number of such judgements that share
+    the risk of a false alarm.
     """
     home, used = home_of(model), required_features(model.rule)
     count = len(np.unique(subject_of))
     # Real subjects stray further than normal values would, which does not average out among a few.
     spreads = np.maximum(home.level_spreads, model.envelope.spreads if count < FEWEST_SUBJECTS else 0)
-    by_level = Comparison(by_group(levels, subject_of), model.envelope.centres, spreads, home.subjects)
+    by_level = Comparison(by_group(levels, subject_of), home.level_means, spreads, home.subjects)
     nearest = by_level.nearest_mix()
     gap, variance = by_level.gaps(nearest), by_level.variances(nearest)
-    if model.site:  # a calibration has an error of its own
-        variance += nearest @ home.level_spreads**2 / model.site.subjects
+    if site:  # a calibration has an error of its own
+        variance += nearest @ home.level_spreads**2 / site.subjects
         variance += by_level.unit**2 / home.subjects.min()
     limit = -NormalDist().inv_cdf(FALSE_ALARMS / groups / len(gap) / 2)
     freedom = home.subjects.sum() + count - len(nearest) - 1

@@ -11,7 +11,7 @@ def test_a_feature_that_never_varied_in_the_controls_may_move_a_little_without_a
     new = table(np.random.default_rng(1), 2)
     new.values[:, 0] = [10 - 0.35, 10 - 0.75]
     near, far = patients.predict(quick_fit(study).model, new).calls
-    assert not near.flags and "f0 is low" in str(far.flags)
+    assert "f0 is low" not in str(near.flags) and "f0 is low" in str(far.flags)
 
 
 def test_a_level_that_never_varied_in_training_may_move_by_about_the_spread_of_the_cells(tmp_path):

@@ -74,9 +74,10 @@ class Local:
         return [list(checked.rows).index(row) for row in self.rows]
 
     def levels(self, checked: CheckedSamples) -> Anchors:
-        centres, spreads = self.model.envelope.centres, home_of(self.model).level_spreads
-        at_home = self.at_home.levels if self.at_home else None
-        return self._anchors(checked.levels[self.places(checked)], at_home, centres, spreads)
+        home, at_home = home_of(self.model), self.at_home.levels if self.at_home else None
+        return self._anchors(
+            checked.levels[self.places(checked)], at_home, home.level_means, home.level_spreads
+        )
 
     def features(self, checked: CheckedSamples) -> Anchors:
         home, at_home = home_of(self.model), self.at_home.values if self.at_home else None

@@ -52,7 +52,7 @@ def without(model: PatientModel, site: Site) -> Site:
     """Return the site with every feature and level of its lost markers held half-way between the classes."""
     is_lost = np.repeat([marker in site.lost for tube in model.tubes for marker in tube.markers], len(LEVELS))
     features = site.features.holding(_features_of(model, site.lost), home_of(model).means.mean(axis=0))
-    levels = site.levels.holding(is_lost, model.envelope.centres.mean(axis=0))
+    levels = site.levels.holding(is_lost, home_of(model).level_means.mean(axis=0))
     return Site(site.subjects, features, levels, site.fingerprints, site.lost)
 
 

@@ -147,18 +147,17 @@ class PatientCalibration(FolderResult):
         ]
         columns = ["Sample", self.local.expected_title.capitalize(), "Call before", "Call now"]
         channels = [
-            [each.channel, each.at_home, each.here, each.move.gain, each.move.offset]
-            for each in self.moves
-            if each.move != Move()
+            [each.channel, each.at_home, each.here, each.ratio] for each in self.moves if each.move != Move()
         ]
         tables = [
             Table(
                 "channels",
-                "Corrected channels",
-                ["Channel", "90th percentile in training", "Here", "Gain", "Further shift"],
+                "Channels that probably moved, and were corrected",
+                ["Channel", "90th percentile in training", "Here", "Times as bright"],
                 channels,
-                {"Gain": "{:.2f}".format, "Further shift": lambda shift: f"{float(f'{shift:.2g}'):,g}"},
-                "Percentiles are in the instrument's units, and the further shift is on the channel's scale.",
+                {"Times as bright": "{:.2f}".format},
+                "Percentiles are in the instrument's units. A channel is corrected if it has probably moved, even "
+                "where the difference is not clear.",
                 brief=True,
             ),
             Table("calls", "The local samples", columns, calls, brief=True),

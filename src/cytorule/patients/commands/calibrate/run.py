@@ -15,6 +15,7 @@ from cytorule.gating.gate_file import read_gates
 from cytorule.io.models.document import given_model
 from cytorule.patients import rules
 from cytorule.patients.commands.calibrate.anchoring import adjusted_scores, site_of, without_misfits
+from cytorule.patients.commands.calibrate.batches import require_one_place
 from cytorule.patients.commands.calibrate.local import Local, labelled_samples, rerun_samples
 from cytorule.patients.commands.calibrate.lost_markers import lost_markers, only_without
 from cytorule.patients.commands.calibrate.result import PatientCalibration
@@ -87,6 +88,7 @@ def calibrate(
         offered = rerun_samples(
             model, cohort.roster, before, at_home.roster, check_samples(plain, at_home, client)
         )
+    require_one_place(offered, before)
     if seen := [cohort.roster.samples[row] for row in learnt_from(plain, before) if row in offered.rows]:
         message = (
             f"The model was trained on {listing(seen, 4)}. Leave out any sample that was not run at this site, or "

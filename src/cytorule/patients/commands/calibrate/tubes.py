@@ -30,6 +30,11 @@ class ChannelMove:
     at_home: float
     here: float
 
+    @property
+    def ratio(self) -> float | None:
+        """How many times as bright the bright cells are here, if they are above 0 in both places."""
+        return self.here / self.at_home if min(self.here, self.at_home) > 0 else None
+
 
 def plain_tubes(tubes: Sequence[Tube]) -> tuple[Tube, ...]:
     """Return the tubes without the corrections of any earlier calibration."""

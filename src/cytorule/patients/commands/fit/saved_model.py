@@ -45,7 +45,9 @@ def build_model(
         envelope=training_envelope,
         brightness=training_brightness,
         warnings=tuple(SavedWarning(warning.code, warning.message, warning.channel) for warning in warnings),
-        home=describe_home(data, values, used, labels, training_envelope, features.batches),
+        home=describe_home(
+            data, values, used, labels, training_envelope, features.batches, features.anchor_rows
+        ),
     )
 
 

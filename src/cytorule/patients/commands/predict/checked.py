@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from cytorule.arrays import Floats
 from cytorule.findings import Finding, messages
+from cytorule.patients.commands.predict.adjusting import Places
 from cytorule.patients.measurements.files import Reading
 
 
@@ -16,6 +17,7 @@ class CheckedSamples:
     rows: Sequence[int]  # the samples that could be measured
     values: Floats  # those samples by the model's features
     levels: Floats  # those samples by the values that the model's envelope describes
+    places: Places  # for which their values and levels have been adjusted
     # By tube, those samples by the values that fingerprints are made of. A table that lacks a feature has none.
     identifying: Sequence[Floats] = ()
     notes: tuple[Finding, ...] = ()  # about the sheet as a whole

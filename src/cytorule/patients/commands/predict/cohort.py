@@ -131,6 +131,7 @@ def judge_cohort(model: PatientModel, roster: Roster, checked: CheckedSamples) -
             checked.levels[places],
             checked.values[places],
             subject_of[rows[places]],
+            checked.places.least_known(places),
             groups=len(groups),
         )
         moves: dict[str, float] = {}

@@ -10,7 +10,7 @@ from cytorule.arrays import Floats
 from cytorule.data.cohort import Cohort
 from cytorule.errors import CytoruleError
 from cytorule.findings import Finding, messages
-from cytorule.patients.commands.predict.adjusting import adjusted
+from cytorule.patients.commands.predict.adjusting import Places
 from cytorule.patients.commands.predict.checked import CheckedSamples, rows_without_errors
 from cytorule.patients.measurements.features import in_tube, tube_key, tube_title
 from cytorule.patients.measurements.files import Reading, read_files
@@ -43,13 +43,18 @@ def check_files(model: PatientModel, cohort: Cohort, client: Any) -> CheckedSamp
     rows = rows_without_errors(findings)
     if not rows:
         no_values, no_levels = np.empty((0, len(model.features))), model.envelope.centres[:0]
-        return CheckedSamples(findings, rows, no_values, no_levels, notes=notes)
+        return CheckedSamples(findings, rows, no_values, no_levels, Places([]), notes=notes)
     data = join_tubes(cohort, model.tubes, model.kinds, readings, rows)
-    levels = model.site.levels.apply(data.channel_levels()) if model.site else data.channel_levels()
-    for row, drift in zip(rows, _check_drift(model, data, levels), strict=True):
+    places = Places.of(model, cohort.roster, rows, data.channel_levels())
+    levels = places.levels(data.channel_levels())
+    # The envelope describes the training samples as they were, whatever their batches.
+    drifts = _check_drift(model, data, levels if model.site else data.channel_levels())
+    for row, drift in zip(rows, drifts, strict=True):
         findings[row] += drift
-    values = adjusted(model, cohort.roster, rows, data.with_rare_features(model.tubes))
-    return CheckedSamples(findings, rows, values, levels, uncorrected_levels(data), notes, data.readings)
+    values = places.features(data.with_rare_features(model.tubes))
+    return CheckedSamples(
+        findings, rows, values, levels, places, uncorrected_levels(data), notes, data.readings
+    )
 
 
 def with_model_tubes(cohort: Cohort, tubes: Sequence[Tube]) -> tuple[Cohort, tuple[Finding, ...]]:

@@ -8,7 +8,7 @@ from cytorule.arrays import Floats
 from cytorule.data.cohort import FeatureTable
 from cytorule.errors import CytoruleError, unknown
 from cytorule.findings import Finding
-from cytorule.patients.commands.predict.adjusting import adjusted
+from cytorule.patients.commands.predict.adjusting import Places
 from cytorule.patients.commands.predict.checked import CheckedSamples, rows_without_errors
 from cytorule.patients.gaps import Gaps
 from cytorule.patients.measurements.features import heading_key
@@ -45,14 +45,17 @@ def check_table(model: PatientModel, table: FeatureTable) -> CheckedSamples:
     # The features that the rule does not use are given their training means, which have no effect.
     values = np.tile(model.rule.centre, (len(rows), 1))
     values[:, needed] = given[rows]
-    values = adjusted(model, table.roster, rows, values)
+    places = Places.of(
+        model, table.roster, rows, (model.gaps.filled(values) if model.gaps else values)[:, needed]
+    )
+    values = places.features(values)
     if model.gaps:
         values = model.gaps.filled(values)
     levels = values[:, needed]
     drift = model.envelope.check(levels, names, [feature.tube for feature in features], limits.markers)
     for row, found in zip(rows, drift, strict=True):
         findings[row] += found
-    return CheckedSamples(findings, rows, values, levels, _identifying(model, table, rows))
+    return CheckedSamples(findings, rows, values, levels, places, _identifying(model, table, rows))
 
 
 def _identifying(model: PatientModel, table: FeatureTable, rows: Sequence[int]) -> list[Floats]:

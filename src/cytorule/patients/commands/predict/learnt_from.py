@@ -25,6 +25,8 @@ def learnt_from_findings(
             f"of these ({listing((roster.samples[row] for row in rows), 4)}), or on others that read all but the "
             "same. Their calls say nothing about its accuracy, and no figure counts their subjects."
         )
+        if len(rows) < len(checked.rows):
+            message += " Coarse rounding or a new export can hide further such samples, so check the others."
         found.append(Finding("training_sample", "warning", message))
     if model.home is None:
         message = (

@@ -130,8 +130,6 @@ class Prediction(FolderResult):
         text = f"{counted(len(self.calls), 'sample')}: {listing(counts)}."
         if flagged := sum(1 for call in self.calls if call.call and call.warnings):
             text += f" Calls with a flag: {flagged}."
-        if self.validation and self.is_stopped:
-            return f"{text} The shift decided which calls are left, so they do not show how accurate the model is."
         return f"{text} {self.validation.sentence()}" if self.validation else text
 
     def findings(self) -> list[Finding]:
@@ -161,7 +159,7 @@ class Prediction(FolderResult):
         if split := [each.subject for each in self.subjects if not each.agree]:
             message = f"The samples of one subject got different calls: {listing(split, 6)}."
             found.append(Finding("replicates_disagree", "warning", message))
-        if self.validation and not self.is_stopped:
+        if self.validation:
             found += self.validation.findings()
         if unknown := [
             label for label in dict.fromkeys(self.labels) if label and class_index(self.model, label) is None

@@ -62,7 +62,8 @@ def predict(
     called = {row: own for row, own in zip(checked.rows, scores, strict=True) if calls[row].call}
     subjects = subject_calls(model, roster, called)
     notes = [*cohort_findings(model, groups, checked), *learnt_from_findings(model, roster, checked, seen)]
-    if not any(group.shift.is_harmful for group in groups):
+    is_stopped = any(group.shift.is_harmful for group in groups)
+    if not is_stopped:
         notes += mix_findings(model, [each.call for each in subjects if each.call and not each.label])
     return Prediction(
         model=model,
@@ -70,8 +71,10 @@ def predict(
         labels=roster.labels,
         subjects=tuple(subjects),
         groups=tuple(groups),
-        validation=Validation.of(model, subjects, {roster.subjects[row] for row in seen}),
-        notes=(*notes, *checked.notes),
+        validation=Validation.of(
+            model, subjects, {roster.subjects[row] for row in seen}, is_fair=not is_stopped
+        ),
+        notes=(*notes, *checked.places.notes, *checked.notes),
         provenance=Provenance({}, (*model_files, *inputs_of(cohort))),
     )
 
@@ -84,8 +87,8 @@ def _with_findings(
     for group in groups:
         for row, doubt in group.doubts().items():
             findings[row].append(doubt)
-    for row in depends_on_batch(model, roster, checked.rows, checked.values):
-        findings[row].append(UNKNOWN_BATCH)
+    for place in depends_on_batch(model, checked.places, checked.values):
+        findings[checked.rows[place]].append(UNKNOWN_BATCH)
     for row in seen:
         findings[row].append(LEARNT_FROM)
     return [

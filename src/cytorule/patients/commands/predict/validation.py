@@ -18,6 +18,8 @@ from cytorule.patients.validation.reliability import CalibrationBand, calibratio
 from cytorule.result import Table
 from cytorule.wording import counted, joined, percent
 
+USEFUL_SHARE = 0.75  # of a class that any useful model calls rightly
+
 TITLES = {
     "auc": "AUC",
     "sensitivity": "Sensitivity",
@@ -37,15 +39,20 @@ class Validation:
         The class and the scores of those that got a call.
     withheld
         The class of each of the others.
+    is_fair
+        False if a shift decided which calls were made. Only the counts are then given.
     """
 
     model: PatientModel
     truth: Ints
     scores: Floats
     withheld: Ints
+    is_fair: bool = True
 
     @classmethod
-    def of(cls, model: PatientModel, subjects: Sequence[SubjectCall], seen: Collection[str]) -> Self | None:
+    def of(
+        cls, model: PatientModel, subjects: Sequence[SubjectCall], seen: Collection[str], *, is_fair: bool
+    ) -> Self | None:
         """Return None if no subject qualifies. `seen` are the subjects that the model has learnt from."""
         labelled = [(each, class_index(model, each.label)) for each in subjects if each.subject not in seen]
         known = [(each.scores, index) for each, index in labelled if index is not None]
@@ -53,7 +60,8 @@ class Validation:
             return None
         scores = np.array([own for own, _ in known if own is not None]).reshape(-1, len(model.classes))
         truth = np.array([index for own, index in known if own is not None], np.int64)
-        return cls(model, truth, scores, np.array([index for own, index in known if own is None], np.int64))
+        withheld = np.array([index for own, index in known if own is None], np.int64)
+        return cls(model, truth, scores, withheld, is_fair)
 
     @property
     def subjects(self) -> int:
@@ -64,6 +72,8 @@ class Validation:
         """The classes that occur and are set against the rest: the positive one, or else each."""
         classes = range(len(self.model.classes))
         wanted = classes[-1:] if self.model.has_positive else classes
+        if not self.is_fair:
+            return []
         return [index for index in wanted if 0 < np.sum(self.truth == index) < len(self.truth)]
 
     @cached_property
@@ -79,12 +89,12 @@ class Validation:
         """Each of TITLES with its 95% interval, or None if the subjects cannot show it."""
         positive = len(self.model.classes) - 1
         is_case, is_called = self.truth == positive, self.calls == positive
-        named = self.model.has_positive
+        named = self.model.has_positive and self.is_fair
         return {
             "auc": self._auc(),
             "sensitivity": _share(is_called[is_case]) if named else None,
             "specificity": _share(~is_called[~is_case]) if named else None,
-            "accuracy": _share(self.calls == self.truth),
+            "accuracy": _share(self.calls == self.truth) if self.is_fair else None,
             "withheld": _share(np.arange(self.subjects) < len(self.withheld)),
         }
 
@@ -113,11 +123,15 @@ class Validation:
         return counts
 
     def calibration(self) -> list[CalibrationBand]:
+        if not self.is_fair:
+            return []
         classes = len(self.model.classes)
         columns = [1] if classes == 2 else list(range(classes))
         return calibration_bands(self.probabilities[:, columns], np.eye(classes)[self.truth][:, columns])
 
     def sentence(self) -> str:
+        if not self.is_fair:
+            return "The shift decided which calls are left, so they do not show how accurate the model is."
         start = f"Against the labels of {counted(self.subjects, 'subject')}"
         if len(self.truth) == 0:
             return f"{start} there is no call to compare."
@@ -139,10 +153,10 @@ class Validation:
         return f"{start}: {text}, with 95% intervals."
 
     def findings(self) -> list[Finding]:
-        """Give the way forward if a class is clearly called wrongly more often than rightly."""
+        """Give the way forward if a class is called wrongly more often than rightly, in too many to be chance."""
         for index, name in enumerate(self.model.classes):
             hits = self.calls[self.truth == index] == index
-            if (share := _share(hits)) and share.upper < 0.5:
+            if (share := _share(hits)) and self.is_fair and share.value < 0.5 and share.upper < USEFUL_SHARE:
                 message = (
                     f"Only {hits.sum()} of the {len(hits)} subjects labelled {name} got that call. Check the labels. "
                     f"If they are right, this site may have a shift that looks like another class. {way_forward()}"

@@ -1,0 +1,49 @@
+"""One calibration is for one place, so local batches that the model scores differently cannot share it."""
+
+import numpy as np
+from scipy.special import fdtrc
+
+from cytorule.errors import CytoruleError
+from cytorule.face import option
+from cytorule.patients import rules
+from cytorule.patients.commands.calibrate.local import Local
+from cytorule.patients.commands.predict.checked import CheckedSamples
+from cytorule.patients.design import numbered
+from cytorule.patients.sites.anchors import by_group
+from cytorule.wording import listing
+
+FALSE_ALARMS = 0.01  # the share of calibrations that may be refused although their batches are alike
+
+
+def require_one_place(local: Local, checked: CheckedSamples) -> None:
+    """Refuse samples whose scores depend on their batch, beyond their class or their score at the training site.
+
+    This is an analysis of variance by subject.
+    """
+    if not local.roster.batches:
+        return
+    names, batch_of = np.unique(np.array(local.roster.batches)[local.rows], return_inverse=True)
+    unit_of = numbered(local.roster.subject_numbers()[local.rows], batch_of)
+    scores = rules.scores(local.model.rule, checked.values[local.places(checked)])
+    if local.at_home:
+        scores -= rules.scores(local.model.rule, local.at_home.values)
+    classes = np.eye(len(local.model.classes))[local.expected]
+    with_batches = np.hstack([classes, np.eye(len(names))[batch_of]])
+
+    misfits, ranks, by_unit = [], [], by_group(scores, unit_of)
+    for design in (by_group(classes, unit_of), by_group(with_batches, unit_of)):
+        weights, _, rank, _ = np.linalg.lstsq(design, by_unit, rcond=None)
+        misfits.append(((by_unit - design @ weights) ** 2).sum(axis=0))
+        ranks.append(rank)
+    added, left = ranks[1] - ranks[0], len(by_unit) - ranks[1]
+    if not added or not left:
+        return
+    ratio = np.max((misfits[0] - misfits[1]) / added / (misfits[1] / left + 1e-12))
+    if fdtrc(added, left, ratio) < FALSE_ALARMS / (len(local.model.classes) - 1):
+        raise CytoruleError(
+            f"The model scores the local batches ({listing(name or 'unnamed' for name in names)}) differently, so one "
+            "calibration would fit none of them. Calibrate on each batch by itself or, to accept their average, give "
+            f"{option('columns', {'batch': 'none'})}.",
+            code="batches_differ",
+            parameter="source",
+        )
