@@ -1,20 +1,15 @@
 """The figures in docs/methods/populations.md. Arguments choose among the functions that print them."""
 
 import sys
-import tempfile
-import time
 from collections.abc import Iterator
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import CYTORULE, DATA, process
+from harness import DATA
 from scipy.stats import spearmanr
 
 import cytorule
-from cytorule.data.sample import Channel
-from cytorule.io.fcs.writer import write_fcs
 
 SETS = ("hipc_tcell", "multicentre_cytof", "gvhd", "mouse_spleen")
 SPECIES = ("bacteroides_thetaiotaomicron", "bacteroides_uniformis", "escherichia_coli")
@@ -232,38 +227,8 @@ def mixtures(count: int = 20, events: int = 3000) -> None:
     print(f"intervals cover {np.mean(covered):.0%}")
 
 
-def cost(events: int = 2_000_000) -> None:
-    """CPU time to fit 30 populations in 40 channels with drift, and the memory to apply that to a large file."""
-    rng = np.random.default_rng(0)
-    centres, shares = 1 + 2 * (rng.random((30, 40)) < 0.15), rng.dirichlet(np.full(30, 2))
-    names = [f"CD{number}" for number in range(1, 41)]
-
-    def draw(count: int) -> tuple[np.ndarray, np.ndarray]:
-        labels = rng.choice(30, count, p=shares)
-        return (100 * np.sinh(centres[labels] + 0.9 * rng.standard_normal((count, 40)))).astype(
-            np.float32
-        ), labels
-
-    samples = [
-        pd.DataFrame(values * rng.uniform(0.8, 1.25, 40), columns=names).assign(label=labels)
-        for values, labels in map(draw, [50_000] * 3)
-    ]
-    cytorule.populations.fit(data=samples[0][:1000], label="label")  # loads the compiled kernels
-    start = time.process_time()
-    fit = cytorule.populations.fit(data=samples, label="label")
-    print(f"fit: {time.process_time() - start:.1f} s of CPU, F1 {fit.macro_f1:.3f}", flush=True)
-    with tempfile.TemporaryDirectory() as folder:
-        fit.write(folder, report=False)
-        blocks = (draw(50_000)[0] for _ in range(events // 50_000))
-        write_fcs(Path(folder, "large.fcs"), list(map(Channel, names)), blocks, double=False)
-        run = process(
-            CYTORULE, "populations", "apply", folder, Path(folder, "large.fcs"), "--out", Path(folder, "out")
-        )
-        print(f"apply to {events:,} events: {run.megabytes:.0f} MB, {run.seconds:.0f} s")
-
-
 if __name__ == "__main__":
-    everything = (sets, robustness, donors, withheld, review, tissues, mixtures, cost)
+    everything = (sets, robustness, donors, withheld, review, tissues, mixtures)
     for function in everything:
         if function.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             print(f"\n{function.__doc__}")

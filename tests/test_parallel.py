@@ -58,6 +58,7 @@ def results(cli, words, out, *extra):
     "words",
     [
         "patients features patients/new.csv",
+        "patients fit patients/train.csv --positive aml --permutations 19",
         "patients predict classifier/model.json patients/new.csv",
         "patients calibrate classifier/model.json patients/new.csv",
         "patients study patients/train.csv --positive aml --features mean --draws 3 --shares 0.5",
