@@ -1,7 +1,6 @@
 """`cells calibrate`: the yield that a sample restores, the guarantee after a control, and real mixtures."""
 
 import sys
-import time
 
 import numpy as np
 import pandas as pd
@@ -10,7 +9,6 @@ from harness import DATA
 import cytorule
 from cytorule.cells import apply, calibrate, fit
 from cytorule.gating import read_gates
-from cytorule.numerics.alignment import align, describe
 
 FLOWJO = DATA / "cells" / "flowjo"
 
@@ -139,24 +137,7 @@ def mixtures():
             )
 
 
-def speed():
-    """Time the description of 150,000 events and the alignment of 10,000, after a first run that loads the kernels."""
-    rng = np.random.default_rng(0)
-    for classes, channels in ((2, 2), (8, 8), (30, 40)):
-        labels = rng.integers(classes, size=150_000)
-        values = rng.choice([1.0, 4.0], (classes, channels))[labels] + rng.normal(0, 0.6, (150_000, channels))
-        start = time.process_time()
-        description = describe(values, labels)
-        described = time.process_time()
-        align(description, 1.2 * values[:10_000])
-        if classes > 2:
-            aligned = time.process_time() - described
-            print(
-                f"{classes} classes, {channels} channels: describe {described - start:.2f} s, align {aligned:.3f} s"
-            )
-
-
 if __name__ == "__main__":
-    for part in (nk_gate, mixtures, guarantee, speed):
+    for part in (nk_gate, mixtures, guarantee):
         if part.__name__ in sys.argv or len(sys.argv) == 1:
             part()

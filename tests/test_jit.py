@@ -66,7 +66,7 @@ def test_a_damaged_cache_is_compiled_again_and_mended(tmp_path, capsys, monkeypa
 CALLER = """
 from callee import OFFSET, scaled
 from cytorule.jit import kernel
-print(kernel(lambda x: scaled(x) + OFFSET)(1))
+print(kernel(lambda x: scaled(x) + sum([OFFSET[0] for _ in range(x)]))(1))
 """
 CALLEE = """
 from cytorule.jit import inner_kernel
@@ -82,7 +82,7 @@ def test_a_kernel_follows_changes_to_what_it_takes_from_other_files(tmp_path, ca
     (tmp_path / "caller.py").write_text(CALLER)
     for factor, offset in [(2, 10), (3, 10), (3, 20)]:
         (tmp_path / "callee.py").write_text(CALLEE.format(factor))
-        (tmp_path / "constants.py").write_text(f"OFFSET = {offset}")
+        (tmp_path / "constants.py").write_text(f"import numpy\nOFFSET = numpy.array([{offset}])")
         jit._checksum.cache_clear()  # as in a new process
         runpy.run_path(str(tmp_path / "caller.py"), run_name="__main__")
         del sys.modules["callee"], sys.modules["constants"]

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 Floats = NDArray[np.float64]
+Singles = NDArray[np.float32]  # for working values only
 Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 Values = NDArray[np.floating[Any]]  # as read from a file: single precision where that loses nothing

@@ -10,9 +10,11 @@ from contextlib import suppress
 from functools import cache
 from inspect import ismodule
 from pathlib import Path
+from types import CodeType
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import event
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
@@ -75,7 +77,11 @@ class _KernelCache(FunctionCache):  # type: ignore[misc]
 
     def _index_key(self, signature: Any, codegen: Any) -> Any:
         # numba looks only at the kernel's own file, so an upgrade could leave it with old code from another.
-        return super()._index_key(signature, codegen), frozenset(_ingredients(self._py_func))
+        return (
+            super()._index_key(signature, codegen),
+            frozenset(_ingredients(self._py_func)),
+            _checksum(__file__),
+        )
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         """Return the machine code that was saved for `signature`, or None to have it compiled."""
@@ -92,17 +98,24 @@ class _KernelCache(FunctionCache):  # type: ignore[misc]
 def _ingredients(function: Callable[..., Any]) -> Iterator[str]:
     """Yield the constants that are compiled into a kernel, and a checksum of each file that gives it code."""
     yield _checksum(function.__code__.co_filename)
-    names = function.__code__.co_names
+    names = _names_in(function.__code__)
     used: dict[str, Any] = {name: function.__globals__.get(name) for name in names}
     for module in [
         value for value in used.values() if ismodule(value) and value.__name__.startswith("cytorule.")
     ]:
         used |= {name: value for name, value in vars(module).items() if name in names}
     for name, value in used.items():
-        if isinstance(value, int | float | tuple):
-            yield f"{name} = {value!r}"
+        if isinstance(value, int | float | tuple | np.generic | np.ndarray):
+            yield f"{name} = {value.tolist() if isinstance(value, np.ndarray) else value!r}"
         elif hasattr(value, "__wrapped__") and value.__wrapped__ is not function:  # a kernel or an intrinsic
             yield from _ingredients(value.__wrapped__)
+
+
+def _names_in(code: CodeType) -> set[str]:
+    """Return the names that a function uses, in its comprehensions too."""
+    return set(code.co_names).union(
+        *(_names_in(each) for each in code.co_consts if isinstance(each, CodeType))
+    )
 
 
 @cache

@@ -21,3 +21,13 @@ def test_each_sample_is_adapted_to_by_itself():
     assert (classifier.predict(values, groups) == new.label)[known].mean() > 0.99
     assert (classifier.unassigned(values, groups) != known).mean() > 0.98
     assert (classifier.set_params(adapt=False).predict(values) == new.label)[known].mean() < 0.99
+
+
+def test_one_wild_value_spoils_neither_a_fit_nor_a_sample():
+    train, new = sample(0), sample(1, SHARES | {"new": 0.1})
+    values, new_values = (np.arcsinh(each[MARKERS].to_numpy() / 100) for each in (train, new))
+    new_values[0, 0] = -3e38
+    unassigned = PopulationClassifier(method="lda").fit(values, train.label).unassigned(new_values)
+    assert unassigned[0] and (unassigned == (new.label == "new")).mean() > 0.98
+    values[0, 0] = 1e30
+    assert (PopulationClassifier().fit(values, train.label).predict(values) == train.label).mean() > 0.9

@@ -4,8 +4,8 @@ import numba
 import numpy as np
 import pytest
 
-from cytorule.numerics.scoring import vectors
-from cytorule.numerics.scoring.vectors import CHOICES, LANES, load, look_up, store
+from cytorule.numerics import vectors
+from cytorule.numerics.vectors import CHOICES, LANES, load, look_up, store
 
 
 @pytest.mark.parametrize("portable", [False, True])

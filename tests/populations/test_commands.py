@@ -6,10 +6,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from gated_samples import MARKERS, SHARES, sample, write, write_gates
+from msgspec import structs
 
 import cytorule
 from cytorule import CytoruleError, populations
 from cytorule.populations.commands.fit.tables import f1_text
+from cytorule.populations.shares import Confusion
 
 
 @pytest.fixture(scope="module")
@@ -229,3 +231,11 @@ def test_the_short_cut_to_unlike_cells_agrees_with_measuring_them_all(fit):
     beyond = description.is_beyond(values, 1.25)
     assert 0 < beyond.mean() < 1
     assert (beyond == (description.unlikeness(values) > 1.25)).all()
+
+
+def test_shares_that_cannot_be_corrected_are_shown_as_counted(fit):
+    counts = np.ones_like(fit.model.confusion.counts)
+    model = structs.replace(fit.model, confusion=Confusion(counts), held_out_f1=0 * fit.model.held_out_f1)
+    result = populations.apply(model, sample(5)[MARKERS])
+    assert not result.shows_corrected and "cannot be corrected" in str(result.findings())
+    assert result.figures()["frequencies"].axes[0].get_xlabel() == "Share of the parent population"

@@ -13,9 +13,8 @@ from msgspec import Struct
 from cytorule.arrays import Floats, Ints, check_shape, require
 from cytorule.numerics.scoring import kernels, tiles
 
-BLEND_CHUNK = (
-    1024  # events that a `Blend` scores at a time, so that its hidden layers stay in the CPU's cache
-)
+# A `Blend` scores this many events at a time, so that its hidden layers stay in the CPU's cache.
+BLEND_CHUNK = 1024
 
 
 class LinearScores(Struct, frozen=True, tag="linear"):

@@ -206,9 +206,8 @@ def _encode(y: Any) -> tuple[NDArray[Any], Ints]:
     if lowest < 0 or highest >= 1000:
         return np.unique(y, return_inverse=True)
     codes = y.astype(np.int64, copy=False)
-    occurs = (
-        np.bincount(codes if highest > 1 else np.array([lowest, highest])) > 0
-    )  # 0 and 1 need no counting
+    # 0 and 1 need no counting.
+    occurs = np.bincount(codes if highest > 1 else np.array([lowest, highest])) > 0
     if not occurs.all():
         codes = (np.cumsum(occurs) - 1)[codes]
     return np.flatnonzero(occurs).astype(y.dtype), codes

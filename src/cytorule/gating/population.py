@@ -231,8 +231,8 @@ def in_region(gate: Gate, masks: Mapping[int, Mask], positions: Callable[[Axis, 
         operands = [~masks[number] if negated else masks[number] for number, negated in region.operands]
         combine = np.logical_and if region.operation == "and" else np.logical_or
         return combine.reduce(operands)
-    # For a box, or under a parent that holds most events, testing all is quicker than picking some out.
-    if gate.parent is None or isinstance(region, Box) or _are_most(masks[gate.parent]):
+    # For a box, or under a parent that holds nearly all events, testing all is quicker than picking some out.
+    if gate.parent is None or isinstance(region, Box) or _are_nearly_all(masks[gate.parent]):
         return region.contains([positions(axis, None) for axis in region.axes])
     in_parent = masks[gate.parent]
     inside = np.zeros(len(in_parent), bool)
@@ -240,7 +240,8 @@ def in_region(gate: Gate, masks: Mapping[int, Mask], positions: Callable[[Axis, 
     return inside
 
 
-def _are_most(events: Mask) -> bool:
+def _are_nearly_all(events: Mask) -> bool:
+    """The limit bears only on speed. It is about where picking events out costs as much as it saves."""
     return bool(np.count_nonzero(events) > 0.85 * len(events))
 
 

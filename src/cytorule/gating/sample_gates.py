@@ -20,9 +20,8 @@ from cytorule.gating.signals import same_matrix
 from cytorule.gating.tree import PopulationTree
 from cytorule.wording import listing
 
-MOST_GATES = (
-    5000  # for one sample: far beyond any real gating, and it bounds the time a damaged file can take
-)
+# For one sample: far beyond any real gating, and it bounds the time a damaged file can take.
+MOST_GATES = 5000
 
 # A time gate that files share must run on each file's own clock, which may not be the one that FlowJo stored.
 # $BTIM and $ETIM are whole seconds, so in a run of 20 s rounding alone can put two clocks this share apart.

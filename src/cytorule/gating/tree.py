@@ -13,9 +13,8 @@ from cytorule.arrays import Mask
 from cytorule.errors import CytoruleError, unknown
 from cytorule.wording import listing
 
-MOST_LEVELS = (
-    100  # far beyond any real gating; it bounds the length of the paths that a damaged file can make
-)
+# Far beyond any real gating; it bounds the length of the paths that a damaged file can make.
+MOST_LEVELS = 100
 
 
 @dataclass(frozen=True)

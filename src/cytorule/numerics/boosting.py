@@ -12,10 +12,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from cytorule.arrays import Floats, Ints
+from cytorule.arrays import Floats, Ints, Singles
 from cytorule.jit import exact_inner_kernel, kernel, summing_kernel
-from cytorule.numerics.products import Singles, aligned
-from cytorule.numerics.scoring.vectors import (
+from cytorule.numerics.products import aligned
+from cytorule.numerics.vectors import (
     LANES,
     add,
     add_pair,

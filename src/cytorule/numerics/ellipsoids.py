@@ -5,10 +5,10 @@ The kernels read standardised values, `(x − centre) · scale`, for which seven
 
 import numpy as np
 
-from cytorule.arrays import Floats, require
+from cytorule.arrays import Floats, Singles, require
 from cytorule.jit import exact_inner_kernel, kernel
-from cytorule.numerics.products import ROWS, Singles, aligned, multiply
-from cytorule.numerics.scoring.vectors import LANES, load, multiply_add, repeat, store
+from cytorule.numerics.products import ROWS, aligned, multiply
+from cytorule.numerics.vectors import LANES, load, multiply_add, repeat, store
 
 TILE = 2 * LANES  # events that are measured together, with a row for each channel
 WILDEST = 1e12  # standardised values are pulled in to this, so that their squares cannot overflow

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cytorule.arrays import Floats, Ints
+from cytorule.arrays import Floats, Ints, Singles
 from cytorule.jit import exact_inner_kernel, inner_kernel, kernel
-from cytorule.numerics.products import ROWS, Singles, aligned, multiply
-from cytorule.numerics.scoring.vectors import LANES
+from cytorule.numerics.products import ROWS, aligned, multiply
+from cytorule.numerics.vectors import LANES
 
 BATCH = 256  # events in one step
 LEARNING_RATE = 0.01

@@ -1,12 +1,10 @@
 """The product of two small matrices inside a kernel, in single precision."""
 
 import numpy as np
-from numpy.typing import NDArray
 
+from cytorule.arrays import Singles
 from cytorule.jit import exact_inner_kernel, kernel
-from cytorule.numerics.scoring.vectors import LANES, load, multiply_add, repeat, store
-
-Singles = NDArray[np.float32]
+from cytorule.numerics.vectors import LANES, load, multiply_add, repeat, store
 
 ROWS = 4  # of a product, that are summed together so that each vector is read once for all of them
 

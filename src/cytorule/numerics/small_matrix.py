@@ -90,7 +90,6 @@ def decay(x: float) -> float:
     square = r * r
     even = 1.0 + square * (5 / 44 + square * (1 / 792 + square * (1 / 665280)))
     odd = r * (0.5 + square * (1 / 66 + square * (1 / 15840)))
-    two_to_the_power = np.int64((power + 1023) << 52).view(
-        np.float64
-    )  # written into a double's exponent bits
+    # The power is written into a double's exponent bits.
+    two_to_the_power = np.int64((power + 1023) << 52).view(np.float64)
     return (even + odd) / (even - odd) * two_to_the_power

@@ -55,6 +55,11 @@ class Confusion(Struct, frozen=True):
         return bool(np.median(self.rates.diagonal()) < OVERLAPPING)
 
     @property
+    def can_correct(self) -> bool:
+        """False if some classes are named alike, as when one of them is never found."""
+        return bool(np.linalg.svd(self.rates, compute_uv=False).min() >= LEAST_SINGULAR_VALUE)
+
+    @property
     def has_replicates(self) -> bool:
         """Whether every class was seen in several donors or tubes, so that intervals allow for their differences."""
         return bool(((self.counts.sum(axis=2) > 0).sum(axis=0) > 1).all())
@@ -68,7 +73,7 @@ class Confusion(Struct, frozen=True):
         from scipy.special import stdtrit
 
         rates, total = self.rates, named.sum()
-        if not total or np.linalg.svd(rates, compute_uv=False).min() < LEAST_SINGULAR_VALUE:
+        if not total or not self.can_correct:
             return None
         inverse = np.linalg.inv(rates)
         shares = named / total @ inverse

@@ -39,9 +39,8 @@ class Origin(Enum):
     """What a file declares about where its values come from."""
 
     INSTRUMENT = auto()  # they are as an instrument wrote them
-    REWRITTEN = (
-        auto()
-    )  # an instrument's file, saved again by a program that may or may not have transformed it
+    # An instrument's file, saved again by a program that may or may not have transformed it.
+    REWRITTEN = auto()
     TRANSFORMED = auto()  # the program that saved it says that it transformed them
     UNKNOWN = auto()  # a table, or an FCS file that names no instrument
 

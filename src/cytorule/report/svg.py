@@ -67,9 +67,8 @@ class _StampedAxis(Artist):
         scale = self._axis.get_transform().transform
         low, high = scale(self._axis.get_view_interval())
         along = (scale(places) - low) / (high - low)
-        in_view = np.flatnonzero(
-            np.abs(along - 0.5) <= 0.5 + 1e-10
-        )  # a tick at an end may be rounded past it
+        # A tick at an end may be rounded past it.
+        in_view = np.flatnonzero(np.abs(along - 0.5) <= 0.5 + 1e-10)
         return places[in_view], [texts[index] for index in in_view]
 
     def _draw_lines(self, renderer: RendererBase, places: Floats) -> None:

@@ -75,10 +75,17 @@ def page(bench: Workbench, title: str, purpose: str = "") -> Iterator[None]:
             heading(title, level=1)
             if purpose:
                 ui.label(purpose).classes("muted")
-        try:
+        with showing_problems():
             yield
-        except (CytoruleError, OSError) as error:
-            problem(str(error))
+
+
+@contextmanager
+def showing_problems() -> Iterator[None]:
+    """Show a refusal, or a file that cannot be used, in place of whatever the block had still to draw."""
+    try:
+        yield
+    except (CytoruleError, OSError) as error:
+        problem(str(error))
 
 
 def origin(record: Record) -> str:

@@ -49,7 +49,8 @@ def _progress(bench: Workbench, run: Run, record: Record) -> None:
         if now.state != "running":
             timer.deactivate()
             panel.delete()
-            await _outcome(bench, run, now)
+            with layout.showing_problems():
+                await _outcome(bench, run, now)
             return
         step.set_text(now.step if cancel.enabled else "Cancelling")
         bar.set_value(now.share or 0)

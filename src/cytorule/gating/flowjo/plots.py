@@ -17,9 +17,8 @@ from cytorule.gating.markup.rulers import Ruler, read_ruler
 from cytorule.io.fcs.reader import channel_from_keywords
 
 ACQUISITION_MATRIX = "Acquisition-defined"  # FlowJo's name for the matrix that came with the file
-PLOT_SIZE = (
-    256  # ellipses, unlike other gates, are stored in the plot's coordinates, which run from 0 to this
-)
+# Ellipses, unlike other gates, are stored in the plot's coordinates, which run from 0 to this.
+PLOT_SIZE = 256
 
 
 @dataclass(frozen=True)

@@ -105,9 +105,8 @@ class _GateReader:
             centre = elements.grid([child(element, GATING + "mean")], GATING + "coordinate")[0]
             covariance = elements.grid(child(element, GATING + "covarianceMatrix"), GATING + "entry")
             limit = number(child(element, GATING + "distanceSquare"), DATA + "value")
-            Ellipsoid(
-                axes, centre, covariance, limit
-            )  # refuses wrong sizes, which NumPy would broadcast below
+            # This refuses wrong sizes, which NumPy would broadcast below.
+            Ellipsoid(axes, centre, covariance, limit)
             return Ellipsoid(axes, start + span * centre, np.outer(span, span) * covariance, limit)
         raise ValueError(f"a {kind(element)} on {len(axes)} dimensions is not part of Gating-ML 2.0")
 

@@ -19,9 +19,8 @@ from cytorule.errors import CytoruleError
 MOST_BYTES = 200 * 10**6
 MOST_CHARACTERS = 1000  # in a name
 
-SIGNATURE = (
-    "Written by cytorule"  # a comment in each file that we write, by which we know that we may replace it
-)
+# A comment in each file that we write, by which we know that we may replace it.
+SIGNATURE = "Written by cytorule"
 NAMESPACES = {
     "gating": "http://www.isac-net.org/std/Gating-ML/v2.0/gating",
     "transforms": "http://www.isac-net.org/std/Gating-ML/v2.0/transformations",

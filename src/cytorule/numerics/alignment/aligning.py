@@ -12,7 +12,6 @@ from cytorule.numerics.alignment.search import Fit, Search
 from cytorule.numerics.alignment.shapes import BRIGHT_STAIN, GAIN, SHAPES
 
 FEWEST_EVENTS = 50  # with fewer, nothing is corrected
-FARTHEST = 100  # times the training range: wilder values are pulled in to this, lest they overflow
 FIRST_EVENTS, FIRST_ROUNDS = 600, 6
 EVENTS_PER_COMPONENT, LAST_ROUNDS = 80, 10  # so many place a component twice as exactly as it is trusted
 # A gain can move the cells so far that they would be taken for other populations. So the search also starts from
@@ -67,8 +66,7 @@ class Aligner:
         values = values[order[np.asarray(np.isfinite(values).all(axis=1))[order]]]
         if len(values) < FEWEST_EVENTS:
             return Alignment(Correction.none(description.channels), description.class_shares, 0.0)
-        low, high = description.drifts.low, description.drifts.high
-        values.clip(low - FARTHEST * (high - low), high + FARTHEST * (high - low), out=values)
+        values = description.drifts.pulled_in(values)
         first = values[:FIRST_EVENTS]
         counts = np.full(len(first), len(values) / len(first))
         still, matched = np.zeros((description.channels, SHAPES)), _matching_gains(self._under_gains, first)

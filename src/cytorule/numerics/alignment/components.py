@@ -2,17 +2,16 @@
 
 import numpy as np
 
-from cytorule.arrays import Floats, Ints
+from cytorule.arrays import Floats, Ints, Singles
 from cytorule.jit import inner_kernel, summing_kernel
 from cytorule.numerics.alignment.kernels import place
 from cytorule.numerics.ellipsoids import TILE
-from cytorule.numerics.products import Singles, aligned, multiply
+from cytorule.numerics.products import aligned, multiply
 
 # Degrees of freedom of every component. Tails this heavy let a population that has moved far still be recognised.
 FREEDOM = 6
-LOWEST_LOG_DENSITY = (
-    -40
-)  # against the highest. It is as good as 0, and lower ones become slow subnormal numbers.
+# Against the highest density, this is as good as 0, and lower ones become slow subnormal numbers.
+LOWEST_LOG_DENSITY = -40
 # No share falls below this, so that a component which has lost its events can still win them back.
 LEAST_SHARE = 1e-5
 # In each round the shares within a class are pulled this far back to those of training. Distinct kinds of cell keep

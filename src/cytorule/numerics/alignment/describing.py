@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from cytorule.arrays import Floats, Ints
 from cytorule.numerics.alignment import learning
 from cytorule.numerics.alignment.description import Description
-from cytorule.numerics.alignment.drifts import Drifts, Scale, possible_drifts
+from cytorule.numerics.alignment.drifts import FARTHEST, Drifts, Scale, possible_drifts
 from cytorule.numerics.alignment.mixture import lots, lowest, pulls, share_out
 from cytorule.numerics.alignment.shapes import SHAPES
 from cytorule.numerics.rounding import to_digits
@@ -24,6 +24,7 @@ FEWEST_EVENTS_PER_CHANNEL = 10  # that a component needs before a class is split
 # the positive cells that have sunk close to them.
 NEGATIVE_QUANTILE, NEGATIVE_SPREADS = 0.15, 1.75
 EDGE_QUANTILE = 0.999
+RANGE_EVENTS = 200  # of each class, which show well enough what values are wild
 SAVED_DIGITS = 5
 
 
@@ -90,7 +91,15 @@ def _draw_classes(
     for label in present:
         rows = np.flatnonzero(labels == label)
         classes.append(np.asarray(values[rows[lowest(own_lots[rows], most[label])]], dtype=np.float64))
+    classes = _pulled_in(classes)
     return class_shares, classes, _typical_spreads(classes, class_shares[present])
+
+
+def _pulled_in(classes: list[Floats]) -> list[Floats]:
+    """Return the events without wild values, of which a single one would set its channel's spread."""
+    low, high = np.quantile(np.concatenate([own[:RANGE_EVENTS] for own in classes]), [0.01, 0.99], axis=0)
+    reach = np.where(high > low, FARTHEST * (high - low), np.inf)
+    return [own.clip(low - reach, high + reach) for own in classes]
 
 
 def _fit_classes(

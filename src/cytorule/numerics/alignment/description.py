@@ -6,13 +6,13 @@ from functools import cached_property
 import numpy as np
 from msgspec import Struct
 
-from cytorule.arrays import Floats, Ints, Mask, check_shape, require
+from cytorule.arrays import Floats, Ints, Mask, Singles, check_shape, require
 from cytorule.numerics.alignment.components import FREEDOM, likeliest
 from cytorule.numerics.alignment.correction import Correction
 from cytorule.numerics.alignment.drifts import Drifts
 from cytorule.numerics.alignment.shapes import SHAPES
 from cytorule.numerics.ellipsoids import Ellipsoids
-from cytorule.numerics.products import Singles, aligned
+from cytorule.numerics.products import aligned
 
 CHUNK = 4096  # events handled at a time, which bounds the memory for events by components
 
@@ -95,7 +95,10 @@ class Description(Struct, frozen=True, dict=True):
 
     @cached_property
     def standard_precisions(self) -> Singles:
-        """The precisions of values that have been multiplied by `ellipsoids.scale`, with padded columns."""
+        """The precisions of values that have been multiplied by `ellipsoids.scale`, with padded columns.
+
+        `products.multiply` reads whole vectors, and the padding keeps it within the array.
+        """
         padded = aligned(len(self.means) * self.channels, self.channels)
         padded = padded.reshape(*self.means.shape, -1)
         padded[:, :, : self.channels] = self.precisions / np.outer(

@@ -19,6 +19,7 @@ from cytorule.numerics.alignment.shapes import BRIGHT_STAIN, GAIN, OFFSET, SHAPE
 from cytorule.numerics.broken_lines import check_knots
 
 KNOTS = 41  # on five decades, a broken line through this many follows a gain to about 1% of the raw value
+FARTHEST = 100  # times a channel's range: wilder values are pulled in to this
 _RIDGE = 1e-3
 
 
@@ -46,6 +47,11 @@ class Drifts(Struct, frozen=True, dict=True):
     def knots(self) -> Floats:
         """Channels by knots."""
         return self.low[:, None] + np.outer(self.high - self.low, np.arange(KNOTS) / (KNOTS - 1))
+
+    def pulled_in(self, values: Floats) -> Floats:
+        """Return events without wild values, which could overflow."""
+        reach = FARTHEST * (self.high - self.low)
+        return values.clip(self.low - reach, self.high + reach)
 
     def at(self, values: Floats) -> tuple[Floats, Floats]:
         """Return the shapes and their slopes at these values, each as events by channels by shapes."""

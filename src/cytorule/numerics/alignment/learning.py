@@ -3,12 +3,12 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from cytorule.arrays import Floats
+from cytorule.arrays import Floats, Singles
 from cytorule.jit import inner_kernel, summing_kernel
 from cytorule.numerics.alignment.components import fill_densities, nearness
 from cytorule.numerics.ellipsoids import TILE, measure_tile
-from cytorule.numerics.products import ROWS, Singles, aligned, multiply
-from cytorule.numerics.scoring.vectors import LANES, add, load, multiply_add, repeat, store
+from cytorule.numerics.products import ROWS, aligned, multiply
+from cytorule.numerics.vectors import LANES, add, load, multiply_add, repeat, store
 
 K_MEANS_ROUNDS, EM_ROUNDS = 5, 12
 # No component is narrower than this share of a typical population. Values pile up at zero in mass cytometry and at

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from cytorule.arrays import Floats, Ints
+from cytorule.arrays import Floats, Ints, Singles
 from cytorule.numerics.alignment import components, kernels
 from cytorule.numerics.alignment.description import Description
-from cytorule.numerics.products import Singles
 
 
 def shuffled(values: Floats, seed: int = 0) -> Ints:

@@ -64,8 +64,7 @@ def _error(centre: Floats, variance: Floats, freedom: Floats, n: Floats, empty: 
     describe that, as classes by models. A model that is `empty` of features gives every sample the same score.
     """
     known = (variance > 0) & (freedom > 0)
-    t = (
-        WRONG_SIDE * centre / np.sqrt(np.where(known, variance, np.inf))
-    )  # 0 if unknown, which gives an error of ½
+    # t is 0 if unknown, which gives an error of ½.
+    t = WRONG_SIDE * centre / np.sqrt(np.where(known, variance, np.inf))
     errors = np.where(empty, (centre > 0) == (WRONG_SIDE > 0), stdtr(np.maximum(freedom, 1), t))
     return n[:, 0] @ errors / n.sum()

@@ -25,9 +25,8 @@ SPLIT_EVENTS = 1_000  # of each class, that place the first clusters
 ROUNDS = 8
 SETTLED = 0.02  # in units: the rounds stop early once no cluster moves further than this
 FITTING_ROUNDS = 20
-FREEDOM = (
-    6  # degrees of it. With heavy tails a common class explains its own outliers, and no rare one takes them.
-)
+# Student's degrees of freedom. With heavy tails a common class explains its own outliers, and no rare one takes them.
+FREEDOM = 6
 FARTHEST = 1e3  # in units. It keeps the squares of wild values within single precision.
 WIDENING = 0.05  # of the common variance, added to each cluster's so that one of tied values is not a point
 

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cytorule.arrays import Floats, Ints, aligned_zeros
+from cytorule.arrays import Floats, Ints, Singles, aligned_zeros
 from cytorule.jit import exact_inner_kernel, kernel
-from cytorule.numerics.scoring.vectors import (
+from cytorule.numerics.vectors import (
     CHOICES,
     LANES,
     add,
@@ -25,7 +25,6 @@ from cytorule.numerics.scoring.vectors import (
     where_above,
 )
 
-Singles = NDArray[np.float32]
 Places = NDArray[np.uint32]
 
 TILE = 4 * LANES  # events in a tile

@@ -8,9 +8,10 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from cytorule.arrays import Floats, Ints
+from cytorule.arrays import Floats, Ints, Singles
 from cytorule.jit import exact_inner_kernel, kernel
-from cytorule.numerics.scoring.vectors import (
+from cytorule.numerics.products import aligned
+from cytorule.numerics.vectors import (
     LANES,
     Vector,
     add,
@@ -21,7 +22,6 @@ from cytorule.numerics.scoring.vectors import (
     where_above,
 )
 
-Singles = NDArray[np.float32]
 Assignments = NDArray[np.int32]  # each point's cluster
 
 _TILE = 4 * LANES  # points whose distances are worked out together, in the processor's registers
@@ -142,7 +142,7 @@ def _offer_centres(
 ) -> None:
     """Update what `_nearest` has `found`, given further centres."""
     channels, points = columns.shape
-    tile, zero = _aligned_tile(channels), repeat(np.float32(0))
+    tile, zero = aligned(channels, _TILE), repeat(np.float32(0))
     for planned in range(0, points, _TILE):
         start = min(planned, points - _TILE)  # the last tile overlaps the one before, which changes nothing
         for channel in range(channels):
@@ -165,14 +165,6 @@ def _offer_centres(
         for vector, (squares, numbers) in enumerate((best_a, best_b, best_c, best_d)):
             store(found, 0, start + vector * LANES, squares)
             store(found, 1, start + vector * LANES, numbers)
-
-
-@exact_inner_kernel
-def _aligned_tile(channels: int) -> Singles:
-    """Return a tile that starts on a cache line. A vector that straddles two lines takes twice as long to load."""
-    memory = np.empty(channels * _TILE + LANES, dtype=np.float32)
-    start = -np.int64(memory.ctypes.data // 4) % LANES
-    return memory[start : start + channels * _TILE].reshape(channels, _TILE)
 
 
 @exact_inner_kernel

@@ -13,15 +13,14 @@ from functools import cached_property
 import numpy as np
 from msgspec import Struct
 
-from cytorule.arrays import Floats, Ints, Mask, check_shape
+from cytorule.arrays import Floats, Ints, Mask, Singles, check_shape
 from cytorule.jit import kernel
-from cytorule.patients.measurements.clusters import Singles, cluster, nearest_centres, standardised
+from cytorule.patients.measurements.clusters import cluster, nearest_centres, standardised
 from cytorule.patients.measurements.features import RARE_SHARES
 
 CLUSTERS = 64  # enough for a population of 0.3% to get its own; each control's are saved in the model
-EVENTS_PER_CLUSTER = (
-    10  # small files get fewer clusters, so that a centre is an average and not one noisy cell
-)
+# Small files get fewer clusters, so that a centre is an average and not one noisy cell.
+EVENTS_PER_CLUSTER = 10
 LEAST_DISTANCE = 0.01  # added to every distance, so that its logarithm is finite
 
 

@@ -48,9 +48,8 @@ class EvenSample:
             self._step *= 2
             if self._parts:
                 self._parts = [self.rows()[::2]]
-        first = (
-            -self._seen % self._step
-        )  # the next row whose position in the stream is a multiple of the step
+        # The next row whose position in the stream is a multiple of the step.
+        first = -self._seen % self._step
         self._parts.append(rows if self._step == 1 else rows[first :: self._step].copy("K"))
         self._seen += len(rows)
 

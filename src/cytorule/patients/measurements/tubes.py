@@ -28,9 +28,8 @@ from cytorule.wording import listing
 
 # Scales are learnt from this many of a tube's files, evenly spread. It bounds time and memory.
 SCALE_FILES = 16
-LISTED_GATE_WARNINGS = (
-    3  # a gate that is wrong for one file is usually wrong for all, so the rest are summed up
-)
+# A gate that is wrong for one file is usually wrong for all, so the rest are summed up.
+LISTED_GATE_WARNINGS = 3
 
 
 @dataclass(frozen=True, eq=False)

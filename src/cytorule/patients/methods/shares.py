@@ -14,10 +14,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cytorule.arrays import Floats, Ints, Mask
+from cytorule.arrays import Floats, Ints, Mask, Singles
 from cytorule.jit import summing_kernel
 from cytorule.patients.labels import Labels
-from cytorule.patients.measurements.clusters import Singles
 from cytorule.patients.methods.referenced import Referenced, strengths
 from cytorule.patients.methods.ridge import KernelRidge, gram_of
 from cytorule.patients.rules import SharesRule

@@ -16,9 +16,8 @@ MEDIAN_SQUARE = 0.455  # of a standard normal value
 # That guess counts as this many pairs.
 RERUN_SHARE = 0.5
 RERUN_WEIGHT = 3
-FARTHEST = (
-    3.0  # SDs from the middle anchor at which a value is held, so that one odd subject cannot move a site far
-)
+# A value is held at this many SDs from the middle anchor, so that one odd subject cannot move a site far.
+FARTHEST = 3.0
 RATIO_SHARES = np.array([0.02, 0.5, 0.98])  # of a table's positive features that may be on a linear scale
 
 
@@ -48,9 +47,8 @@ def likely_centres(centres: Floats, spreads: Floats, subjects: Floats, freedom: 
     squares = as_normal((centres - overall) / errors, freedom) ** 2
     largest_by_chance = 2 * np.log(centres.shape[1])  # among so many squares
     believed = _believed(squares, typical=squares.mean(), clear=largest_by_chance)
-    fitted = centres.shape[1] / (
-        centres.shape[1] + subjects.sum()
-    )  # a rule with few features can fit little chance
+    # A rule with few features can fit little chance.
+    fitted = centres.shape[1] / (centres.shape[1] + subjects.sum())
     return np.asarray(centres - fitted * (1 - believed) * (centres - overall))
 
 

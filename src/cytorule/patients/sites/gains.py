@@ -41,9 +41,8 @@ class Move:
 def find_move(scale: PlainScale, home: Floats, here: Floats, error: Floats) -> Move:
     """Return the simplest move that takes a channel's levels at `home` to those `here`, within their errors."""
     weights = error**-2
-    gains = (
-        np.ones(1) if isinstance(scale, Log) else np.append(1, GAINS)
-    )  # on a log scale a gain is an offset
+    # On a log scale a gain is an offset.
+    gains = np.ones(1) if isinstance(scale, Log) else np.append(1, GAINS)
     gaps = here - scale.forward(gains[:, None] * scale.inverse(home))
     offsets = np.array([np.zeros(len(gains)), np.average(gaps, axis=1, weights=weights)])
     costs = (gaps - offsets[:, :, None]) ** 2 @ weights

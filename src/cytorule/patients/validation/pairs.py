@@ -26,8 +26,7 @@ def as_pairs(trainer: Trainer) -> Trainer | None:
     weights = 1 / (counts[labels.subject_of, labels.class_of] * (counts > 0).sum(axis=1)[labels.subject_of])
     middles = np.zeros((len(counts), data.values.shape[1]))
     np.add.at(middles, labels.subject_of, weights[:, None] * data.values[rows])
-    differences = (
-        data.values[rows] - middles[labels.subject_of]
-    )  # a missing value makes its partner's missing
+    # A missing value makes its partner's missing.
+    differences = data.values[rows] - middles[labels.subject_of]
     paired = Measurements(data.roster.take(rows.tolist()), data.features, differences)
     return replace(trainer, data=paired, labels=labels)

@@ -55,7 +55,6 @@ def _least_binormal_auc(scores: Floats, target: Mask, members: int, others: int)
     variances = np.array([cases.var(ddof=1), controls.var(ddof=1)]) + 1e-12
     gap = (cases.mean() - controls.mean()) / math.sqrt(variances.sum())
     shares, counts = variances / variances.sum(), np.array([members, others])
-    error = math.sqrt(
-        (shares / counts + (gap * shares) ** 2 / (2 * (counts - 1))).sum()
-    )  # by the delta method
+    # By the delta method.
+    error = math.sqrt((shares / counts + (gap * shares) ** 2 / (2 * (counts - 1))).sum())
     return NormalDist().cdf(gap - Z_ONE_SIDED * error)

@@ -20,17 +20,15 @@ from cytorule.populations.gated.examples import Examples
 from cytorule.populations.methods.strangers import Strangers, find_strangers
 from cytorule.preprocessing.scales import Scale
 
-DRAWN_EVENTS = (
-    20_000  # of a sample, to adapt to, judge and plot. A population of 0.1% has 20 cells among them.
-)
+# The events of a sample to adapt to, judge and plot. A population of 0.1% has 20 cells among them.
+DRAWN_EVENTS = 20_000
 LANDMARKS = 5_000  # training events that a model keeps. They show a new population of 0.3% to be new.
 ENOUGH_EVENTS = 200  # fewer cannot show how a sample has drifted
 # The description of unaligned samples is blurred, and takes some of their differences for kinds of cell. A second
 # round starts from a sharper one.
 ROUNDS = 2
-TRAINING_DRAW = (
-    8_000  # events of a training sample to align it by. More would move it by under NEGLIGIBLE_SHIFT.
-)
+# The events of a training sample to align it by. More would move it by under NEGLIGIBLE_SHIFT.
+TRAINING_DRAW = 8_000
 NEGLIGIBLE_SHIFT = 0.05  # in standard deviations. Training samples that differ by less are used as they are.
 # Where classes overlap, a change in their shares looks like a small shift, and pure tubes cannot show which it is.
 PURE_TOLERANCE = 0.2

@@ -19,9 +19,8 @@ LEAST_GAP = 3.5
 LEAST_CROWDING = 20
 FEWEST_CELLS = 20
 CORE = 0.75  # crowding is measured where this share of a cluster's cells lie
-WORST_FITTING = (
-    0.05  # this share of the events gets clusters of its own, so that a small population is not missed
-)
+# This share of the events gets clusters of its own, so that a small population is not missed.
+WORST_FITTING = 0.05
 SCREENED_EVENTS = 4_000
 
 
@@ -43,6 +42,7 @@ def find_strangers(training: Description, landmarks: Floats, values: Floats) -> 
     least_share = LEAST_CROWDING * 0.5 / len(landmarks) / CORE
     if np.mean(_beyond_gap(training, values[:SCREENED_EVENTS])) < least_share / 3:
         return None
+    values = training.drifts.pulled_in(values)
     components, distances = training.nearest(values, training.shares)
     labels = training.labels[components]
     labels[distances > np.quantile(distances, 1 - WORST_FITTING)] = training.classes

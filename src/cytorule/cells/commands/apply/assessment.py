@@ -22,9 +22,8 @@ WIDEST = 0.75  # an interval that is wider says nothing, and is not given
 # Below this separation (yield less leak, at the best cut) the classes form one cloud. A shift from one towards the
 # other then looks just like another mixture, so a file that has drifted at all gets no figure.
 OVERLAPPING = 0.6
-RARE_IN_TRAINING = (
-    0.25  # a wanted class with a smaller share was gated in a sample, and is expected in others
-)
+# A wanted class with a smaller share was gated in a sample, and is expected in others.
+RARE_IN_TRAINING = 0.25
 
 
 @dataclass(frozen=True)

@@ -27,9 +27,8 @@ from cytorule.result import REPORT, Provenance
 from cytorule.wording import as_text
 
 COLUMNS = ("score", "keep")  # that each copy gains
-FILES_WITH_DOTS = (
-    24  # the first files keep some events for dot plots; more would let memory grow with the list
-)
+# The first files keep some events for dot plots; more would let memory grow with the list.
+FILES_WITH_DOTS = 24
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,8 @@ from cytorule.labelled.events import Events
 from cytorule.numerics import discriminant, roc
 from cytorule.numerics.logistic import regression
 
-TEST_SHARE = (
-    0.3  # of each class, chosen anew in each replicate; the others are the pool that mixtures draw on
-)
+# This share of each class is chosen anew in each replicate. The others are the pool that mixtures draw on.
+TEST_SHARE = 0.3
 
 RULES = ("discriminant", "logistic")
 DISCRIMINANT, LOGISTIC = 0, 1  # indices into RULES

@@ -153,9 +153,8 @@ class Reasons:
         is_beyond = values[columns] > limits
         if is_beyond.any() == (call == controls):
             return []
-        rank = int(
-            np.where(is_beyond, effects[columns], -np.inf).argmax()
-        )  # the smallest share, if none is beyond
+        # The smallest share, if none is beyond.
+        rank = int(np.where(is_beyond, effects[columns], -np.inf).argmax())
         feature = model.features[columns[rank]]
         index = self._tubes[feature.tube]
         sketch = readings[index].summary.sketch

@@ -97,9 +97,8 @@ def _find_levels(by_channel: Floats, start: Floats, per_step: Floats, levels: Le
 @kernel
 def _count_gates(levels: Levels, sides: Ints, counts: Ints) -> None:
     channels, events = levels.shape
-    bits = np.empty(
-        (channels * LEVELS, _CHUNK // WORD + 8), dtype=np.uint64
-    )  # padded, to spread over the cache
+    # Padded, to spread over the cache.
+    bits = np.empty((channels * LEVELS, _CHUNK // WORD + 8), dtype=np.uint64)
     held, from_one = np.empty(_CHUNK // WORD, dtype=np.uint64), np.empty(_CHUNK, dtype=np.uint8)
     for first in range(0, events, _CHUNK):
         size = min(_CHUNK, events - first)
@@ -113,9 +112,8 @@ def _count_gates(levels: Levels, sides: Ints, counts: Ints) -> None:
             from_one[size:] = 0
             for word in range(words):
                 for level in range(LEVELS):
-                    row = np.uint64(
-                        channel * LEVELS + level
-                    )  # unsigned, which spares a test for a negative one
+                    # Unsigned, which spares a test for a negative one.
+                    row = np.uint64(channel * LEVELS + level)
                     bits[row, word] = at_least(from_one, word * WORD, np.uint8(level + 1))
 
         side = 0

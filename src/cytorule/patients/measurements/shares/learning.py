@@ -5,8 +5,8 @@ from itertools import combinations
 
 import numpy as np
 
-from cytorule.arrays import Floats, Ints, Mask
-from cytorule.patients.measurements.clusters import Singles, cluster, nearest_centres, standardised
+from cytorule.arrays import Floats, Ints, Mask, Singles
+from cytorule.patients.measurements.clusters import cluster, nearest_centres, standardised
 from cytorule.patients.measurements.shares.atlas import Atlas, Clusters
 from cytorule.patients.measurements.shares.grid import LEVELS, Grid, Levels, Outline, Side, side_table
 from cytorule.patients.measurements.shares.outlines import outlines_of
@@ -97,9 +97,8 @@ def _aberrant_cells(cells: Floats, lineage_of: Ints) -> list[Mask]:
     for lineage in np.unique(lineage_of):
         rows = np.flatnonzero(lineage_of == lineage)
         own = cells[rows]
-        low, median, high = np.quantile(
-            own, [0.16, 0.5, 0.84], axis=0
-        )  # one SD either side, if it were normal
+        # One SD either side, if it were normal.
+        low, median, high = np.quantile(own, [0.16, 0.5, 0.84], axis=0)
         for sign, sd in ((1, high - median), (-1, median - low)):
             is_beyond = sign * (own - median) > ABERRANT_SDS * sd
             found += [rows[beyond] for beyond in is_beyond.T[sd > 0] if beyond.sum() >= FEWEST_ABERRANT_CELLS]

@@ -91,7 +91,8 @@ class AppliedPopulations(FolderResult):
     @property
     def shows_corrected(self) -> bool:
         """Whether the classes overlap so much that the tables have corrected shares."""
-        return self.model.confusion is not None and self.model.confusion.overlaps
+        confusion = self.model.confusion
+        return confusion is not None and confusion.overlaps and confusion.can_correct
 
     def dots(self, sample: GatedCounts) -> tuple[Floats, Named]:
         """Return some of a sample's scaled events, read again, with their populations."""
@@ -126,7 +127,14 @@ class AppliedPopulations(FolderResult):
                 f"In training, the F1 against your own labels was under {TRUSTED_F1} for {listing(untrusted)}, so "
                 "their counts are not to be trusted."
             )
-            advice = " Use the corrected shares." if self.shows_corrected else ""
+            advice = ""
+            if self.shows_corrected:
+                advice = " Use the corrected shares."
+            elif self.model.confusion and self.model.confusion.overlaps:
+                advice = (
+                    " The shares cannot be corrected, since some classes were not told apart at all. Merge those "
+                    "with their neighbours, and fit again."
+                )
             found.append(Finding("untrusted_populations", "warning", message + advice))
         return found + self.frequencies.findings()
 

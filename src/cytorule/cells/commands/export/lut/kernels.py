@@ -28,9 +28,8 @@ def to_slots(codes: Entries) -> None:
     are the exponent and the start of the mantissa of the code as a float, so converting it finds both at once.
     """
     for i in range(len(codes)):
-        sign = np.int32(
-            codes[i] >> 31
-        )  # -1 if negative and 0 if not, so (x ^ sign) - sign negates x or leaves it
+        # -1 if negative and 0 if not, so (x ^ sign) - sign negates x or leaves it.
+        sign = np.int32(codes[i] >> 31)
         size = np.int32(np.int32(codes[i] ^ sign) - sign)
         # Clear the first bit that the slot drops, so that the conversion cannot round up into the next slot.
         rounds_down = np.int32(size & ~np.int32(size >> (PRECISION + 1)))

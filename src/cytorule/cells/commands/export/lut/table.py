@@ -28,9 +28,8 @@ PREFIX = struct.Struct("<8sII")  # magic, version, bytes of header
 CODE_BITS = 30  # the most that a code may have, which leaves room for its sign in 32 bits
 MATRIX_BITS = 31  # the matrix holds fractions, multiplied by 2 to this power
 MOST_EXPONENT = 100  # keeps every value that is in range within single precision
-NATIVE_TYPES = frozenset(
-    map(np.dtype, ["u1", "i2", "u2", "i4", "u4", "i8", "f4", "f8"])
-)  # read without a copy
+# These are read without a copy.
+NATIVE_TYPES = frozenset(map(np.dtype, ["u1", "i2", "u2", "i4", "u4", "i8", "f4", "f8"]))
 MOST_DIRECT_INPUTS = 16  # for the faster route of `_make_direct_tables`, which takes up to 2 MB an input
 
 
@@ -217,9 +216,8 @@ class LookupTable:
         words = np.arange(0, 256**dtype.itemsize, 1 << shift).astype(f"u{dtype.itemsize}")
         with np.errstate(invalid="ignore"):  # some of the words are signalling NaNs
             values = words.view(dtype).astype(np.float64)
-        tables = np.full(
-            (len(header.inputs), len(values)), -(2**31), np.int32
-        )  # so low as to reject a value out of range
+        # So low as to reject a value out of range.
+        tables = np.full((len(header.inputs), len(values)), -(2**31), np.int32)
         for axis, item in enumerate(header.inputs):
             factor, least, greatest = item.limits
             valid = (values >= least) & (values <= greatest)
