@@ -102,11 +102,14 @@ def agreement(study: Study, folder: Path, libraries: list[str]) -> str:
 
 
 def fitting(study: Study, folder: Path, events: int) -> Iterator[Row]:
-    """On large samples the libraries would take minutes, so only the faster is run, and it does not validate."""
+    """On large samples the libraries would take minutes, so only the faster is run. With many populations it
+    does not validate either.
+    """
     files, small = study.write(folder, TRAINING, events, labelled=True), events == SMALL
     libraries = ["LightGBM", "CatBoost"] if small else ["LightGBM"]
+    validates = small or study.populations <= 10
     peers = {
-        name: Peer.run("fit", name, json.dumps(SETTINGS[study][name]), folder / name, small, *files)
+        name: Peer.run("fit", name, json.dumps(SETTINGS[study][name]), folder / name, validates, *files)
         for name in libraries
     }
     cytorule.populations.fit(
@@ -122,7 +125,7 @@ def fitting(study: Study, folder: Path, events: int) -> Iterator[Row]:
         alone = min(peer.seconds[place] for peer in peers.values()) / ours[place]
         note = (
             f"the peers also leave each sample out; {alone:.1f}× without that"
-            if small
+            if validates
             else "the peer does not validate"
         )
         yield row(

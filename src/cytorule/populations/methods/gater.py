@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from cytorule.arrays import Floats, Ints, Mask, check_shape, require
 from cytorule.classifiers.scores import ClassScores
+from cytorule.jit import kernel
 from cytorule.populations.hierarchy import NONE, Hierarchy
 from cytorule.populations.methods.adaptation import Adaptation, Adapted
 
@@ -33,9 +34,12 @@ class Chooser(Struct, frozen=True):
 
     def log_odds(self, values: Floats) -> Floats:
         """Return the log probability of each outcome, up to a constant for each event."""
+        return self._log_likelihoods(values) + self.log_priors
+
+    def _log_likelihoods(self, values: Floats) -> Floats:
         if self.scores is None or not len(values):
             return np.zeros((len(values), len(self.outcomes)))
-        return self.scores(np.ascontiguousarray(values)) + self.log_priors
+        return self.scores(np.ascontiguousarray(values))
 
     def probabilities(self, values: Floats) -> Floats:
         """Return the probability of each outcome, as events by outcomes."""
@@ -45,7 +49,22 @@ class Chooser(Struct, frozen=True):
 
     def choose(self, values: Floats) -> Ints:
         """Return the most probable outcome for each event."""
-        return self.outcomes[self.log_odds(values).argmax(axis=1)]
+        return self.outcomes[
+            _most_probable(np.ascontiguousarray(self._log_likelihoods(values)), self.log_priors)
+        ]
+
+
+@kernel
+def _most_probable(log_likelihoods: Floats, log_priors: Floats) -> Ints:
+    """Return the `argmax` of each row's sum, at which NumPy is slow for short rows."""
+    chosen = np.empty(len(log_likelihoods), np.int64)
+    for event in range(len(chosen)):
+        best, highest = 0, -np.inf
+        for outcome in range(len(log_priors)):
+            log_odds = log_likelihoods[event, outcome] + log_priors[outcome]
+            best, highest = (outcome if log_odds > highest else best), max(highest, log_odds)
+        chosen[event] = best
+    return chosen
 
 
 @dataclass(frozen=True)
