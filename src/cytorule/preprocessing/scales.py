@@ -52,7 +52,8 @@ class Log(_Scale, frozen=True):
         return LOG, self.floor
 
     def inverse(self, values: ArrayLike) -> Floats:
-        return 10 ** np.asarray(values, dtype=np.float64)
+        with np.errstate(over="ignore"):  # a place far beyond any measurement is infinity
+            return 10 ** np.asarray(values, dtype=np.float64)
 
     def __str__(self) -> str:
         return f"log (floor {self.floor:g})"
@@ -68,7 +69,8 @@ class Arcsinh(_Scale, frozen=True):
         return ARCSINH, self.cofactor
 
     def inverse(self, values: ArrayLike) -> Floats:
-        return self.cofactor * np.sinh(np.asarray(values, dtype=np.float64))
+        with np.errstate(over="ignore"):
+            return self.cofactor * np.sinh(np.asarray(values, dtype=np.float64))
 
     def __str__(self) -> str:
         return f"arcsinh (cofactor {self.cofactor:g})"
