@@ -5,7 +5,9 @@ from scipy.stats import multivariate_t
 
 from cytorule.numerics.alignment import Correction, Description, align, describe
 from cytorule.numerics.alignment.components import FREEDOM
+from cytorule.numerics.alignment.describing import component_means
 from cytorule.numerics.alignment.mixture import share_out
+from cytorule.numerics.alignment.shapes import SHAPES
 from cytorule.preprocessing.scales import Arcsinh, Linear
 
 SCALES = [Linear(), *[Arcsinh(100)] * 4]
@@ -131,6 +133,23 @@ def test_a_correction_keeps_order_and_can_be_undone_or_used_in_part(description)
     np.testing.assert_array_equal(correction.partly(0).apply(values), values)
     np.testing.assert_array_equal(Correction.none(5).apply(values), values)
     assert correction.partly([1, 0, 0, 0, 0.5]).moved.tolist() == [True, False, False, False, True]
+
+
+def test_the_effects_of_a_little_more_drift_are_those_of_nudging_each_amount(description):
+    drifts = description.drifts
+    amounts = np.random.default_rng(0).normal(0, [0.4, 0.2, 0.2, 0.4, 0.05], (5, SHAPES))
+    inner, correction = drifts.knots[:, 5:-5].T, drifts.correction(amounts)
+    shapes = drifts.at(inner)[0]
+    predicted = np.einsum("ijs,jsa->ija", shapes, drifts.effects(amounts))
+    nudged = [drifts.correction(amounts + 1e-4 * one).undo(inner) for one in np.eye(SHAPES)]
+    true = np.stack([correction.apply(today) - inner for today in nudged], axis=2) / 1e-4
+    assert np.abs(predicted - true).mean() < 0.4 * np.abs(shapes - true).mean()
+
+
+def test_the_means_of_some_classes_are_those_of_the_whole_description():
+    values, labels = cells(5000, 0)
+    whole, means = describe(values, labels), list(component_means(values, labels, np.array([1, 3])))
+    assert np.array_equal(np.concatenate(means), whole.means[np.isin(whole.labels, [1, 3])])
 
 
 def test_awkward_events_give_a_finite_correction():

@@ -8,7 +8,7 @@ import numpy as np
 from cytorule.arrays import Floats, Singles, require
 from cytorule.jit import exact_inner_kernel, kernel
 from cytorule.numerics.products import ROWS, aligned, multiply
-from cytorule.numerics.vectors import LANES, load, multiply_add, repeat, store
+from cytorule.numerics.vectors import LANES, UNITS, load, multiply_add, repeat, store
 
 TILE = 2 * LANES  # events that are measured together, with a row for each channel
 WILDEST = 1e12  # standardised values are pulled in to this, so that their squares cannot overflow
@@ -24,9 +24,10 @@ class Ellipsoids:
         count, channels = means.shape
         sharpness = np.sqrt((whiteners**2).sum(axis=2).mean(axis=0))
         self.centre, self.scale = means.mean(axis=0), np.where(sharpness > 0, sharpness, 1)
-        self._terms = np.zeros((count, channels + ROWS, channels + 1), np.float32)
-        self._terms[:, :channels, :channels] = whiteners.transpose(0, 2, 1) / self.scale
-        self._terms[:, :channels, channels] = np.einsum("ki,kij->kj", self.centre - means, whiteners)
+        self._terms = np.zeros((count, channels + UNITS, channels + 1), np.float32)
+        last_first = whiteners[:, :, ::-1]
+        self._terms[:, :channels, :channels] = last_first.transpose(0, 2, 1) / self.scale
+        self._terms[:, :channels, channels] = np.einsum("ki,kij->kj", self.centre - means, last_first)
         # The weights and intercepts of linear scores, of which the nearest standardised mean has the highest.
         standard = (means - self.centre) * self.scale
         self._guessing = np.zeros((count + ROWS, channels + 1), np.float32)
@@ -53,29 +54,37 @@ class Ellipsoids:
 def measure_tile(tile: Singles, terms: Singles, out: Singles) -> None:
     """Put a tile's squared distances from one component in the first row of `out`.
 
-    Row u of `terms` gives whitened value u: its weights on the channels up to u, and last of all its intercept.
+    `terms` has a row for each whitened value, the last one first, and then UNITS rows of zeros. The row of value u
+    holds its weights on the channels up to u, and last of all its intercept.
     Each event goes through the same instructions, so its distance does not depend on the others.
     """
     channels = terms.shape[1] - 1
-    first = second = repeat(0)
-    for unit in range(0, channels, ROWS):
-        u = np.uint32(unit)
-        a = e = repeat(terms[u, channels])
-        b = f = repeat(terms[u + 1, channels])
-        c = g = repeat(terms[u + 2, channels])
-        d = h = repeat(terms[u + 3, channels])
-        for j in range(min(unit + ROWS, channels)):
-            x, y = load(tile, j, 0), load(tile, j, LANES)
-            p, q = repeat(terms[u, j]), repeat(terms[u + 1, j])
-            r, s = repeat(terms[u + 2, j]), repeat(terms[u + 3, j])
-            a, e = multiply_add(x, p, a), multiply_add(y, p, e)
-            b, f = multiply_add(x, q, b), multiply_add(y, q, f)
-            c, g = multiply_add(x, r, c), multiply_add(y, r, g)
-            d, h = multiply_add(x, s, d), multiply_add(y, s, h)
-        first = multiply_add(d, d, multiply_add(c, c, multiply_add(b, b, multiply_add(a, a, first))))
-        second = multiply_add(h, h, multiply_add(g, g, multiply_add(f, f, multiply_add(e, e, second))))
-    store(out, 0, 0, first)
-    store(out, 0, LANES, second)
+    for column in range(0, TILE, LANES):
+        total = repeat(0)
+        # The last rows are the longest, so they are grouped first, and any padding falls among the short ones.
+        for end in range(channels, 0, -UNITS):
+            u = np.uint32(channels - end)
+            a, b, c = (
+                repeat(terms[u, channels]),
+                repeat(terms[u + 1, channels]),
+                repeat(terms[u + 2, channels]),
+            )
+            d, e, f = (
+                repeat(terms[u + 3, channels]),
+                repeat(terms[u + 4, channels]),
+                repeat(terms[u + 5, channels]),
+            )
+            for j in range(end):
+                x = load(tile, j, column)
+                a = multiply_add(x, repeat(terms[u, j]), a)
+                b = multiply_add(x, repeat(terms[u + 1, j]), b)
+                c = multiply_add(x, repeat(terms[u + 2, j]), c)
+                d = multiply_add(x, repeat(terms[u + 3, j]), d)
+                e = multiply_add(x, repeat(terms[u + 4, j]), e)
+                f = multiply_add(x, repeat(terms[u + 5, j]), f)
+            for whitened in (a, b, c, d, e, f):
+                total = multiply_add(whitened, whitened, total)
+        store(out, 0, column, total)
 
 
 @exact_inner_kernel

@@ -13,6 +13,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
 LANES = 16  # two registers of AVX2, or four of ARM's Neon
+UNITS = 6  # running sums that a loop can keep in the registers of AVX2, beside what it reads
 CHOICES = 4 * LANES  # the numbers among which `look_up` chooses
 
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)

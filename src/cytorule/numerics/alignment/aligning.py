@@ -8,12 +8,14 @@ from cytorule.arrays import Floats, Ints
 from cytorule.numerics.alignment.correction import Correction
 from cytorule.numerics.alignment.description import Description
 from cytorule.numerics.alignment.mixture import shuffled
-from cytorule.numerics.alignment.search import Fit, Search
+from cytorule.numerics.alignment.search import Ending, Fit, Search
 from cytorule.numerics.alignment.shapes import BRIGHT_STAIN, GAIN, SHAPES
 
 FEWEST_EVENTS = 50  # with fewer, nothing is corrected
-FIRST_EVENTS, FIRST_ROUNDS = 600, 6
-EVENTS_PER_COMPONENT, LAST_ROUNDS = 80, 10  # so many place a component twice as exactly as it is trusted
+FIRST_EVENTS = 600
+EVENTS_PER_COMPONENT = 80  # so many place a component twice as exactly as it is trusted
+# The change to other events moves the cells by about 0.05 spreads, so the first climb need be no more exact.
+ROUGHLY, EXACTLY = Ending(rounds=6, settled=0.05), Ending(rounds=10, settled=0.005)
 # A gain can move the cells so far that they would be taken for other populations. So the search also starts from
 # the best of these logs of the gain in each channel, which reach from a fifth to five times.
 TRIED_GAINS = np.linspace(-1.6, 1.6, 21)
@@ -71,13 +73,13 @@ class Aligner:
         counts = np.full(len(first), len(values) / len(first))
         still, matched = np.zeros((description.channels, SHAPES)), _matching_gains(self._under_gains, first)
         starts = [still, matched] if np.abs(matched).max() > LEAST_GAIN_FOR_SECOND_START else [still]
-        fits = [search.climb(first, counts, start, description.shares, FIRST_ROUNDS) for start in starts]
+        fits = [search.climb(first, counts, start, description.shares, ROUGHLY) for start in starts]
         fit = max(fits, key=lambda fit: fit.log_posterior)
 
         rows, counts = _some_of_each(description, values, fit)
         # A class that the first events missed must not start out as absent.
         shares = (fit.sharing.shares + description.shares) / 2
-        fit = search.climb(values[rows], counts, fit.amounts, shares, LAST_ROUNDS)
+        fit = search.climb(values[rows], counts, fit.amounts, shares, EXACTLY)
         fit = _without_unproven_stains(search, values[rows], counts, fit)
         unlike = fit.sharing.distances.min(axis=0) > description.edge**2
         return Alignment(

@@ -1,6 +1,6 @@
 """Fitting the description of the training classes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from msgspec.structs import replace
@@ -67,10 +67,14 @@ def describe(
     return _measured_on(draft, events, counts)
 
 
-def component_means(values: Floats, labels: Ints) -> Floats:
-    """Return `describe(values, labels).means`, without the work that the rest of a description takes."""
-    _, _, means, _ = _fit_classes(*_draw_classes(values, labels, None, 0), 0)
-    return means
+def component_means(values: Floats, labels: Ints, wanted: Ints) -> Iterator[Floats]:
+    """Yield the means that `describe(values, labels)` gives each `wanted` class, without the rest of its work."""
+    class_shares, classes, spreads = _draw_classes(values, labels, None, 0)
+    for label, own, start in zip(
+        np.flatnonzero(class_shares), classes, _starts(class_shares, classes, 0), strict=True
+    ):
+        if label in wanted:
+            yield _fit_class(own, start, spreads)[1]
 
 
 def _allowed(class_shares: Floats) -> Ints:
@@ -106,12 +110,19 @@ def _fit_classes(
     class_shares: Floats, classes: list[Floats], spreads: Floats, seed: int
 ) -> tuple[Ints, Floats, Floats, Floats]:
     """Return the class, weight, mean and whitener of each component."""
-    rng, present, allowed = np.random.default_rng(seed), np.flatnonzero(class_shares), _allowed(class_shares)
-    fits = [
-        _fit_class(own, allowed[label], spreads, rng) for own, label in zip(classes, present, strict=True)
-    ]
+    starts = _starts(class_shares, classes, seed)
+    fits = [_fit_class(own, start, spreads) for own, start in zip(classes, starts, strict=True)]
     weights, means, whiteners = (np.concatenate(part) for part in zip(*fits, strict=True))
-    return np.repeat(present, [len(fit[0]) for fit in fits]), weights, means, whiteners
+    return np.repeat(np.flatnonzero(class_shares), [len(fit[0]) for fit in fits]), weights, means, whiteners
+
+
+def _starts(class_shares: Floats, classes: list[Floats], seed: int) -> Iterator[tuple[int, Floats]]:
+    """Yield what `learning.clusters` starts from in each class: an event, and a draw for each further component."""
+    rng = np.random.default_rng(seed)
+    for own, most in zip(classes, _allowed(class_shares)[class_shares > 0], strict=True):
+        events, channels = own.shape
+        fewest = FEWEST_EVENTS_PER_CHANNEL * max(channels, 5)
+        yield int(rng.integers(events)), rng.random(min(max(events // fewest, 1), most) - 1)
 
 
 def _typical_spreads(classes: list[Floats], shares: Floats) -> Floats:
@@ -123,16 +134,11 @@ def _typical_spreads(classes: list[Floats], shares: Floats) -> Floats:
     return np.where(overall > 1e-9 * size, np.maximum(within, 0.01 * overall), np.maximum(size, 1.0))
 
 
-def _fit_class(
-    values: Floats, most: int, spreads: Floats, rng: np.random.Generator
-) -> tuple[Floats, Floats, Floats]:
-    """Return the weights, means and whiteners of a Student-t mixture with at most so many components."""
-    events, channels = values.shape
-    fewest = FEWEST_EVENTS_PER_CHANNEL * max(channels, 5)
-    centre = values.mean(axis=0)
+def _fit_class(values: Floats, start: tuple[int, Floats], spreads: Floats) -> tuple[Floats, Floats, Floats]:
+    """Return the weights, means and whiteners of a Student-t mixture."""
+    centre, channels = values.mean(axis=0), values.shape[1]
     standard = (values - centre) / spreads
-    first, draws = int(rng.integers(events)), rng.random(min(max(events // fewest, 1), most) - 1)
-    sizes, means, inverses = learning.fit_mixture(standard, learning.clusters(standard, first, draws))
+    sizes, means, inverses = learning.fit_mixture(standard, learning.clusters(standard, *start))
     whiteners = np.ascontiguousarray(inverses.transpose(0, 2, 1)) / spreads[:, None]
     return sizes / sizes.sum(), centre + means[:, :channels] * spreads, whiteners
 

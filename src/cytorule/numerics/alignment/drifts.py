@@ -21,6 +21,7 @@ from cytorule.numerics.broken_lines import check_knots
 KNOTS = 41  # on five decades, a broken line through this many follows a gain to about 1% of the raw value
 FARTHEST = 100  # times a channel's range: wilder values are pulled in to this
 _RIDGE = 1e-3
+_STEP = 1e-4  # of the space between knots, for slopes by finite differences
 
 
 class Scale(Protocol):
@@ -59,7 +60,7 @@ class Drifts(Struct, frozen=True, dict=True):
 
     def correction(self, amounts: Floats) -> Correction:
         """Return the correction for a drift by these amounts, which are channels by shapes."""
-        return Correction(kernels.follow(self.knots, self.shapes, amounts), self.knots)
+        return Correction(kernels.follow(self.knots, self.shapes, amounts)[0], self.knots)
 
     def effects(self, amounts: Floats) -> Floats:
         """Return what a little more of each amount does to the corrected values, as a mix of the shapes.
@@ -67,7 +68,8 @@ class Drifts(Struct, frozen=True, dict=True):
         The result is channels by shapes by amounts. With no drift it is the identity. After a large one it is not,
         since drifts act on each other: an offset matters twice as much once the gain has halved.
         """
-        return kernels.effects(self.knots, self.shapes, amounts, self._as_shapes)
+        _, on_the_way = kernels.follow(self.knots, self.shapes, amounts)
+        return kernels.effects(self.knots, self.shapes, on_the_way, self._as_shapes)
 
     @cached_property
     def _as_shapes(self) -> Floats:
@@ -90,7 +92,7 @@ def possible_drifts(
     for j, knots in enumerate(np.linspace(low, high, KNOTS, axis=1)):
         raw, (centre, top), slope = knots, negatives[:, j], np.ones(KNOTS)
         if scales is not None:
-            step = kernels.STEP * (knots[1] - knots[0])
+            step = _STEP * (knots[1] - knots[0])
             raw, (centre, top) = scales[j].inverse(knots), scales[j].inverse(negatives[:, j])
             slope = 2 * step / (scales[j].inverse(knots + step) - scales[j].inverse(knots - step))
         shapes[j, GAIN] = slope * raw

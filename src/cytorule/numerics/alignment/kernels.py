@@ -7,7 +7,7 @@ from cytorule.arrays import Floats, Mask
 from cytorule.jit import inner_kernel, kernel, summing_kernel
 from cytorule.numerics.alignment.shapes import OFFSET, SHAPES
 
-STEP = 1e-4  # for slopes by finite differences
+LEAST_SLOPE = 1e-3  # a violent drift could otherwise squeeze two knots into one
 FLOW_STEPS = 8  # with which a fourfold gain is followed to 1%
 CELLS = 256  # of the even grid in which a value's piece of a broken line is looked up
 
@@ -46,44 +46,54 @@ def shapes_at(values: Floats, low: Floats, high: Floats, shapes: Floats) -> tupl
 
 
 @kernel
-def follow(knots: Floats, shapes: Floats, amounts: Floats) -> Floats:
-    """Return where each knot is after moving for one unit of time with a mix of the shapes, by the midpoint method."""
+def follow(knots: Floats, shapes: Floats, amounts: Floats) -> tuple[Floats, Floats]:
+    """Return where each knot is after moving for one unit of time with a mix of the shapes, by the midpoint method.
+
+    Also return where it was in the middle of each step, as channels by steps by knots.
+    """
     moved = knots.copy()
     channels, count = knots.shape
-    half_way, speeds = np.empty(count), np.zeros((channels, count))
+    on_the_way, speeds = np.empty((channels, FLOW_STEPS, count)), np.zeros((channels, count))
     for j in range(channels):
         for s in range(shapes.shape[1]):
             for k in range(count):
                 speeds[j, k] += amounts[j, s] * shapes[j, s, k]
         low, density = knots[j, 0], 1 / (knots[j, 1] - knots[j, 0])
-        for _ in range(FLOW_STEPS):
+        for half_way in on_the_way[j]:
             for k in range(count):
                 half_way[k] = moved[j, k] + _height(speeds, j, moved[j, k], low, density) * (0.5 / FLOW_STEPS)
             for k in range(count):
                 moved[j, k] += _height(speeds, j, half_way[k], low, density) * (1 / FLOW_STEPS)
-        for k in range(1, count):  # a violent drift could otherwise squeeze two knots into one
-            moved[j, k] = max(moved[j, k], moved[j, k - 1] + 1e-3 / density)
-    return moved
+        for k in range(1, count):
+            moved[j, k] = max(moved[j, k], moved[j, k - 1] + LEAST_SLOPE / density)
+    return moved, on_the_way
 
 
-@kernel
-def effects(knots: Floats, shapes: Floats, amounts: Floats, as_shapes: Floats) -> Floats:
-    """Return `Drifts.effects`, by nudging each amount in turn."""
-    channels, kinds, count = shapes.shape
-    today, found = follow(knots, shapes, amounts), np.zeros((channels, kinds, kinds))
-    for amount in range(kinds):
-        more = amounts.copy()
-        for j in range(channels):
-            more[j, amount] += STEP
-        nudged = follow(knots, shapes, more)
-        for j in range(channels):
-            found[j, amount, amount] = 1
+@summing_kernel
+def effects(knots: Floats, shapes: Floats, on_the_way: Floats, as_shapes: Floats) -> Floats:
+    """Return `Drifts.effects`, given the knots' places `on_the_way` from `follow`.
+
+    A little more of the shape v pushes a knot by v(x) at each place x on its way. Where the scale has by then been
+    stretched by a factor J, that push is worth v(x) / J on the training scale.
+    """
+    channels, _, count = shapes.shape
+    found, pushes = np.zeros((channels, SHAPES, SHAPES)), np.empty((SHAPES, count))
+    for j in range(channels):
+        low, density = knots[j, 0], 1 / (knots[j, 1] - knots[j, 0])
+        pushes[:] = 0
+        for places in on_the_way[j]:
             for k in range(count):
                 before, after = max(k - 1, 0), min(k + 1, count - 1)
-                slope = (today[j, after] - today[j, before]) / (knots[j, after] - knots[j, before])
-                surplus = (nudged[j, k] - today[j, k]) / (STEP * slope) - shapes[j, amount, k]
-                for s in range(kinds):
-                    found[j, s, amount] += as_shapes[j, s, k] * surplus
+                stretch = (places[after] - places[before]) * density / (after - before)
+                worth = 1 / (FLOW_STEPS * max(stretch, LEAST_SLOPE))
+                for amount in range(SHAPES):
+                    pushes[amount, k] += worth * _height(shapes[j], amount, places[k], low, density)
+        for amount in range(SHAPES):
+            for s in range(SHAPES):
+                surplus = 0.0
+                for k in range(count):
+                    surplus += as_shapes[j, s, k] * (pushes[amount, k] - shapes[j, amount, k])
+                found[j, s, amount] = (s == amount) + surplus
     return found
 
 

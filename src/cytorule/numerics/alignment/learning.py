@@ -8,7 +8,7 @@ from cytorule.jit import inner_kernel, summing_kernel
 from cytorule.numerics.alignment.components import fill_densities, nearness
 from cytorule.numerics.ellipsoids import TILE, measure_tile
 from cytorule.numerics.products import ROWS, aligned, multiply
-from cytorule.numerics.vectors import LANES, add, load, multiply_add, repeat, store
+from cytorule.numerics.vectors import LANES, UNITS, add, load, multiply_add, repeat, store
 
 K_MEANS_ROUNDS, EM_ROUNDS = 5, 12
 # No component is narrower than this share of a typical population. Values pile up at zero in mass cytometry and at
@@ -180,13 +180,13 @@ def _whiten(matrix: Floats, inverse: Floats) -> float:
 def _measure(tiles: Singles, mean: Singles, inverse: Floats, distances: Singles) -> None:
     """Fill in each event's squared distance from one component."""
     channels = len(inverse)
-    terms, found = np.zeros((channels + ROWS, channels + 1), np.float32), aligned(1, TILE)
+    terms, found = np.zeros((channels + UNITS, channels + 1), np.float32), aligned(1, TILE)
     for unit in range(channels):
-        intercept = 0.0
+        row, intercept = channels - 1 - unit, 0.0
         for j in range(unit + 1):
-            terms[unit, j] = inverse[unit, j]
+            terms[row, j] = inverse[unit, j]
             intercept -= inverse[unit, j] * mean[j]
-        terms[unit, channels] = intercept
+        terms[row, channels] = intercept
     for start in range(0, len(distances), TILE):
         measure_tile(tiles[start // TILE * channels :], terms, found)
         for i in range(min(TILE, len(distances) - start)):

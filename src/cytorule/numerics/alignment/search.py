@@ -28,7 +28,14 @@ OPEN_ROUNDS = 2  # the first rounds go without the Cauchy part, whose peak at ze
 
 LARGEST_STEPS = np.array([0.4, 0.4, 0.4, 1.0, 0.2])  # beyond these the curvature is no guide
 STRIDE = 1.5  # EM's steps fall short where components overlap, and any stride under 2 still converges
-SETTLED = 0.005  # the search ends when a step moves the cells by less than this many spreads
+
+
+@dataclass(frozen=True)
+class Ending:
+    """A climb ends after so many `rounds`, or when a step moves the cells by less than `settled` spreads."""
+
+    rounds: int
+    settled: float
 
 
 @dataclass(frozen=True)
@@ -74,20 +81,20 @@ class Search:
     def fit(self, values: Floats, counts: Floats, amounts: Floats, shares: Floats, rounds: int = 3) -> Fit:
         """Return the events under this drift, after so many `rounds` of improving the shares."""
         description, knots = self._description, self._description.drifts.knots
-        today = kernels.follow(knots, description.drifts.shapes, amounts)
+        today, _ = kernels.follow(knots, description.drifts.shapes, amounts)
         corrected, log_slopes = kernels.mapped(values, today, knots)
         sharing = share_out(description, description.distances(corrected), counts, shares, rounds)
         resting = np.einsum("k,kjs,js->", sharing.shares, description.resting_pulls, amounts)
         log_likelihood = (sharing.log_likelihoods + log_slopes) @ counts / counts.sum() - resting
         return Fit(amounts, corrected, sharing, float(log_likelihood))
 
-    def climb(self, values: Floats, counts: Floats, amounts: Floats, shares: Floats, rounds: int) -> Fit:
-        """Return the fit that is reached from these amounts and shares in at most so many steps."""
+    def climb(self, values: Floats, counts: Floats, amounts: Floats, shares: Floats, until: Ending) -> Fit:
+        """Return the fit that is reached from these amounts and shares."""
         fit = self.fit(values, counts, amounts, shares, rounds=1)
-        for number in range(rounds):
+        for number in range(until.rounds):
             step, distance = self._step(fit, open_minded=number < OPEN_ROUNDS)
             fit = self.fit(values, counts, fit.amounts + step, fit.sharing.shares)
-            if number >= OPEN_ROUNDS and distance < SETTLED:
+            if number >= OPEN_ROUNDS and distance < until.settled:
                 break
         return fit
 

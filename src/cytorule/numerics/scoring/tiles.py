@@ -16,6 +16,7 @@ from cytorule.jit import exact_inner_kernel, kernel
 from cytorule.numerics.vectors import (
     CHOICES,
     LANES,
+    UNITS,
     add,
     load,
     look_up,
@@ -28,9 +29,6 @@ from cytorule.numerics.vectors import (
 Places = NDArray[np.uint32]
 
 TILE = 4 * LANES  # events in a tile
-# Outputs of a layer that are summed together, so that each input is read once for all of them. The sums of any more
-# would not fit in the registers of AVX2.
-UNITS = 6
 MOST_LEAVES = 2**24  # in all the trees; leaves are counted in single precision, which is exact up to here
 
 
@@ -141,7 +139,8 @@ def _layer(
 ) -> None:
     """Fill the tile's rows from `first` to `end` with sums of its `inputs` rows from `source` on.
 
-    Row k of `weights` holds the intercept and then the weights for row k of the tile.
+    Row k of `weights` holds the intercept and then the weights for row k of the tile. Several rows are summed
+    together, so that each input is read once for all of them.
     """
     zero = repeat(0)
     for unit in range(first, end, UNITS):

@@ -21,7 +21,6 @@ FEWEST_CELLS = 20
 CORE = 0.75  # crowding is measured where this share of a cluster's cells lie
 # This share of the events gets clusters of its own, so that a small population is not missed.
 WORST_FITTING = 0.05
-SCREENED_EVENTS = 4_000
 
 
 @dataclass(frozen=True)
@@ -38,15 +37,17 @@ class Strangers:
 
 def find_strangers(training: Description, landmarks: Floats, values: Floats) -> Strangers | None:
     """Return the strange clusters among a sample's corrected events, if any. `landmarks` are training events."""
-    # About half of a strange cluster's cells would be beyond the gap themselves, and most samples have too few.
+    # About half of a strange cluster's cells would be beyond the gap themselves, and most classes have too few.
     least_share = LEAST_CROWDING * 0.5 / len(landmarks) / CORE
-    if np.mean(_beyond_gap(training, values[:SCREENED_EVENTS])) < least_share / 3:
+    beyond, enough = _beyond_gap(training, values), len(values) * least_share / 3
+    if beyond.sum() < enough:
         return None
     values = training.drifts.pulled_in(values)
     components, distances = training.nearest(values, training.shares)
     labels = training.labels[components]
     labels[distances > np.quantile(distances, 1 - WORST_FITTING)] = training.classes
-    if not _beyond_gap(training, component_means(values, labels)).any():
+    suspects = np.flatnonzero(np.bincount(labels[beyond]) >= enough)
+    if not any(_beyond_gap(training, means).any() for means in component_means(values, labels, suspects)):
         return None
     clusters = describe(values, labels)
 
