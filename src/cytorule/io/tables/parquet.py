@@ -30,10 +30,13 @@ def to_arrow(values: NDArray[Any]) -> Any:
 
 
 def _to_matrix(columns: Sequence[Any]) -> Values:
-    """Return Arrow arrays of numbers as the columns of a matrix, with NaN for a missing value."""
+    """Return Arrow arrays of numbers as the columns of a matrix, with NaN for a missing value.
+
+    The matrix is in Fortran order. NumPy turns it into rows twice as fast as Arrow would.
+    """
     columns = [column.cast(pa.float32()) if column.type == pa.float16() else column for column in columns]
     batch = pa.RecordBatch.from_arrays(columns, names=[""] * len(columns))
-    return np.asarray(batch.to_tensor(null_to_nan=True))
+    return np.asarray(batch.to_tensor(null_to_nan=True, row_major=False))
 
 
 def _to_objects(column: Any) -> NDArray[np.object_]:
@@ -46,8 +49,8 @@ def _to_objects(column: Any) -> NDArray[np.object_]:
     return distinct[codes]
 
 
-def open_parquet(path: Path) -> Any:
-    return pyarrow.parquet.ParquetFile(path, pre_buffer=False)
+def open_parquet(path: Path, metadata: Any = None) -> Any:
+    return pyarrow.parquet.ParquetFile(path, metadata=metadata, pre_buffer=False)
 
 
 class Parquet:
@@ -55,8 +58,9 @@ class Parquet:
 
     def __init__(self, path: Path):
         self.path = path
+        self._metadata = None  # which is slow to parse, and so is kept from the first opening
         with self._opened() as file:
-            self.schema = file.schema_arrow
+            self.schema, self._metadata = file.schema_arrow, file.metadata
             sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
         self.events: int = sum(sizes)
         self._group_edges = np.cumsum([0, *sizes])
@@ -68,7 +72,7 @@ class Parquet:
     def _opened(self) -> Iterator[Any]:
         """Open the file, and turn Arrow's complaints about it into a refusal."""
         try:
-            with open_parquet(self.path) as file:
+            with open_parquet(self.path, self._metadata) as file:
                 yield file
         except (pa.ArrowException, OSError, UnicodeError) as error:
             raise CytoruleError(
