@@ -61,9 +61,8 @@ def simulated(form, studies):
                     changed = np.mean(
                         [a.call != b.call for a, b in zip(here.calls, there.calls, strict=True)]
                     )
-                    if (
-                        changed <= HARMLESS and mix[0] == mix[1]
-                    ):  # one class alone would hide the harm to the other
+                    # One class alone would hide the harm to the other.
+                    if changed <= HARMLESS and mix[0] == mix[1]:
                         found["harmless stopped"].append(is_stopped(away))
                     if changed >= HARMFUL:
                         found["harmful stopped"].append(is_stopped(away))

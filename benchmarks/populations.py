@@ -112,9 +112,8 @@ def fitting(study: Study, folder: Path, events: int) -> Iterator[Row]:
         name: Peer.run("fit", name, json.dumps(SETTINGS[study][name]), folder / name, validates, *files)
         for name in libraries
     }
-    cytorule.populations.fit(
-        data=study.write(folder, range(2), 500, labelled=True), label="label"
-    )  # compiles
+    # A small fit first compiles whatever needs it.
+    cytorule.populations.fit(data=study.write(folder, range(2), 500, labelled=True), label="label")
     X, y, groups = arrays(study, TRAINING, events)
     ours = (
         command("fit", "--data", *files, "--label", "label", "--out", folder / "ours"),

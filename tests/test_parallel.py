@@ -84,9 +84,8 @@ def test_a_worker_killed_mid_run_changes_nothing(cluster, demo, cli, tmp_path, m
     out, written_at_kill = tmp_path / "cluster", []
 
     def written():
-        return sum(
-            draft.stat().st_size > 0 for draft in out.glob(".*.part")
-        )  # each is made empty at the start
+        # Each is made empty at the start.
+        return sum(draft.stat().st_size > 0 for draft in out.glob(".*.part"))
 
     def kill_once_files_appear():
         deadline = time.monotonic() + 120

@@ -44,27 +44,15 @@ def _cores() -> int:
 
 
 def run(
-    function: Callable[[Item], Outcome],
-    items: Sequence[Item],
-    *,
-    client: Any = None,
-    label: str = "",
-    threaded: bool = True,
+    function: Callable[[Item], Outcome], items: Sequence[Item], *, client: Any = None, label: str = ""
 ) -> list[Outcome]:
     """Return `function` of each item, in order.
 
     Work is split by item and never by thread, so results do not depend on where they were computed.
     Calls made from inside `function` run serially. With a Dask `client`, `function` must be a module-level
     function or a `functools.partial` of one. A `label` marks a long step, whose progress is announced.
-    Unless `threaded`, this computer takes the items one after another.
     """
-    if client is not None:
-        outcomes = _on_cluster(function, items, client)
-    elif threaded:
-        outcomes = _in_batches(function, items)
-    else:
-        _keep_freed_memory()
-        outcomes = (function(item) for item in items)
+    outcomes = _in_batches(function, items) if client is None else _on_cluster(function, items, client)
     with _without_blas_threads() if label and len(items) > 1 else nullcontext():
         return list(_watched(outcomes, len(items), label))
 

@@ -18,10 +18,8 @@ def prepare() -> None:
     # We share work among threads by file, fold and block. BLAS threads would only compete with ours.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if (threads := os.environ.get("CYTORULE_THREADS", "").strip()).isdecimal():
-        for name in (
-            "POLARS_MAX_THREADS",
-            "OMP_NUM_THREADS",
-        ):  # Arrow, which reads Parquet, goes by the second
+        # Arrow, which reads Parquet, goes by the second.
+        for name in ("POLARS_MAX_THREADS", "OMP_NUM_THREADS"):
             os.environ.setdefault(name, str(max(1, int(threads))))
     gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     for part in UNUSED_PARTS_OF_NUMPY:

@@ -54,7 +54,8 @@ class Batch:
     def run(self, function: Callable[[Item], Outcome], tasks: Sequence[Item], label: str) -> list[Outcome]:
         """Return `function` of each source's task. Without a cluster, small files are taken one at a time."""
         all_small = all(path and path.is_file() and path.stat().st_size <= SMALL_FILE for path in self.paths)
-        return parallel.run(function, tasks, client=self.client, label=label, threaded=not all_small)
+        with parallel.one_thread(all_small):
+            return parallel.run(function, tasks, client=self.client, label=label)
 
     def check(self, try_source: Callable[[Source], object]) -> None:
         """Name every file that `try_source` refuses, before the slow work starts."""

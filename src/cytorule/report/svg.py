@@ -48,9 +48,8 @@ class _StampedAxis(Artist):
         places, texts = self._ticks_in_view()
         self._draw_lines(renderer, places)
         label, title = self._tick.label1, self._axis.label
-        if (
-            factor := self._axis.get_major_formatter().get_offset()
-        ):  # a power of ten that the labels leave out
+        # A power of ten that the labels leave out.
+        if factor := self._axis.get_major_formatter().get_offset():
             title.set_text(f"{title.get_text()} (× {factor})")
         boxes = [self._axis.axes.bbox]
         for place, text in zip(places, texts, strict=True):

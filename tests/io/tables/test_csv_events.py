@@ -138,10 +138,11 @@ def test_a_last_row_that_is_no_event(saved, events, last):
 @pytest.mark.parametrize("label", ["T\0", "T\0\0\0\0\0\0\0", "bébé\0"])
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16", "utf-16-le", "utf-16-be"])
 def test_labels_padded_with_nul(saved, label, encoding):
+    # These bytes are not told from UTF-16, and must not be misread.
     if (label, encoding) == (
         "bébé\0",
         "cp1252",
-    ):  # these bytes are not told from UTF-16, and must not be misread
+    ):
         with pytest.raises(CytoruleError):
             saved("A,B,label", f"0.5,1,{label}", "", encoding)
         return

@@ -53,9 +53,8 @@ def test_the_gains_of_files_are_found_and_undone(cli, model, tmp_path):
     np.testing.assert_allclose(
         *([call.probability for call in each.calls] for each in (exact, home)), atol=0.1
     )
-    assert (
-        patients.predict(tmp_path / "out/model.json", sheet).validation is None
-    )  # it has learnt from them all
+    # It has learnt from them all.
+    assert patients.predict(tmp_path / "out/model.json", sheet).validation is None
     again = patients.calibrate(tmp_path / "out/model.json", sheet)
     assert again.fields()["channels"] == said["channels"]
 

@@ -27,9 +27,8 @@ def aucs(change, is_share=IS_SHARE):
 
 @pytest.mark.parametrize("is_share", [IS_SHARE, np.ones(620, dtype=bool)])
 def test_one_share_that_stands_out_is_not_drowned(is_share):
-    assert (
-        aucs(lambda rng: 3 * (np.arange(620) == 100), is_share)[0] > 0.93
-    )  # that share alone would give 0.98
+    # That share alone would give 0.98.
+    assert aucs(lambda rng: 3 * (np.arange(620) == 100), is_share)[0] > 0.93
 
 
 def test_many_small_differences_add_up():

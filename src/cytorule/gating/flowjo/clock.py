@@ -32,9 +32,8 @@ class Clock:
             return cls()
         first, last = (float(sample.rows(row, row + 1)[0, columns[0]]) for row in (0, sample.events - 1))
         span = last - first
-        if (
-            not 1e-30 < span < 1e30
-        ):  # time stands still or runs backwards, or squaring the unit would overflow
+        # Time stands still or runs backwards, or squaring the unit would overflow.
+        if not 1e-30 < span < 1e30:
             return cls()
         return cls.between(span / duration, first, span)
 

@@ -73,9 +73,8 @@ class Plots:
         if name in self._dyes:
             return Signal(self.matrix.dyes[self._dyes[name]], 0)
         lists_all_channels = f"$P{self._keywords.get('$PAR')}N" in self._keywords
-        if (
-            lists_all_channels and channel_key(name) not in self._parameters
-        ):  # a group's gate, on another panel
+        # A group's gate, on another panel.
+        if lists_all_channels and channel_key(name) not in self._parameters:
             raise ValueError(f"it is drawn on '{name}', which the workspace does not list for this sample")
         return Signal(name)
 

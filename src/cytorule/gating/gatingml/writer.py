@@ -93,9 +93,8 @@ class _Writer:
                 add(element, GATING + "distanceSquare", DATA, value=limit)
             case Boolean(operation, operands):
                 joined = add(self._start("BooleanGate", gate, name, key), GATING + operation)
-                if (
-                    len(operands) == 1
-                ):  # the schema requires two, and a gate combined with itself is unchanged
+                # The schema requires two, and a gate combined with itself is unchanged.
+                if len(operands) == 1:
                     operands = (operands[0], operands[0])
                 for number, negated in operands:
                     complement = {"use-as-complement": "true" if negated else None}

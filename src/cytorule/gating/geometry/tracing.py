@@ -90,9 +90,8 @@ def _box(shape: Shape, plots: Sequence[Axis]) -> Floats:
     box = []
     for number, (own, plot) in enumerate(zip(shape.axes, plots, strict=True)):
         edges = np.array([-np.inf if own.low is None else own.low, np.inf if own.high is None else own.high])
-        if (
-            isinstance(shape, Polygon) and shape.steps
-        ):  # which piles them on the middle of its outermost steps
+        # FlowJo's grid piles them on the middle of its outermost steps.
+        if isinstance(shape, Polygon) and shape.steps:
             grid = shape.grids[number]
             edges = own.scale.inverse(grid.middles(grid.event_steps(own.place(edges))))
         box.append(np.clip(edges, plot.low, plot.high))

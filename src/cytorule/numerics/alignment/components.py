@@ -139,9 +139,9 @@ def pulls(
     less, and the events that were seen in it. `members` and `distances` are components by events. `precisions` are
     those of standardised values, with padded columns.
 
-    Undoing a little more of the shape v
-    changes the log likelihood of an event x by v(x) · nearness × precision (x − mean) − v′(x), where the last term
-    allows for the change of scale. A shape is straight between its knots, so both terms are gathered there.
+    Undoing a little more of the shape v changes the log likelihood of an event x by
+    v(x) · nearness × precision (x − mean) − v′(x), where the last term allows for the change of scale. A shape is
+    straight between its knots, so both terms are gathered there.
     """
     channels, kinds, knots = shapes.shape
     totals, at_knots = np.empty((len(means), channels, kinds)), np.empty((channels, knots))

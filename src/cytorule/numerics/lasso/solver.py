@@ -146,9 +146,8 @@ def _follow(
                     _whiten(work, k)
                 if steps == MOST_STEPS:
                     return done
-                if (
-                    steps % (10 + k // 2) == 0
-                ):  # still not converged, so replace the BFGS approximation with an exact one
+                # Still not converged, so replace the BFGS approximation with an exact one.
+                if steps % (10 + k // 2) == 0:
                     scale = _rebuild(work, k, l2)
                     _whiten(work, k)
                 _set_step(work, k, scale)

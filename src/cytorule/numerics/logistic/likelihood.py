@@ -165,9 +165,8 @@ def _probabilities(
         for i in range(events):
             shares[g, i] = totals[i] = 0.0
         terms = size if g > 0 else 0  # class 0 scores zero
-        for j in range(
-            0, terms, 3
-        ):  # three rows at once; those past `size` hold zeros, so any factor will do
+        # Three rows at once; those past `size` hold zeros, so any factor will do.
+        for j in range(0, terms, 3):
             a, b, c = theta[g - 1, j], theta[g - 1, min(j + 1, size - 1)], theta[g - 1, min(j + 2, size - 1)]
             for i in range(events):
                 shares[g, i] += a * tile[j, i] + b * tile[j + 1, i] + c * tile[j + 2, i]

@@ -91,9 +91,8 @@ def _rows(samples: Sequence[str], keys: Sequence[Parts]) -> dict[str, int]:
     for sample in samples:
         parts = _parts(sample)
         runs = {parts[start:end] for end in range(1, len(parts) + 1) for start in range(end)}
-        if (
-            sum(map(str.isdecimal, parts)) > 1
-        ):  # a bare 1 could be the person of P1_visit2 or the visit of P2_visit1
+        # A bare 1 could be the person of P1_visit2 or the visit of P2_visit1.
+        if sum(map(str.isdecimal, parts)) > 1:
             runs = {run for run in runs if len(run) > 1}
         rows = rows_by_key.get(parts) or [row for run in runs for row in rows_by_key.get(run, [])]
         if parts and len(rows) == 1:

@@ -39,9 +39,8 @@ class SettledTubes:
     tubes: tuple[Tube, ...]
     headers: Mapping[Path, Sample]
     findings: Sequence[Finding]
-    parents: Mapping[
-        Path, Population
-    ]  # each file's own form of the parent gate, which may have been adjusted
+    # Each file's own form of the parent gate, which may have been adjusted.
+    parents: Mapping[Path, Population]
 
 
 @dataclass(frozen=True, eq=False)

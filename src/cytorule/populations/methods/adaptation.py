@@ -130,8 +130,9 @@ def shifts_of(description: Description, correction: Correction) -> Floats:
 
 @dataclass(frozen=True)
 class Registered:
-    """The training samples, aligned with each other. `shifts` is samples by channels. Unless a sample
-    `moved`, the values are as they were measured.
+    """The training samples, aligned with each other.
+
+    `shifts` is samples by channels. Unless a sample `moved`, the values are as they were measured.
     """
 
     description: Description

@@ -32,10 +32,6 @@ class Chooser(Struct, frozen=True):
         check_shape("outcomes", self.outcomes, classes)
         check_shape("log_priors", self.log_priors, classes)
 
-    def log_odds(self, values: Floats) -> Floats:
-        """Return the log probability of each outcome, up to a constant for each event."""
-        return self._log_likelihoods(values) + self.log_priors
-
     def _log_likelihoods(self, values: Floats) -> Floats:
         if self.scores is None or not len(values):
             return np.zeros((len(values), len(self.outcomes)))
@@ -43,7 +39,7 @@ class Chooser(Struct, frozen=True):
 
     def probabilities(self, values: Floats) -> Floats:
         """Return the probability of each outcome, as events by outcomes."""
-        log_odds = self.log_odds(values)
+        log_odds = self._log_likelihoods(values) + self.log_priors
         odds = np.exp(log_odds - log_odds.max(axis=1, keepdims=True))
         return np.asarray(odds / odds.sum(axis=1, keepdims=True))
 

@@ -19,10 +19,7 @@ HEIGHT_STEP = 0.15  # single cells are followed upwards in steps of this much lo
 MOST_SPREAD = 0.7
 LEAST_AREA = 1.5  # of doublets over single cells, by median; it would be 2 but for saturation
 # The most that a pair reaches, over the highest and brightest single cells.
-PAIR_HEIGHT, PAIR_STAIN = (
-    1.3,
-    2.5,
-)
+PAIR_HEIGHT, PAIR_STAIN = 1.3, 2.5
 UNEXPLAINED = 0.15  # if this share of the wide events cannot be pairs, they are a population
 NEGLIGIBLE = 0.01  # a smaller share of doublets dilutes a limit on the leak by less than a hundredth
 

@@ -66,11 +66,8 @@ def _entrants(
     """Return the row, band and ticket of each event whose ticket is low enough, and the size of each band."""
     rows, bands, tickets = np.empty((3, len(scores)), np.int64)
     totals, found = np.zeros(len(highest), np.int64), 0
-    # Multiplying by 2⁶⁴ / the golden ratio mixes bits.
-    odd, half = (
-        np.uint64(0x9E3779B97F4A7C15),
-        np.uint64(32),
-    )
+    odd = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ / the golden ratio; multiplying by it mixes bits
+    half = np.uint64(32)
     for i in range(len(scores)):
         if np.isnan(scores[i]):
             continue

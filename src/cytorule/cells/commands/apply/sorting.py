@@ -126,9 +126,8 @@ class Sorting:
     def _parent_share(self, share: float) -> harm.ParentShare | None:
         parent, baseline = self._model.parent, self._model.baseline
         cleanup = self._model.cleanup
-        if (
-            parent is None or baseline is None or (cleanup and cleanup.has_gates)
-        ):  # `FileCleaning` checks those
+        # `FileCleaning` checks those.
+        if parent is None or baseline is None or (cleanup and cleanup.has_gates):
             return None
         own, columns = self._binding.columns, set(columns_of(parent, self._sample).values())
         channels = [own.index(column) for column in columns] if columns <= set(own) else None

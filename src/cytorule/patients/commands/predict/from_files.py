@@ -45,10 +45,11 @@ def check_files(model: PatientModel, cohort: Cohort, client: Any) -> CheckedSamp
         no_values, no_levels = np.empty((0, len(model.features))), model.envelope.centres[:0]
         return CheckedSamples(findings, rows, no_values, no_levels, Places([]), notes=notes)
     data = join_tubes(cohort, model.tubes, model.kinds, readings, rows)
-    places = Places.of(model, cohort.roster, rows, data.channel_levels())
-    levels = places.levels(data.channel_levels())
+    measured = data.channel_levels()
+    places = Places.of(model, cohort.roster, rows, measured)
+    levels = places.levels(measured)
     # The envelope describes the training samples as they were, whatever their batches.
-    drifts = _check_drift(model, data, levels if model.site else data.channel_levels())
+    drifts = _check_drift(model, data, levels if model.site else measured)
     for row, drift in zip(rows, drifts, strict=True):
         findings[row] += drift
     values = places.features(data.with_rare_features(model.tubes))

@@ -75,9 +75,8 @@ class Reasons:
         # An effect raises one class's score and lowers the other's, so the log odds move by twice the slope times
         # the effect. A correlation's effect is shared between its two markers.
         self._to_log_odds = np.full(len(model.features), 2 * model.decision.slope)
-        if (
-            model.site
-        ):  # a marker that calibration set aside is the same for every sample, so it explains none
+        # A marker that calibration set aside is the same for every sample, so it explains none.
+        if model.site:
             self._to_log_odds[model.site.features.gain == 0] = 0
         for column, feature in enumerate(model.features):
             if feature.kind not in SHARE_KINDS:  # those speak through the populations that have names
