@@ -157,33 +157,39 @@ def donors(studies: int = 3) -> None:
 
 
 def withheld() -> None:
-    """The share of a population that is left unassigned when training has none of it, and how its samples rank."""
+    """A population that training lacks: its share left unassigned, and more. Least, mean and most over six seeds."""
     cases = {
         "multicentre_cytof": ("B cells", "Monocytes", "CD8 T cells"),
         "mouse_spleen": ("Neutrophils", "T cells"),
         "gvhd": ("pop1",),
     }
     for name, populations in cases.items():
-        train, tests = split(name)
         for population in populations:
-            model = cytorule.populations.fit(
-                data=train[train.label != population], label="label", method="lda"
-            ).model
-            cells = pd.concat(tests[:3])
-            result = cytorule.populations.apply(model, cells)
-            without = cytorule.populations.apply(model, cells[cells.label != population]).samples
-            found = result.files[0].population
-            own, unassigned = (cells.label == population).to_numpy(), found == "unassigned"
+            runs = pd.DataFrame([without_in_training(name, population, seed) for seed in range(6)])
             print(
-                f"{name} without {population}: {unassigned[own].mean():.2f} unassigned and",
-                f"{np.mean(found[own] == 'ungated'):.2f} ungated; {unassigned[~own].mean():.4f} of the others.",
-                f"Flagged: {sum(each.is_flagged for each in result.samples)} of 3. Clarity with and without it:",
-                [
-                    (round(a.clarity.score, 3), round(b.clarity.score, 3))
-                    for a, b in zip(result.samples, without, strict=True)
-                ],
+                f"{name} without {population}",
+                runs.agg(["min", "mean", "max"]).round(3),
+                sep="\n",
                 flush=True,
             )
+
+
+def without_in_training(name: str, population: str, seed: int) -> dict[str, float]:
+    """Return what becomes of a withheld population in three new samples."""
+    train, tests = split(name)
+    known, cells = train[train.label != population], pd.concat(tests[:3])
+    model = cytorule.populations.fit(data=known, label="label", method="lda", seed=seed).model
+    result = cytorule.populations.apply(model, cells)
+    without = cytorule.populations.apply(model, cells[cells.label != population]).samples
+    found, own = result.files[0].population, (cells.label == population).to_numpy()
+    pairs = zip(result.samples, without, strict=True)
+    return {
+        "unassigned": np.mean(found[own] == "unassigned"),
+        "ungated": np.mean(found[own] == "ungated"),
+        "others unassigned": np.mean(found[~own] == "unassigned"),
+        "samples flagged": np.mean([each.is_flagged for each in result.samples]),
+        "clarity lost": np.mean([b.clarity.score - a.clarity.score for a, b in pairs]),
+    }
 
 
 def review() -> None:
