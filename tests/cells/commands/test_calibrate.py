@@ -259,3 +259,23 @@ def test_an_absent_population_is_not_made_out_of_the_brightest_other_cells(data)
         apply(each, blank).files[0].kept for each in (model, calibrate(model, sample=blank).model)
     )
     assert after <= before + 10
+
+
+def test_overlapping_classes_that_were_moved_give_an_estimate_only_with_a_control_of_each():
+    def overlapping(events, unwanted, seed, shift=0.0):
+        rng = np.random.default_rng(seed)
+        values = rng.normal(1000, 100, (events, 2)) + shift
+        values[:, 0] += 150 * (rng.random(events) < unwanted)
+        return pd.DataFrame(values, columns=["CD3", "CD19"])
+
+    training = {"good": overlapping(5000, 0, 0), "bad": overlapping(5000, 1, 1)}
+    model = fit(classes=training, keep="good", method="lda", transform="none", max_leak=0.2).model
+    today = overlapping(5000, 0.6, 2, shift=-100)
+    controls = {"good": overlapping(5000, 0, 3, shift=-100), "bad": overlapping(5000, 1, 4, shift=-100)}
+
+    moved = calibrate(model, sample=today)
+    assert "drift" in codes(moved)
+    assert apply(moved.model, today).files[0].before is None
+    estimate = apply(calibrate(model, sample=today, classes=controls).model, today).files[0].before
+    assert estimate.lower < 0.6 < estimate.upper
+    assert apply(model, overlapping(5000, 0.6, 5)).files[0].before is not None

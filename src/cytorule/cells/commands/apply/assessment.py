@@ -92,9 +92,8 @@ def assess(
         )
         return Assessment(findings=(*findings, _no_estimate(model, why)))
     if unchanged.separation < OVERLAPPING and (drift := harm.any_drift(model, expected)):
-        return Assessment(
-            findings=(drift, _no_estimate(model, "the classes overlap too much, given that drift,"))
-        )
+        message = "the classes overlap too much, given that drift, to estimate the unwanted share"
+        return Assessment(findings=(drift, Finding("no_estimate", "note", message)))
     if is_hidden:
         why = "the rarer cells may have changed too much"
         return Assessment(findings=(*findings, _no_estimate(model, why)))

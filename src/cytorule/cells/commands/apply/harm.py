@@ -12,6 +12,7 @@ from cytorule.face import command, option
 from cytorule.findings import Finding
 from cytorule.labelled.events import cells_of
 from cytorule.numerics.mixtures.prevalence import TINY, Z, odds_times
+from cytorule.preprocessing.scales import Corrected
 from cytorule.wording import joined, listing, percent
 
 # Harm is a yield that falls by ten points, or a leak of three times the limit. A forecast tends to fall short
@@ -171,15 +172,31 @@ def is_gross(model: CellModel, forecast: Forecast, classes: Mask) -> bool:
 
 
 def any_drift(model: CellModel, forecast: Forecast) -> Finding | None:
-    """Return a flag if any channel has moved by more than chance and the differences between like tubes."""
-    words = _moved(model, forecast, max(SLIGHT_MOVE, 2 * Z / forecast.events**0.5))
-    if not words:
+    """Return a flag if any channel has moved by more than chance and the differences between like tubes.
+
+    A drift that was undone without labels still counts, since one class may have been moved onto the other.
+    """
+    if words := _moved(model, forecast, max(SLIGHT_MOVE, 2 * Z / forecast.events**0.5)):
+        channels, cause = list(words), f"{listing(words.values(), 4)} than in training"
+    elif channels := _moved_without_controls(model):
+        cause = f"the rule was moved to an unlabelled sample in {listing(channels, 4)}"
+    else:
         return None
     message = (
-        f"{listing(words.values(), 4)} than in training, and the classes overlap so much that one may now pass "
-        f"for the other; run control tubes of both today, and give them to {command('cells calibrate')}"
+        f"{cause}, and the classes overlap so much that one may now pass for the other; run control tubes of "
+        f"both today, and give them to {command('cells calibrate')}"
     )
-    return Finding("drift", "flag", message, channel=next(iter(words)))
+    return Finding("drift", "flag", message, channel=channels[0])
+
+
+def _moved_without_controls(model: CellModel) -> list[str]:
+    """Return the channels that a calibration moved, unless a control tube of every class showed where each went."""
+    if model.calibration is None or set(model.classes) <= set(model.calibration.controls):
+        return []
+    steps = model.preprocessing
+    return [
+        name for name, scale in zip(steps.names, steps.scales, strict=True) if isinstance(scale, Corrected)
+    ]
 
 
 def _harmless_moves(model: CellModel, forecast: Forecast) -> list[Finding]:
