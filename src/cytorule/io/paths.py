@@ -5,7 +5,9 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 from cytorule.errors import CytoruleError
 from cytorule.io import checksums
@@ -28,6 +30,28 @@ def existing_file(name: str | os.PathLike[str]) -> Path:
         )
     checksums.expect(path)  # a report lists every file that the user named
     return path
+
+
+@dataclass(frozen=True)
+class Version:
+    """A file as it was when its layout was read. Its events are read later, and only while that layout holds."""
+
+    path: Path
+    size: int
+    modified: int
+
+    @classmethod
+    def of(cls, path: Path) -> Self:
+        status = path.stat()
+        return cls(path, status.st_size, status.st_mtime_ns)
+
+    def changed(self) -> CytoruleError:
+        message = f"{self.path.name} has changed since it was opened. Open it again."
+        return CytoruleError(message, code="file_changed", sample=self.path.name)
+
+    def require_current(self) -> None:
+        if self.of(self.path) != self:
+            raise self.changed()
 
 
 _only_folder: ContextVar[Path | None] = ContextVar("only_folder", default=None)

@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +13,7 @@ from cytorule import parallel
 from cytorule.arrays import Values
 from cytorule.data.sample import BLOCK_VALUES, Channel
 from cytorule.errors import CytoruleError
+from cytorule.io.paths import Version
 
 
 class Storage(NamedTuple):
@@ -28,7 +28,7 @@ class Storage(NamedTuple):
 class Segment:
     """Events of equal width at a place in a file. Call it for the scale values of a range of them."""
 
-    path: Path
+    file: Version
     start: int
     order: str  # "<", ">", or "PDP" for byte order 3,4,1,2
     storage: Sequence[Storage]
@@ -36,6 +36,7 @@ class Segment:
     dtype: type[np.floating[Any]]
 
     def __call__(self, start: int, stop: int) -> Values:
+        self.file.require_current()
         values = np.empty((stop - start, len(self.channels)), self.dtype)
         step = max(1, BLOCK_VALUES // len(self.channels))
         if len(values) <= step:
@@ -54,11 +55,10 @@ class Segment:
         # Where stored values are as wide as the result's, they are read straight into it and converted there.
         in_place = self._alike and width == values[0].nbytes and not any(c.decades for c in self.channels)
         raw = values.view(np.uint8) if in_place else np.empty((len(values), width), np.uint8)
-        with self.path.open("rb") as file:
+        with self.file.path.open("rb") as file:
             file.seek(self.start + first * width)
             if file.readinto(raw.data) < raw.nbytes:
-                message = f"{self.path.name} became shorter while it was being read."
-                raise CytoruleError(message, code="file_changed", sample=self.path.name)
+                raise self.file.changed()
         is_native_float = self.order == "<" and self.storage[0].kind in "FD"
         if self._amplified or not (in_place and is_native_float):
             with np.errstate(all="ignore"):
@@ -97,7 +97,7 @@ class Segment:
         """Return the numbers in the bytes of channels that are all stored in one way. `raw` may be overwritten."""
         kind, size = storage[0].kind, storage[0].size
         if kind == "A":
-            return ascii_numbers(raw.view(f"S{size}"), self.path.name)
+            return ascii_numbers(raw.view(f"S{size}"), self.file.path.name)
         stored = _numbers(raw.reshape(len(raw), -1, size), self.order, "u" if kind == "I" else "f")
         if kind != "I":
             return stored

@@ -19,6 +19,7 @@ from cytorule.io.fcs.data_segment import Segment, Storage, ascii_numbers
 from cytorule.io.fcs.locating import locate, stated_places
 from cytorule.io.fcs.spillover import from_keywords
 from cytorule.io.fcs.text_segment import Header, read_headers, whole
+from cytorule.io.paths import Version
 
 MAX_CHANNELS = 4_096  # ten times any instrument's, so that a damaged $PAR cannot use up the memory
 MAX_LOG_DECADES = 20  # amplifiers have four or five; far more is a damaged keyword, and would overflow
@@ -181,7 +182,7 @@ def _events(
     if order == "PDP" and any(item.size not in (1, 2, 4) for item in storage):
         raise damaged("byte order 3,4,1,2 is defined only for values of 8, 16 or 32 bits.")
     dtype = np.float32 if all(map(_fits_single_precision, storage, channels)) else np.float64
-    return events, Segment(path, header.base + start, order, storage, channels, dtype)
+    return events, Segment(Version.of(path), header.base + start, order, storage, channels, dtype)
 
 
 def _fits_single_precision(storage: Storage, channel: Channel) -> bool:

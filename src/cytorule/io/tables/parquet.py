@@ -19,6 +19,7 @@ from cytorule import parallel
 from cytorule.arrays import Values
 from cytorule.data.sample import BLOCK_VALUES
 from cytorule.errors import CytoruleError
+from cytorule.io.paths import Version
 
 TOP_ROWS = 1000  # rows that show whether a column of text holds numbers, without decoding the whole column
 
@@ -57,7 +58,7 @@ class Parquet:
     """A Parquet file's columns, decoded only as asked."""
 
     def __init__(self, path: Path):
-        self.path = path
+        self.path, self._version = path, Version.of(path)
         self._metadata = None  # which is slow to parse, and so is kept from the first opening
         with self._opened() as file:
             self.schema, self._metadata = file.schema_arrow, file.metadata
@@ -72,6 +73,7 @@ class Parquet:
     def _opened(self) -> Iterator[Any]:
         """Open the file, and turn Arrow's complaints about it into a refusal."""
         try:
+            self._version.require_current()
             with open_parquet(self.path, self._metadata) as file:
                 yield file
         except (pa.ArrowException, OSError, UnicodeError) as error:
