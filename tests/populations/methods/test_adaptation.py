@@ -29,3 +29,42 @@ def test_new_donors_are_gated_as_the_training_samples_were(follow):
     assert agreement(donor(5, 0.4, follow=follow)) > 0.95
     # A shift far beyond the donors' is the instrument's, and is undone whatever the gates did.
     assert agreement(donor(6, 3.0, follow=True)) > 0.85
+
+
+def with_blasts(seed, share, *, stain=0.0):
+    """Return three populations that are negative for CD34, and some cells like them that are bright for it."""
+    rng = np.random.default_rng(seed)
+    kinds, is_blast = rng.integers(3, size=10_000), rng.random(10_000) < share
+    values = rng.normal(1, 0.45, (10_000, 3)) + (3 + stain) * (kinds[:, None] == [1, 2, 3])
+    values[is_blast, 2] = rng.normal(6, 0.3, is_blast.sum())
+    cells = pd.DataFrame(150 * np.sinh(values), columns=["CD3", "CD19", "CD34"])
+    return cells.assign(label=np.array(["other", "T", "B"])[kinds]), is_blast
+
+
+@pytest.fixture(scope="module")
+def of_healthy_donors():
+    return populations.fit(
+        data=[with_blasts(seed, 0)[0] for seed in range(3)], label="label", method="lda"
+    ).model
+
+
+@pytest.mark.parametrize("share", [0.01, 0.05, 0.5, 0.9])
+def test_blasts_are_not_squeezed_in_among_the_negative_cells(of_healthy_donors, share):
+    cells, is_blast = with_blasts(4, share)
+    found = np.asarray(populations.apply(of_healthy_donors, cells.drop(columns="label")).files[0].population)
+    assert np.mean(found[is_blast] == "unassigned") > 0.99
+    assert np.mean(found[~is_blast] == cells.label[~is_blast]) > 0.98
+
+
+def test_a_sample_of_blasts_alone_is_flagged(of_healthy_donors):
+    (sample,) = populations.apply(of_healthy_donors, with_blasts(4, 1)[0].drop(columns="label")).samples
+    assert [(each.code, each.channel) for each in sample.findings if each.severity == "flag"] == [
+        ("large_shift", "CD34")
+    ]
+
+
+def test_a_much_brighter_stain_is_still_undone(of_healthy_donors):
+    cells, _ = with_blasts(4, 0, stain=2)
+    result = populations.apply(of_healthy_donors, cells.drop(columns="label"))
+    assert np.mean(result.files[0].population == cells.label) > 0.98
+    assert not result.samples[0].is_flagged

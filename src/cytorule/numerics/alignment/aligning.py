@@ -1,6 +1,6 @@
 """Finding a sample's drift: roughly on a few events, and then exactly on a few of every kind."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from cytorule.arrays import Floats, Ints
 from cytorule.numerics.alignment.correction import Correction
 from cytorule.numerics.alignment.description import Description
 from cytorule.numerics.alignment.mixture import shuffled
+from cytorule.numerics.alignment.newcomers import folded_in
 from cytorule.numerics.alignment.search import Ending, Fit, Search
 from cytorule.numerics.alignment.shapes import BRIGHT_STAIN, GAIN, SHAPES
 
@@ -63,12 +64,30 @@ class Aligner:
         It depends only on the events, and not on their order. Those with a value that is not finite are ignored.
         The time grows with their number, so give no more than it takes to hold some dozens of the rarest class.
         """
-        description, search, values = self._description, self._search, np.asarray(values, dtype=np.float64)
+        description, values = self._description, np.asarray(values, dtype=np.float64)
         order = shuffled(values)
         values = values[order[np.asarray(np.isfinite(values).all(axis=1))[order]]]
         if len(values) < FEWEST_EVENTS:
             return Alignment(Correction.none(description.channels), description.class_shares, 0.0)
-        values = description.drifts.pulled_in(values)
+        return self._without_newcomers(description.drifts.pulled_in(values))
+
+    def _without_newcomers(self, values: Floats) -> Alignment:
+        """Align the events, and do so again without any new population that this has folded in among the others."""
+        description, (fit, counts) = self._description, self._likeliest(values)
+        correction = description.drifts.correction(fit.amounts)
+        is_new = folded_in(description, fit.sharing.shares, correction, values)
+        if is_new.any() and np.count_nonzero(~is_new) >= FEWEST_EVENTS:
+            rest = self._without_newcomers(values[~is_new])
+            unlike = description.is_beyond(rest.correction.apply(values), 1.0)
+            return replace(rest, unlike_share=float(unlike.mean()))
+        unlike = fit.sharing.distances.min(axis=0) > description.edge**2
+        return Alignment(
+            correction, self._search.class_shares(fit), float(np.average(unlike, weights=counts))
+        )
+
+    def _likeliest(self, values: Floats) -> tuple[Fit, Floats]:
+        """Return the fit to some of these shuffled events, and the number of events that each stands for."""
+        description, search = self._description, self._search
         first = values[:FIRST_EVENTS]
         counts = np.full(len(first), len(values) / len(first))
         still, matched = np.zeros((description.channels, SHAPES)), _matching_gains(self._under_gains, first)
@@ -80,13 +99,7 @@ class Aligner:
         # A class that the first events missed must not start out as absent.
         shares = (fit.sharing.shares + description.shares) / 2
         fit = search.climb(values[rows], counts, fit.amounts, shares, EXACTLY)
-        fit = _without_unproven_stains(search, values[rows], counts, fit)
-        unlike = fit.sharing.distances.min(axis=0) > description.edge**2
-        return Alignment(
-            description.drifts.correction(fit.amounts),
-            search.class_shares(fit),
-            float(np.average(unlike, weights=counts)),
-        )
+        return _without_unproven_stains(search, values[rows], counts, fit), counts
 
 
 def _without_unproven_stains(search: Search, values: Floats, counts: Floats, fit: Fit) -> Fit:

@@ -15,6 +15,8 @@ from cytorule.numerics.ellipsoids import Ellipsoids
 from cytorule.numerics.products import aligned
 
 CHUNK = 4096  # events handled at a time, which bounds the memory for events by components
+# A cell is outside the training range if it differs from every component by this many typical spreads in some channel.
+LEAST_GAP = 3.5
 
 
 class Description(Struct, frozen=True, dict=True):
@@ -88,6 +90,11 @@ class Description(Struct, frozen=True, dict=True):
     def spreads(self) -> Floats:
         """Each component's spread in each channel."""
         return np.sqrt(np.diagonal(self.matrices, axis1=1, axis2=2))
+
+    @cached_property
+    def typical_spreads(self) -> Floats:
+        """The root mean square of the components' spreads in each channel."""
+        return np.asarray(np.sqrt(np.average(self.spreads**2, axis=0, weights=self.shares)))
 
     @cached_property
     def ellipsoids(self) -> Ellipsoids:

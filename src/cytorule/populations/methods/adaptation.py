@@ -15,7 +15,9 @@ from msgspec import Struct
 from cytorule import parallel
 from cytorule.arrays import Floats, Mask, check_shape
 from cytorule.numerics.alignment import Aligner, Correction, Description, describe
+from cytorule.numerics.alignment.description import LEAST_GAP
 from cytorule.numerics.alignment.mixture import lots, lowest
+from cytorule.numerics.alignment.shapes import GAIN, SHAPES
 from cytorule.populations.gated.examples import Examples
 from cytorule.populations.methods.strangers import Strangers, find_strangers
 from cytorule.preprocessing.scales import Scale
@@ -39,6 +41,7 @@ LONE_CHANNEL = 2.0  # times its tolerance, for a channel to count as drifted whe
 # A cell is unassigned if it is this many times further from every kind of training cell than the furthest 0.1%
 # of those were. The margin spares the wider tails of another instrument.
 UNLIKE = 1.25
+LARGEST_GAIN = 5  # either way, that is put down to the instrument without a flag
 
 
 @dataclass(frozen=True)
@@ -115,6 +118,15 @@ class Adaptation(Struct, frozen=True, dict=True):
         """Return what leaves a sample as it is."""
         none, zeros = Correction.none(len(self.tolerances)), np.zeros(len(self.tolerances))
         return Adapted(none, none, zeros, zeros)
+
+    @cached_property
+    def usual_shifts(self) -> Floats:
+        """By channel, the largest shift that a gain explains or that keeps the cells within the training range."""
+        amounts, by_gain = np.zeros((self.description.channels, SHAPES)), []
+        for sign in (1, -1):
+            amounts[:, GAIN] = sign * np.log(LARGEST_GAIN)
+            by_gain.append(shifts_of(self.description, self.description.drifts.correction(amounts)))
+        return np.asarray(np.maximum(np.max(by_gain, axis=0), LEAST_GAP))
 
     def is_unlike(self, corrected: Floats, adapted: Adapted) -> Mask:
         """Return which of a sample's finite, wholly corrected events are unlike training, alone or as a population."""

@@ -11,11 +11,10 @@ import numpy as np
 from cytorule.arrays import Floats, Mask
 from cytorule.numerics.alignment import Description, describe, kernels
 from cytorule.numerics.alignment.describing import component_means
+from cytorule.numerics.alignment.description import LEAST_GAP
 
-# A cluster is strange if it differs from every kind of training cell by this many standard deviations in some
-# channel, and is this many times as crowded as that place was in training. Known populations at a new site can
-# pass either test, but seldom both.
-LEAST_GAP = 3.5
+# A cluster is strange if it lies outside the training range, and is this many times as crowded as that place was in
+# training. Known populations at a new site can pass either test, but seldom both.
 LEAST_CROWDING = 20
 FEWEST_CELLS = 20
 CORE = 0.75  # crowding is measured where this share of a cluster's cells lie
@@ -66,5 +65,5 @@ def find_strangers(training: Description, landmarks: Floats, values: Floats) -> 
 
 def _beyond_gap(training: Description, points: Floats) -> Mask:
     """Return which points differ from every training component by LEAST_GAP typical SDs in some channel."""
-    spreads = np.sqrt(np.average(training.spreads**2, axis=0, weights=training.shares))
-    return ~kernels.is_in_a_box(np.ascontiguousarray(points), training.means, LEAST_GAP * spreads)
+    reaches = LEAST_GAP * training.typical_spreads
+    return ~kernels.is_in_a_box(np.ascontiguousarray(points), training.means, reaches)

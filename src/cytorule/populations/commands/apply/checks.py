@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 from cytorule.data.sample import Sample
 from cytorule.findings import Finding
-from cytorule.populations.methods.adaptation import ENOUGH_EVENTS
+from cytorule.populations.methods.adaptation import ENOUGH_EVENTS, Adapted
 from cytorule.populations.model import PopulationModel
 from cytorule.preprocessing.pipeline import Preprocessing
 from cytorule.qc.channel_health import Health, Limits
 from cytorule.qc.instrument_settings import compare_settings
-from cytorule.wording import percent
+from cytorule.wording import listing, percent
 
 # These differences change each channel by itself, which is what adapting undoes. Other compensation mixes channels.
 ADAPTED_TO = ("other_instrument", "other_range", "other_detector")
@@ -36,6 +36,17 @@ def sizes(usable: int, unassigned: int, not_finite: int, events: int) -> Iterato
     if not_finite:
         message = f"{not_finite:,} of {events:,} events hold NaN or infinity, and are in no population"
         yield Finding("not_finite", "flag" if not_finite > MOST_LOST * events else "note", message)
+
+
+def shifts(model: PopulationModel, adapted: Adapted) -> Iterator[Finding]:
+    """Flag a huge shift. A sample that holds little but a new kind of cell looks like one."""
+    is_huge = adapted.shifts > model.gater.adaptation.usual_shifts
+    if names := [name for name, huge in zip(model.preprocessing.names, is_huge, strict=True) if huge]:
+        message = (
+            f"the cells read so differently in {listing(names, 4)} that they may be of a kind that training did not "
+            "have. They were named as if the instrument had changed, so look at the dot plots"
+        )
+        yield Finding("large_shift", "flag", message, channel=names[0])
 
 
 def channels(limits: Limits, preprocessing: Preprocessing, health: Health) -> list[Finding]:

@@ -145,6 +145,7 @@ class Gating:
         findings = [
             *checks.settings(model, self._sample),
             *checks.sizes(len(values), self._unassigned, self._not_finite, self._sample.events),
+            *checks.shifts(model, self._adapted),
         ]
         if model.limits is not None and len(values) >= FEWEST_EVENTS:
             health = Health.of(raw[:CHECKED_EVENTS], values[:CHECKED_EVENTS])
