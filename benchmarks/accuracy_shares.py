@@ -115,7 +115,7 @@ def _simulated_study(kind: str, seed: int, folder: Path) -> list[float]:
     figures += [
         called.mean(),
         result.permutations.signal,
-        bool(explanation.populations),
+        len(explanation.populations),
         bool(explanation.shifts),
     ]
     if not explanation.populations:
@@ -129,7 +129,7 @@ def _simulated_study(kind: str, seed: int, folder: Path) -> list[float]:
 
 def simulated(runs: int = 4) -> None:
     """20 + 20 subjects with 30,000 events on 8 channels, tested on 60 new subjects. A row for each study."""
-    print("AUC on new, AUC reported, called, signal, population, shift, first gate's AUC, its planted share")
+    print("AUC on new, AUC reported, called, signal, populations, shift, first gate's AUC, its planted share")
     for kind in KINDS:
         for seed in range(runs):
             with TemporaryDirectory() as folder:

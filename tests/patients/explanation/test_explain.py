@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from cohorts import quick_fit, read_rows, write_rows
@@ -14,7 +16,7 @@ CHANNELS = [
 EVENTS = 3000
 
 
-def study(folder, *, planted=0.0, shift=0.0, grown=1.0, subjects=20, seed=0):
+def study(folder, *, planted=0.0, shift=0.0, grown=1.0, dimmed=0.0, subjects=20, seed=0):
     """T cells, B cells and others. Cases have CD19+ CD34+ cells, more T cells, or more CD34 in every cell."""
     folder.mkdir(exist_ok=True)
     rng, rows = np.random.default_rng(seed), [("file", "sample", "label")]
@@ -24,6 +26,7 @@ def study(folder, *, planted=0.0, shift=0.0, grown=1.0, subjects=20, seed=0):
         shares = np.array([0.3 * grown**case, 0.2, 0.5, planted * case]) * rng.lognormal(0, 0.15, 4)
         cells = centres[rng.choice(4, EVENTS, p=shares / shares.sum())] + rng.normal(0, 0.6, (EVENTS, 4))
         cells += rng.normal(0, 0.08, 4) + shift * case * np.eye(4)[2]
+        cells[cells[:, 1] > 2, 1] -= dimmed * case
         write_fcs(folder / f"{number}.fcs", CHANNELS, 150 * np.sinh(cells))
         rows.append((f"{number}.fcs", f"S{number:02}", ("well", "ill")[case]))
     return write_rows(folder / "sheet.csv", rows)
@@ -125,3 +128,14 @@ def test_a_part_of_a_population_is_not_named_again(tmp_path, in_step, named):
         rows.append((f"{number}.fcs", f"S{number:02}", ("well", "ill")[number % 2]))
     fit = quick_fit(write_rows(tmp_path / "sheet.csv", rows), transform="arcsinh:150")
     assert len(fit.summary()["populations"]) == named
+
+
+def test_a_dimmer_marker_is_not_named_as_a_loss_of_its_cells(tmp_path):
+    populations = quick_fit(study(tmp_path, dimmed=0.7), transform="arcsinh:150").summary()["populations"]
+    assert populations and all(re.search("CD19(hi|dim)", each["name"]) for each in populations)
+
+
+def test_a_few_new_cells_do_not_hide_a_second_population(tmp_path):
+    result = quick_fit(study(tmp_path, planted=0.01, grown=0.4), transform="arcsinh:150")
+    first, second = (each["name"] for each in result.summary()["populations"][:2])
+    assert "CD34+" in first and "CD3+" in second

@@ -1,5 +1,6 @@
 """A study's explanation in words, tables, JSON and files."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -147,8 +148,8 @@ class Explanation:
                 f"No one population stands out. The signal includes a diffuse shift of the cells: {changes}."
             )
         return (
-            "No one population stands out. The signal is diffuse: it is spread over many small differences, or "
-            "lies in other cells from one subject to the next."
+            "No one population stands out. The signal may be diffuse, spread over many small differences or over "
+            "other cells in each subject, or the subjects may be too few to single one out."
         )
 
     def _direction(self, shift: MarkerShift) -> str:
@@ -173,6 +174,8 @@ class Explanation:
             "Each class has its median share of cells and its range. The gates were chosen on these samples, so "
             "new ones will differ somewhat less."
         )
+        if any(re.search(r"(hi|mid|dim|lo)\b", each.name) for each in self.populations):
+            note += " The share of hi, mid, dim or lo cells also changes if that marker is only brighter or dimmer."
         formats = {"Found by the folds": "{:.0%}".format}
         return Table("populations", "Populations", columns, rows, formats, note, brief=True)
 

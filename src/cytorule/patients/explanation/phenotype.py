@@ -18,6 +18,9 @@ NEGATIVE_SDS = 2.5  # a lone negative peak ends this far above its top
 # it, and under half of all cells are.
 MOSTLY = 0.75
 MOST_OTHER_MARKERS = 3
+# A limit cuts into the positive peak where that has risen to this share of its height, which leaves out a sixth of it.
+# Such a gate is "hi". If it were called "+", a dimmer marker would pass for a loss of cells.
+FLANK = 0.6
 
 
 class _Peaks(NamedTuple):
@@ -26,6 +29,7 @@ class _Peaks(NamedTuple):
     positive_from: int
     top_of_positive: int  # the highest positive peak, or LEVELS if positive cells are too few to form one
     has_negatives: bool
+    within_positive: float = LEVELS  # a lower limit above this cuts into that peak
 
 
 def _peaks(cells: TubeCells, channel: int) -> _Peaks:
@@ -36,7 +40,10 @@ def _peaks(cells: TubeCells, channel: int) -> _Peaks:
         lower_peak = min(heights[:level].max(), heights[level + 1 :].max())
         is_dip = heights[level] <= heights[level - 1 : level + 2].min() and heights[level] < DIP * lower_peak
         if is_dip and lower_peak > LEAST_PEAK * heights.max():
-            return _Peaks(level, level + int(heights[level:].argmax()), has_negatives=True)
+            top = level + int(heights[level:].argmax())
+            foot = max([level, *np.flatnonzero(heights[:top] < FLANK * heights[top])])
+            flank = np.interp(FLANK * heights[top], heights[foot : foot + 2], [foot, foot + 1])
+            return _Peaks(level, top, has_negatives=True, within_positive=float(flank) + 0.5)
     # A lone peak is of negative cells if it reaches zero. Otherwise cells are only high or low.
     low, middle = np.quantile(cells.pool.cells[:, channel], [0.025, 0.5])
     if cells.tube.preprocessing.scales[channel].inverse([low])[0] > 0:
@@ -62,17 +69,13 @@ def _word(cells: TubeCells, limit: Limit, own_levels: Levels) -> str:
     has_low, has_high = np.isfinite([limit.low, limit.high])
     if not peaks.has_negatives or len(own_levels) == 0:
         return "mid" if has_low and has_high else "hi" if has_low else "lo"
-    middle = np.median(own_levels)
-    if middle < peaks.positive_from:
-        return "-" if has_high else "dim"
-    if (
-        has_high
-        and middle < (peaks.positive_from + peaks.top_of_positive) / 2
-        and peaks.top_of_positive < LEVELS
-    ):
+    low, high = (np.array([limit.low, limit.high]) - grid.start[limit.channel]) / grid.step[limit.channel]
+    if np.median(own_levels) < peaks.positive_from:
+        levels = cells.levels[limit.channel]
+        return "-" if has_high or low < np.median(levels[levels < peaks.positive_from]) else "dim"
+    if peaks.top_of_positive < LEVELS and high < peaks.top_of_positive + 0.5:
         return "dim"
-    cut = (limit.low - grid.start[limit.channel]) / grid.step[limit.channel]
-    return "hi" if cut > peaks.top_of_positive + 0.5 else "+"
+    return "hi" if low > peaks.within_positive else "+"
 
 
 def _signed(marker: str, word: str) -> str:

@@ -13,8 +13,9 @@ from cytorule.patients.labels import Labels
 
 MOST_POPULATIONS = 4
 # When one population grows, the shares of all others fall. Those rank far lower, so a population is named only
-# if it reaches this share of the first one's merit.
-LEAST_MERIT = 0.1
+# if it reaches this share of each earlier one's merit. A change by less than LARGE_CHANGE of all cells moves the
+# others less, and asks that much less of them.
+LEAST_MERIT, LARGE_CHANGE = 0.1, 0.1
 # Two gates hold one population if this share of the smaller one's cells are in both.
 SAME_CELLS = 0.3
 # When a population grows, the rest must shrink. A gate that holds this share of the rest says no more than that.
@@ -151,7 +152,7 @@ class Search:
         """Return the best gates in the samples at `rows`, the most important first."""
         compared = self._compare(rows)
         merits = [each.merit.copy() for each in compared]
-        least = LEAST_MERIT * max(merit.max() for merit in merits)
+        least = 0.0
         found: dict[Found, float] = {}  # with the merit of its gate
         for _ in range(2 * MOST_POPULATIONS):  # some turn out to be parts of an earlier one
             best = int(np.argmax([merit.max() for merit in merits]))
@@ -162,6 +163,7 @@ class Search:
             candidate = Found(own.cells, wide, own.of_class, int(np.sign(own.t[gate])), own.own_t[gate])
             if merits[best][wide] > 0:
                 found[candidate] = own.merit[wide]
+                least = max(least, LEAST_MERIT * own.merit[gate] * min(own.excess[wide] / LARGE_CHANGE, 1))
             for each, merit in zip(compared, merits, strict=True):
                 if each.cells is own.cells:
                     merit[each.restating(candidate)] = 0
