@@ -21,6 +21,8 @@ from cytorule.estimators import CellClassifier
 from cytorule.numerics.roc import roc_curve
 from cytorule.qc.cleanup.channels import ratio_of
 
+CHANCE_IN_YIELD = 0.005
+
 
 def rows() -> Iterator[Row]:
     with threads(1):
@@ -29,12 +31,6 @@ def rows() -> Iterator[Row]:
         yield from estimator(200_000)
     with threads(2):
         yield from applying()
-
-
-def against(work: str, seconds: dict[str, float], times: int, note: str) -> Row:
-    """Return a row whose target is to be `times` as fast as the fastest peer."""
-    ours, peers = seconds["cytorule"], {name: time for name, time in seconds.items() if name != "cytorule"}
-    return Row(work, ours, peers, target=f"{times}×", met=min(peers.values()) >= times * ours, note=note)
 
 
 def scoring() -> Row:
@@ -51,7 +47,10 @@ def scoring() -> Row:
     yields = [roc_curve(score(), truth == 1).true_positive_at(0.01) for score in scorers.values()]
     seconds = {name: best(score, seconds=2, warm=False) for name, score in scorers.items()}
     note = "yields at 1% leak of {:.3f}, {:.3f} and {:.3f}".format(*yields)
-    return against("Scoring with the default cell rule, 1,000,000 × 12", seconds, 2, note)
+    ours = seconds.pop("cytorule")
+    is_met = min(seconds.values()) >= 2 * ours and yields[0] >= max(yields) - CHANCE_IN_YIELD
+    work = "Scoring with the default cell rule, 1,000,000 × 12"
+    return Row(work, ours, seconds, target="2×, at no loss of yield", met=is_met, note=note)
 
 
 def estimator(count: int) -> Iterator[Row]:
@@ -97,7 +96,7 @@ def applying() -> Iterator[Row]:
             copy.unlink()
             return done
 
-        peer = fastest(peer_run, 2)
+        peer = fastest(peer_run, 3)
         plain = fastest(lambda: cells_apply.command(folder, file), 3)
         reported = fastest(lambda: cells_apply.command(folder, file, report=True), 2)
     assert abs(json.loads(plain.output)["files"][0]["kept"] / int(peer.output) - 1) < 0.02
