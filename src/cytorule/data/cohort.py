@@ -9,6 +9,7 @@ import numpy as np
 
 from cytorule.arrays import Floats, Ints
 from cytorule.data.names import natural_order
+from cytorule.data.roles import is_place
 from cytorule.findings import Finding
 
 # The headings under which the date and the instrument that the files declare join the technical covariates.
@@ -61,6 +62,18 @@ class Roster:
         """Return each sample's subject as a number from 0, in order of first appearance."""
         numbers: dict[str, int] = {}
         return np.array([numbers.setdefault(name, len(numbers)) for name in self.subjects], np.int64)
+
+    def places(self) -> list[str]:
+        """Return where each sample was run, such as "batch 2, site Leeds", or "" if the sheet does not say."""
+        columns = {"batch": self.batches} if self.batches else {}
+        if self.batches != ():
+            columns |= {
+                heading: own for heading, own in self.technical_covariates.items() if is_place(heading)
+            }
+        return [
+            ", ".join(f"{heading} {own[row]}" for heading, own in columns.items() if own[row])
+            for row in range(len(self.samples))
+        ]
 
     def rows_by_name(self) -> list[int]:
         """Return the rows in the order of the samples' names."""

@@ -67,6 +67,11 @@ class Role:
         return [compile_pattern(pattern, WORD_LISTS) for pattern in self.headings]
 
 
+_PLACES = (
+    "[WORK] site/centre/center/institution [ID/name], lab/laboratory/hospital [name], "
+    "instrument/cytometer/cyt/machine [ID/name]"
+)
+
 # A heading has the first role that it matches.
 ROLES = (
     Role("file", ["file", "file name", "file path", "path", "fcs file"], in_sheet=True),
@@ -88,8 +93,8 @@ ROLES = (
         "technical covariate",  # checked for a link with the label, and never learnt from
         [
             "[WORK] date [time], WORK day, date [of] WORK/acquired/collected/stained, acquired",
-            "[WORK] site/centre/center/institution [ID/name], lab/laboratory/hospital [name]",
-            "instrument/cytometer/cyt/machine [ID/name], operator/op/technician/analyst [ID/name]",
+            _PLACES,
+            "operator/op/technician/analyst [ID/name]",
             "[reagent/antibody] lot [ID/name]",
         ],
         in_sheet=True,
@@ -195,6 +200,12 @@ def role_of(heading: str) -> str | None:
     """Return the name of the role that a column has in a sample sheet, or None if a sheet has no use for it."""
     match = _match(words(heading))
     return match.role.name if match and match.role.in_sheet else None
+
+
+def is_place(heading: str) -> bool:
+    """Say whether a column names the site or the instrument where a sample was run."""
+    match = _match(words(heading))
+    return match is not None and match.role.headings[match.rank] == _PLACES
 
 
 def naming_role(heading: str) -> str | None:

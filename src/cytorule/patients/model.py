@@ -210,6 +210,8 @@ class PatientModel(Struct, frozen=True, tag="patients"):
         if self.home:
             check_shape("home.means", self.home.means, classes, features)
             check_shape("home.level_spreads", self.home.level_spreads, classes, described)
+            if self.home.brights:
+                check_shape("home.brights.means", self.home.brights.means, classes, channels)
         for site in (self.site, *(self.home.batches.values() if self.home else ())):
             if site:
                 check_shape("site.features", site.features.gain, features)

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 from cohorts import codes, quick_fit, table, write_rows
 from msgspec import structs
-from sites import Subjects, accuracy, is_stopped, trained
+from sites import CHANNELS, Subjects, accuracy, is_stopped, trained
 
 import cytorule
 from cytorule import CytoruleError, patients
+from cytorule.data.cohort import Roster
 from cytorule.io.sheets.reader import read_cohort
 
 GAINS = np.array([1.7, 0.6, 1, 1.4, 1])
@@ -175,7 +176,10 @@ def test_a_parent_gate_that_was_drawn_again_holds_the_same_cells_as_at_home(tmp_
     fitted = quick_fit(sheet, "case", features="mean", gates=gate_file(1000), parent="T").model
     new = draw(3, 2, 1)
     there, here = new.sheet(tmp_path / "there"), new.at([0.5, 1, 1, 1, 1]).sheet(tmp_path / "here")
-    assert "parent_not_moved" in codes(patients.calibrate(fitted, here, reference=there))
+    with pytest.raises(CytoruleError, match="The gate T is drawn on CD1"):
+        patients.calibrate(fitted, here, reference=there)
+    other = new.at([1, 0.5, 1, 1, 1]).sheet(tmp_path / "other")
+    assert "parent_not_moved" in codes(patients.calibrate(fitted, other, reference=there))
     result = patients.calibrate(fitted, here, reference=there, gates=gate_file(500))
     assert "parent_not_moved" not in codes(result)
     assert result.moves[0].here / result.moves[0].at_home == pytest.approx(0.5, rel=0.01)
@@ -205,3 +209,39 @@ def test_three_healthy_samples_carry_a_real_model_to_the_other_batch(data, batch
     local = patients.calibrate(model, part(three)).model
     made = patients.predict(local, rest).validation.confusion()[:, :2]
     assert made.sum() >= 9 and np.trace(made) >= 0.8 * made.sum()
+
+
+def with_a_rare_marker(controls, cases, seed, *, background=1.0, stain=1.0):
+    """A twentieth of the cells have the first marker, which is dimmer on them in cases."""
+    rng, cells = np.random.default_rng(seed), []
+    for is_case in [False] * controls + [True] * cases:
+        own = rng.normal(40, 70, (3000, len(CHANNELS)))
+        own[:, 0] *= background
+        own[:150, 0] += stain * (3000 if is_case else 5000) * rng.lognormal(rng.normal(0, 0.07), 0.3, 150)
+        cells.append(rng.permutation(own))
+    names = tuple(f"S{number:03}" for number in range(len(cells)))
+    return Subjects(
+        Roster(names, ("control",) * controls + ("case",) * cases, names, subject_columns=()), cells
+    )
+
+
+@pytest.mark.parametrize("site", [{"background": 0.55}, {"stain": 0.6}, {"background": 0.6, "stain": 0.6}])
+def test_the_background_and_the_stain_of_a_rare_marker_are_corrected_each_by_itself(tmp_path, site):
+    model = trained(with_a_rare_marker(15, 15, 0).sheet(tmp_path / "home"))
+    result = patients.calibrate(model, with_a_rare_marker(10, 0, 1, **site).sheet(tmp_path / "local"))
+    assert "CD1" in result.shifts()
+    assert result.moves[0].ratio == pytest.approx(site.get("stain", 1), rel=0.1)
+    new = with_a_rare_marker(15, 15, 2, **site).sheet(tmp_path / "new")
+    assert accuracy(patients.predict(result.model, new)) > 0.85
+
+
+def test_reasons_show_the_values_as_measured_beside_ranges_in_the_same_units(table_model):
+    local = patients.calibrate(table_model, draw(10, 0, 2).at(GAINS).table()).model
+    new = draw(15, 15, 1).at(GAINS).table()
+    within = []
+    for call, values in zip(patients.predict(local, new).calls, new.values, strict=True):
+        for reason in call.reasons:
+            assert reason.value == pytest.approx(values[new.names.index(reason.feature)])
+            lows, _, highs = zip(*reason.ranges.values(), strict=True)
+            within.append(min(lows) <= reason.value <= max(highs))
+    assert np.mean(within) > 0.8

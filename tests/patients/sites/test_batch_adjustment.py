@@ -78,6 +78,6 @@ def test_a_training_batch_s_name_is_not_believed_of_samples_that_read_like_anoth
 def test_batches_that_score_differently_cannot_share_a_calibration(two_batches):
     model, given = two_batches
     unlike = given(in_batches(1, 3, ("x", [0.8, 1, 1, 1, 1]), ("y", [1.3, 1, 1, 1, 1])))
-    with pytest.raises(CytoruleError, match=r"local batches \(x, y\) differently"):
+    with pytest.raises(CytoruleError, match=r"differently: batch x, batch y"):
         patients.calibrate(model, unlike)
     assert patients.calibrate(model, given(in_batches(1, 3, ("x", 1.3), ("y", 1.3)))).local.subjects > 9

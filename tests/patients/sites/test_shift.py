@@ -48,12 +48,13 @@ def test_a_shift_that_leaves_the_score_alone_passes(model):
     assert "harmless_shift" in codes(result) and all(call.call for call in result.calls)
 
 
-def test_only_the_shifted_batch_is_stopped(model):
-    new = cohort(1, 0)
+@pytest.mark.parametrize("heading", ["batch", "site", "Cytometer"])
+def test_only_the_shifted_batch_or_site_is_stopped(model, heading):
+    new, places = cohort(1, 0), ("a",) * 20 + ("b",) * 10
     new.values[20:, :3] += [6, 1, 3]
-    result = patients.predict(
-        model, replace(new, roster=replace(new.roster, batches=("a",) * 20 + ("b",) * 10))
-    )
+    columns = {"batches": places} if heading == "batch" else {"technical_covariates": {heading: places}}
+    result = patients.predict(model, replace(new, roster=replace(new.roster, **columns)))
+    assert f"10 samples of {heading} b" in str(result)
     assert [call.call for call in result.calls] == ["healthy"] * 20 + [None] * 10
 
 

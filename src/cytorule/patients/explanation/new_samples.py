@@ -39,18 +39,21 @@ class PopulationShare:
 
 
 def population_shares(
-    model: PatientModel, values: Floats, readings: Sequence[Reading]
+    model: PatientModel, values: Floats, ranges: Floats, readings: Sequence[Reading]
 ) -> list[PopulationShare]:
-    """Return one sample's share of each of the model's populations, given its features and its tubes' readings."""
+    """Return one sample's share of each of the model's populations, given its features and its tubes' readings.
+
+    `ranges` are like the model's, but as they would read where the sample was run.
+    """
     found = []
     for population in model.populations:
         tube, reading = model.tubes[population.tube], readings[population.tube]
         assert tube.atlas is not None  # a model refuses a population without one
         share = float(tube.atlas.shares(values[population.feature]))
-        by_class = tube.atlas.shares(model.ranges[:, :, population.feature]).tolist()
-        ranges = dict(zip(model.classes, map(tuple, by_class), strict=True))
+        by_class = tube.atlas.shares(ranges[:, :, population.feature]).tolist()
+        usual = dict(zip(model.classes, map(tuple, by_class), strict=True))
         events = round(share * reading.summary.events)
-        found.append(PopulationShare(population.name, tube.name, share, events, ranges, reading.file))
+        found.append(PopulationShare(population.name, tube.name, share, events, usual, reading.file))
     return found
 
 

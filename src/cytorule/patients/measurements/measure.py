@@ -109,6 +109,10 @@ class Measurements:
         """Return a row per sample, with the `Health.levels` of each channel of each tube in turn."""
         return np.array([np.vstack([health.levels for health in row]).ravel() for row in self._healths()])
 
+    def channel_brights(self) -> Floats:
+        """Return a row per sample, with the `Health.bright` of each tube in turn."""
+        return np.array([np.hstack([health.bright for health in row]) for row in self._healths()])
+
     def channel_quantiles(self) -> Floats:
         """Return samples by the channels of all tubes by `Health.quantiles`."""
         return np.array([np.vstack([health.quantiles for health in row]) for row in self._healths()])

@@ -103,6 +103,11 @@ class Anchors:
     def home(self) -> Floats:
         return np.asarray(np.average(self.expected, axis=0, weights=1 / self.variances))
 
+    @property
+    def is_clear(self) -> Mask:
+        """Whether each value differs clearly between here and home."""
+        return np.abs(self.here - self.home) > CLEAR * self.error
+
     @cached_property
     def trust(self) -> Floats:
         """How much of each difference to correct, since correcting a chance difference adds noise."""

@@ -12,7 +12,7 @@ from cytorule.patients.rules import ReferencedRule
 from cytorule.patients.sites.anchors import by_group
 from cytorule.patients.sites.batches import adjust_batches
 from cytorule.patients.sites.fingerprints import Fingerprints
-from cytorule.patients.sites.saved import Adjustment, Home, Site
+from cytorule.patients.sites.saved import Adjustment, Brights, Home, Site
 from cytorule.preprocessing.scales import Corrected
 from cytorule.qc.channel_health import LEVELS
 from cytorule.qc.drift import POOLED_WEIGHT, Envelope
@@ -50,8 +50,15 @@ def describe_home(
         for name, of_features in batches.items():
             anchors = {labels.subject_of[row] for row in anchor_rows if data.roster.batches[row] == name}
             sites[name] = Site(len(anchors), of_features, moves[name])
+    brights = None
     if data.tubes:
-        level_spreads = _class_spreads(levels, labels, LEAST_LEVEL_SPREAD * envelope.spreads.min(axis=0))
+        least = LEAST_LEVEL_SPREAD * envelope.spreads.min(axis=0)
+        level_spreads = _class_spreads(levels, labels, least)
+        tops = data.channel_brights()
+        if batches and data.roster.batches and anchor_rows is not None:
+            tops, _ = adjust_batches(tops, data.roster.batches, labels, anchor_rows)
+        least_of_tops = least.reshape(-1, len(LEVELS))[:, -1]
+        brights = Brights(by_group(tops, labels.class_of), _class_spreads(tops, labels, least_of_tops))
     return Home(
         subjects=labels.subject_counts().astype(np.float64),
         means=by_group(values, labels.class_of),
@@ -60,6 +67,7 @@ def describe_home(
         level_spreads=level_spreads,
         fingerprints=tuple(map(Fingerprints.of, uncorrected_levels(data) if data.tubes else [data.values])),
         batches=sites,
+        brights=brights,
     )
 
 

@@ -30,6 +30,10 @@ class Adjustment(Struct, frozen=True):
     def apply(self, values: Floats) -> Floats:
         return values * self.gain + self.offset
 
+    def undo(self, values: Floats) -> Floats:
+        """Return training values as they would read in this place. Those that are held stay as they are."""
+        return np.divide(values - self.offset, self.gain, out=values.copy(), where=self.gain != 0)
+
 
 class Site(Struct, frozen=True):
     """A training batch, or the site that a model was calibrated for, whose events are corrected in the tubes' scales.
@@ -56,6 +60,17 @@ class Site(Struct, frozen=True):
         require(self.subjects >= 1, "a calibration needs a subject")
 
 
+class Brights(Struct, frozen=True):
+    """The mean and the SD of `Health.bright` among the training samples, both as classes by channels."""
+
+    means: Floats
+    spreads: Floats
+
+    def __post_init__(self) -> None:
+        check_shape("brights.spreads", self.spreads, *self.means.shape)
+        require((self.spreads > 1e-100).all(), "spreads must be above 0")
+
+
 class Home(Struct, frozen=True):
     """The training cohort.
 
@@ -72,6 +87,8 @@ class Home(Struct, frozen=True):
         Of the training files, tube by tube, or of the table's rows.
     batches
         How each training batch was adjusted, by its name.
+    brights
+        Where each channel's brightest cells lie. A table has none.
     """
 
     subjects: Floats
@@ -81,6 +98,7 @@ class Home(Struct, frozen=True):
     level_spreads: Floats
     fingerprints: tuple[Fingerprints, ...] = ()
     batches: dict[str, Site] = {}
+    brights: Brights | None = None
 
     def __post_init__(self) -> None:
         check_shape("subjects", self.subjects, -1)

@@ -91,14 +91,16 @@ def judge(
     spreads = np.maximum(home.level_spreads, model.envelope.spreads if count < FEWEST_SUBJECTS else 0)
     by_level = Comparison(by_group(levels, subject_of), home.level_means, spreads, home.subjects)
     nearest = by_level.nearest_mix()
-    gap, variance = by_level.gaps(nearest), by_level.variances(nearest)
-    if site:  # a calibration has an error of its own
-        variance += nearest @ home.level_spreads**2 / site.subjects
-        variance += by_level.unit**2 / home.subjects.min()
-    limit = -NormalDist().inv_cdf(FALSE_ALARMS / groups / len(gap) / 2)
+    limit = -NormalDist().inv_cdf(FALSE_ALARMS / groups / levels.shape[1] / 2)
     freedom = home.subjects.sum() + count - len(nearest) - 1
-    moved = as_normal(gap / np.sqrt(variance), freedom) > limit
 
+    def beyond_chance(mix: Floats) -> Mask:
+        variance = by_level.variances(mix)
+        if site:  # a calibration has an error of its own
+            variance += mix @ home.level_spreads**2 / site.subjects + by_level.unit**2 / home.subjects.min()
+        return as_normal(by_level.gaps(mix) / np.sqrt(variance), freedom) > limit
+
+    gap, moved = by_level.gaps(nearest), beyond_chance(nearest)
     doubts = np.zeros(len(values))
     if moved.any():
         subjects = by_group(values, subject_of)
@@ -108,6 +110,10 @@ def judge(
         trust = TRUST_IN_CALIBRATION if model.site else 0
         of_mixes = (1 - trust) * chances(mixes, by_level, by_feature)
         of_mixes[0] += trust
+        # The nearest mix lends part of a shift to the classes, and can even turn the rest of it round.
+        likeliest = mixes[of_mixes.argmax()]
+        if (clearer := beyond_chance(likeliest)).any():
+            gap, moved = by_level.gaps(likeliest), clearer
         for mix, chance in zip(mixes, of_mixes, strict=True):
             if chance > NEGLIGIBLE:
                 shift = subjects.mean(axis=0) - mix @ home.means

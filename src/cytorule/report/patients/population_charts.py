@@ -154,7 +154,8 @@ def _own_cells(
     )
     caption = (
         f"Each sample's own cells, with its call, and the population in colour with its share. The gate is "
-        f"{gate_in_words(tube, population.gate)}.{more} In training the share was: {ranges}."
+        f"{gate_in_words(tube, population.gate)}.{more} "
+        f"The training samples' shares, as they would read here, are: {ranges}."
         + excerpt(len(samples), total, "calls, from the clearest of each kind to the least clear")
     )
     return Chart(f"population_{index + 1}", share.title, caption, figure)

@@ -16,13 +16,13 @@ FALSE_ALARMS = 0.01  # the share of calibrations that may be refused although th
 
 
 def require_one_place(local: Local, checked: CheckedSamples) -> None:
-    """Refuse samples whose scores depend on their batch, beyond their class or their score at the training site.
+    """Refuse samples whose scores depend on their batch or site, beyond their class or their score at home.
 
     This is an analysis of variance by subject.
     """
-    if not local.roster.batches:
+    names, batch_of = np.unique(np.array(local.roster.places())[local.rows], return_inverse=True)
+    if len(names) == 1:
         return
-    names, batch_of = np.unique(np.array(local.roster.batches)[local.rows], return_inverse=True)
     unit_of = numbered(local.roster.subject_numbers()[local.rows], batch_of)
     scores = rules.scores(local.model.rule, checked.values[local.places(checked)])
     if local.at_home:
@@ -41,8 +41,8 @@ def require_one_place(local: Local, checked: CheckedSamples) -> None:
     ratio = np.max((misfits[0] - misfits[1]) / added / (misfits[1] / left + 1e-12))
     if fdtrc(added, left, ratio) < FALSE_ALARMS / (len(local.model.classes) - 1):
         raise CytoruleError(
-            f"The model scores the local batches ({listing(name or 'unnamed' for name in names)}) differently, so one "
-            "calibration would fit none of them. Calibrate on each batch by itself or, to accept their average, give "
+            f"The model scores these local samples differently: {listing(name or 'the rest' for name in names)}. One "
+            "calibration would fit none of them. Calibrate on each by itself or, to accept their average, give "
             f"{option('columns', {'batch': 'none'})}.",
             code="batches_differ",
             parameter="source",

@@ -16,9 +16,10 @@ from cytorule.patients.commands.calibrate.lost_markers import share_of_score
 from cytorule.patients.commands.calibrate.tubes import ChannelMove
 from cytorule.patients.commands.predict.cohort import level_names
 from cytorule.patients.model import PatientModel
-from cytorule.patients.sites.anchors import CLEAR, Anchors
+from cytorule.patients.sites.anchors import Anchors
 from cytorule.patients.sites.gains import Move
 from cytorule.patients.sites.home import home_of
+from cytorule.qc.channel_health import LEVELS
 from cytorule.result import FolderResult, Provenance, Table
 from cytorule.wording import counted, listing, percent
 
@@ -37,6 +38,8 @@ class PatientCalibration(FolderResult):
         How each channel reads there. A feature table has none.
     levels
         Their channels' levels, or their features, against the training site's before any correction.
+    brights
+        Likewise for their channels' brightest cells.
     misfits
         The subjects that were left out, since they read like another class.
     gates_moved
@@ -49,6 +52,7 @@ class PatientCalibration(FolderResult):
     local: Local
     moves: tuple[ChannelMove, ...]
     levels: Anchors
+    brights: Anchors | None
     misfits: tuple[str, ...]
     gates_moved: bool
     scores_before: Floats
@@ -65,17 +69,25 @@ class PatientCalibration(FolderResult):
 
     def shifts(self) -> dict[str, float]:
         """Return each channel's or feature's clear difference from training in SDs, the largest first."""
-        gaps, names = self.levels.here - self.levels.home, level_names(self.model)
-        sizes = gaps / np.sqrt((home_of(self.model).level_spreads ** 2).mean(axis=0))
+        home, names = home_of(self.model), level_names(self.model)
+        compared = [(self.levels, home.level_spreads, names)]
+        if self.brights and home.brights:
+            compared.append((self.brights, home.brights.spreads, names[:: len(LEVELS)]))
+        clear = []
+        for anchors, spreads, own_names in compared:
+            gaps = anchors.here - anchors.home
+            sizes = gaps / np.sqrt((spreads**2).mean(axis=0))
+            clear += [(own_names[j], float(sizes[j])) for j in np.flatnonzero(anchors.is_clear)]
         shifts: dict[str, float] = {}
-        for j in np.argsort(-np.abs(sizes)):
-            if abs(gaps[j]) > CLEAR * self.levels.error[j]:
-                shifts.setdefault(names[j], float(sizes[j]))
+        for name, size in sorted(clear, key=lambda each: -abs(each[1])):
+            shifts.setdefault(name, size)
         return shifts
 
     def headline(self) -> str:
         shifts, kind = self.shifts(), "channel" if self.model.tubes else "feature"
         moved = f"No {kind} differs clearly from training."
+        if corrected := [each.channel for each in self.moves if each.move != Move()]:
+            moved = f"Corrected {listing(corrected, 4)}, whose difference from training is probable but not clear."
         if shifts:
             moved = f"{counted(len(shifts), kind)} differed clearly from training: {listing(shifts, 4)}."
         before, after = (
@@ -108,7 +120,7 @@ class PatientCalibration(FolderResult):
         if wrong := [self.samples[place] for place in np.flatnonzero(calls != self.local.expected)]:
             message = (
                 f"Even now the call differs from the {self.local.expected_title} for {listing(wrong, 6)}. Check those "
-                "samples, since a mislabelled one misleads the calibration. If they are sound and many, the model "
+                "samples, since a mix-up misleads the calibration. If they are sound and many, the model "
                 "does not carry over to this site."
             )
             found.append(Finding("still_called_wrongly", "warning", message))
@@ -147,17 +159,27 @@ class PatientCalibration(FolderResult):
         ]
         columns = ["Sample", self.local.expected_title.capitalize(), "Call before", "Call now"]
         channels = [
-            [each.channel, each.at_home, each.here, each.ratio] for each in self.moves if each.move != Move()
+            [each.channel, each.median_at_home, each.median_here, each.at_home, each.here, each.ratio]
+            for each in self.moves
+            if each.move != Move()
         ]
+        top = "99th" if self.brights else "90th"
         tables = [
             Table(
                 "channels",
                 "Channels that probably moved, and were corrected",
-                ["Channel", "90th percentile in training", "Here", "Times as bright"],
+                [
+                    "Channel",
+                    "Median in training",
+                    "Median here",
+                    "Bright in training",
+                    "Bright here",
+                    "Times as bright",
+                ],
                 channels,
                 {"Times as bright": "{:.2f}".format},
-                "Percentiles are in the instrument's units. A channel is corrected if it has probably moved, even "
-                "where the difference is not clear.",
+                f"Values are in the instrument's units, and “bright” is the {top} percentile. A channel is corrected "
+                "if it has probably moved, even where the difference is not clear.",
                 brief=True,
             ),
             Table("calls", "The local samples", columns, calls, brief=True),

@@ -23,6 +23,7 @@ from cytorule.patients.commands.calibrate.tubes import (
     ChannelMove,
     corrected_tubes,
     plain_tubes,
+    require_fitting_parents,
     with_local_parents,
 )
 from cytorule.patients.commands.predict.checked import CheckedSamples
@@ -60,7 +61,7 @@ def calibrate(
         then need no labels.
     gates
         A FlowJo workspace or Gating-ML file in which the model's parent gate, under the same name, has been drawn on
-        the local files. Without it the gate stays as it is.
+        the local files. It is needed if a channel of that gate has clearly moved.
     columns
         The headings of the sheet's columns, as for `fit`.
     client
@@ -100,6 +101,8 @@ def calibrate(
     local, misfits = without_misfits(offered, after)
     if misfits:
         tubes, moves, after = _corrected(local, cohort, before, client)
+    if model.tubes and gates is None:
+        require_fitting_parents(model.tubes, local.levels(before), before.readings[0])
     # Those left out were chosen by their calls, so they are no fair test of the new model either.
     prints = tuple(Fingerprints.of(part[offered.places(after)]) for part in after.identifying)
     site = replace(site_of(local, after), fingerprints=prints)
@@ -108,6 +111,7 @@ def calibrate(
         local=local,
         moves=tuple(moves),
         levels=local.levels(before),
+        brights=local.brights(before),
         misfits=misfits,
         gates_moved=gates is not None,
         scores_before=rules.scores(model.rule, before.values[local.places(before)]),
@@ -137,5 +141,5 @@ def _corrected(
     if not model.tubes:
         return (), [], before
     example, lost = before.readings[local.places(before)[0]], model.site.lost if model.site else ()
-    tubes, moves = corrected_tubes(model.tubes, local.levels(before), example, lost)
+    tubes, moves = corrected_tubes(model.tubes, local.levels(before), local.brights(before), example, lost)
     return tubes, moves, check_samples(replace(model, tubes=tubes), cohort, client)

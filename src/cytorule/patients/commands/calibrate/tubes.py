@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 from msgspec.structs import replace
 
 from cytorule.data.cohort import Cohort
+from cytorule.errors import CytoruleError
+from cytorule.face import option
 from cytorule.findings import Finding
 from cytorule.gating.gate_file import GateFile
 from cytorule.io.events import read
@@ -17,18 +20,21 @@ from cytorule.patients.sites.gains import Move, find_move
 from cytorule.preprocessing.scales import Corrected, Scale, plain
 from cytorule.qc.channel_health import LEVELS
 from cytorule.qc.instrument_settings import with_settings_of
+from cytorule.wording import listing
 
 FLAT = 1e-9  # the slope of a lost marker's scale, which must still rise
 
 
 @dataclass(frozen=True)
 class ChannelMove:
-    """How one channel reads here, and where its bright cells lie in both places, in instrument units."""
+    """How one channel reads here, and where its bright and its median cells lie, in instrument units."""
 
     channel: str
     move: Move
     at_home: float
     here: float
+    median_at_home: float
+    median_here: float
 
     @property
     def ratio(self) -> float | None:
@@ -64,11 +70,41 @@ def with_local_parents(
     return tuple(redrawn), found
 
 
+def require_fitting_parents(tubes: Sequence[Tube], levels: Anchors, example: Sequence[Reading]) -> None:
+    """Refuse if a parent gate is drawn on a channel that has clearly moved, since it then holds other cells."""
+    by_tube = np.split(
+        levels.is_clear.reshape(-1, len(LEVELS)).any(axis=1), np.cumsum([len(tube.markers) for tube in tubes])
+    )
+    for tube, reading, has_moved in zip(tubes, example, by_tube, strict=False):
+        if tube.parent is None or reading.file is None:
+            continue
+        sample = read(reading.file, dataset=tube.preprocessing.dataset)
+        drawn_on = [weights.argmax() for weights in tube.parent.signals_in(sample).weights.values()]
+        if moved := np.array(tube.markers)[
+            has_moved & np.isin(tube.preprocessing.columns(sample), drawn_on)
+        ].tolist():
+            raise CytoruleError(
+                f"The gate {tube.parent.name} is drawn on {listing(moved)}, where the local samples differ clearly "
+                "from training, so it holds other cells here. Draw it on the local files under the same name, and "
+                f"give that file as {option('gates')}. If it still fits them, give the original file.",
+                code="parent_moved",
+                parameter="gates",
+                channel=moved[0],
+            )
+
+
 def corrected_tubes(
-    tubes: Sequence[Tube], levels: Anchors, example: Sequence[Reading], lost: Sequence[str]
+    tubes: Sequence[Tube],
+    levels: Anchors,
+    brights: Anchors | None,
+    example: Sequence[Reading],
+    lost: Sequence[str],
 ) -> tuple[tuple[Tube, ...], list[ChannelMove]]:
     """Return the tubes and each channel's move. Later files are checked against the settings of the `example`."""
-    parts = (part.reshape(-1, len(LEVELS)) for part in (levels.home, levels.here, levels.error))
+    parts = [part.reshape(-1, len(LEVELS)) for part in (levels.home, levels.here, levels.error)]
+    if brights:
+        pairs = zip(parts, (brights.home, brights.here, brights.error), strict=True)
+        parts = [np.column_stack(pair) for pair in pairs]
     by_channel = zip(*parts, strict=True)
     corrected, moves = [], []
     for tube, reading in zip(tubes, example, strict=True):
@@ -80,9 +116,8 @@ def corrected_tubes(
                 continue
             move = find_move(scale, home, here, error)
             scales.append(move.undone(scale, home))
-            moves.append(
-                ChannelMove(in_tube(marker, tube.name), move, *scale.inverse([home[-1], here[-1]]).tolist())
-            )
+            places = scale.inverse([home[-1], here[-1], home[1], here[1]]).tolist()
+            moves.append(ChannelMove(in_tube(marker, tube.name), move, *places))
         assert reading.file is not None
         steps = with_settings_of(read(reading.file, dataset=tube.preprocessing.dataset), tube.preprocessing)
         corrected.append(replace(tube, preprocessing=replace(steps, scales=tuple(scales))))

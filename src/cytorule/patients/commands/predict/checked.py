@@ -22,6 +22,7 @@ class CheckedSamples:
     identifying: Sequence[Floats] = ()
     notes: tuple[Finding, ...] = ()  # about the sheet as a whole
     readings: Sequence[Sequence[Reading]] = ()  # `rows` by tubes; a table has none
+    brights: Floats | None = None  # those samples by the channels of all tubes
 
 
 def rows_without_errors(findings: Sequence[Sequence[Finding]]) -> list[int]:

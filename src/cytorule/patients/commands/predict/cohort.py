@@ -32,9 +32,9 @@ MANY_FLAGGED = 1 / 3  # of the calls, from which a shift that withholds none is 
 
 @dataclass(frozen=True, eq=False)
 class Group:
-    """Samples that were judged together: one batch or, with no `batch`, all the others."""
+    """Samples that were judged together: those of one batch and site or, with no `place`, all the others."""
 
-    batch: str | None
+    place: str | None
     rows: Ints  # in the sheet
     shift: Shift
     moves: dict[str, float]  # the shifts beyond chance in SDs, by channel or feature, the largest first
@@ -52,7 +52,7 @@ class Group:
         """Return the one sentence on this group, if it has shifted from the place that is called `home`."""
         if not self.moves or (self.shift.is_small and not self.doubted):
             return None
-        who = counted(len(self.rows), "sample") + (f" of batch {self.batch}" if self.batch else "")
+        who = counted(len(self.rows), "sample") + (f" of {self.place}" if self.place else "")
         sizes = (
             f"{name} {abs(size):.1f} SDs {'higher' if size > 0 else 'lower'}"
             for name, size in self.moves.items()
@@ -84,7 +84,7 @@ class Group:
 
     def summary(self) -> dict[str, Any]:
         return {
-            "batch": self.batch,
+            "place": self.place,
             "samples": len(self.rows),
             "shifts": self.moves,
             "harmful": self.shift.is_harmful,
@@ -107,7 +107,7 @@ def level_names(model: PatientModel) -> list[str]:
 
 
 def judge_cohort(model: PatientModel, roster: Roster, checked: CheckedSamples) -> list[Group]:
-    """Judge each batch that has enough subjects, and the remaining samples together."""
+    """Judge each batch and site that has enough subjects, and the remaining samples together."""
     sound = [place for place, row in enumerate(checked.rows) if not messages(checked.findings[row], "error")]
     rows, subject_of = np.array(checked.rows, dtype=np.int64), roster.subject_numbers()
 
@@ -115,8 +115,9 @@ def judge_cohort(model: PatientModel, roster: Roster, checked: CheckedSamples) -
         return len(set(subject_of[rows[places]])) >= FEWEST_SUBJECTS
 
     batches: dict[str | None, list[int]] = {}
+    run_in = roster.places()
     for place in sound:
-        batches.setdefault(roster.batches[rows[place]] if roster.batches else None, []).append(place)
+        batches.setdefault(run_in[rows[place]], []).append(place)
     groups: dict[str | None, list[int]] = {
         name: places for name, places in batches.items() if name and is_enough(places)
     }

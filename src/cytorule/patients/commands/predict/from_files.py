@@ -54,7 +54,15 @@ def check_files(model: PatientModel, cohort: Cohort, client: Any) -> CheckedSamp
         findings[row] += drift
     values = places.features(data.with_rare_features(model.tubes))
     return CheckedSamples(
-        findings, rows, values, levels, places, uncorrected_levels(data), notes, data.readings
+        findings,
+        rows,
+        values,
+        levels,
+        places,
+        uncorrected_levels(data),
+        notes,
+        data.readings,
+        data.channel_brights(),
     )
 
 

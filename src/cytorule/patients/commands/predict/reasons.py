@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from cytorule.arrays import Floats
-from cytorule.patients.explanation.new_samples import population_shares, unusual_cells
+from cytorule.patients.explanation.new_samples import PopulationShare, population_shares, unusual_cells
 from cytorule.patients.explanation.wording import amount
 from cytorule.patients.measurements.features import RARE_SHARES, SHARE_KINDS, Feature, in_tube
 from cytorule.patients.measurements.files import Reading
 from cytorule.patients.model import PatientModel
+from cytorule.patients.sites.saved import Adjustment, Site
 from cytorule.wording import percent
 
 MOST_REASONS = 3  # that are given for one call
@@ -66,10 +67,14 @@ def _by_strength(reasons: Iterable[Reason]) -> list[Reason]:
 
 
 class Reasons:
-    """Gives the reasons for one model's calls."""
+    """Gives the reasons for one model's calls at one site, or for those that need no adjustment.
 
-    def __init__(self, model: PatientModel) -> None:
-        self._model = model
+    They show a sample's values as they were measured, and the training ranges as they would read at the site.
+    """
+
+    def __init__(self, model: PatientModel, site: Site | None) -> None:
+        self._model, self._adjustment = model, site.features if site else Adjustment.none(len(model.features))
+        self._ranges = self._adjustment.undo(model.ranges)
         self._tubes = {tube.name: index for index, tube in enumerate(model.tubes)}
         self._columns_of: dict[str, list[int]] = {}
         # An effect raises one class's score and lowers the other's, so the log odds move by twice the slope times
@@ -85,11 +90,12 @@ class Reasons:
                     self._columns_of.setdefault(topic, []).append(column)
 
     def of(self, values: Floats, call: int, readings: Sequence[Reading]) -> tuple[Reason, ...]:
-        """Return the reasons for one sample's call. A table's sample has no `readings`.
+        """Return the reasons for one sample's call, given its adjusted features. A table's sample has no `readings`.
 
         The strongest population comes first, since its cells can be looked at, and then the others by strength.
         """
         effects = self._to_log_odds * self._model.effects(values[None])[0, call]
+        values = self._adjustment.undo(values)
         populations = _by_strength(self._populations(values, effects, call, readings))
         first, found = populations[:1], populations[1:]
         totals = {topic: float(effects[columns].sum()) for topic, columns in self._columns_of.items()}
@@ -106,16 +112,18 @@ class Reasons:
             found.append(self._statistic(topic, totals[topic], column, values[column]))
         return tuple([*first, *_by_strength(found)][:MOST_REASONS])
 
+    def shares(self, values: Floats, readings: Sequence[Reading]) -> list[PopulationShare]:
+        """Return one sample's share of each named population, given its features as they were measured."""
+        return population_shares(self._model, values, self._ranges, readings)
+
     def _populations(
         self, values: Floats, effects: Floats, call: int, readings: Sequence[Reading]
     ) -> Iterator[Reason]:
         """Yield the populations that raised the score, and whose share is itself nearer to the class called."""
         model = self._model
-        for population, own in zip(
-            model.populations, population_shares(model, values, readings), strict=True
-        ):
+        for population, own in zip(model.populations, self.shares(values, readings), strict=True):
             total = float(effects[population.alike].sum())
-            distances = np.abs(model.ranges[:, 1, population.feature] - values[population.feature])
+            distances = np.abs(self._ranges[:, 1, population.feature] - values[population.feature])
             if total > 0 and distances[call] <= distances.min():
                 name = model.features[population.feature].name
                 meant = in_tube(f"{own.name} cells", own.tube)
@@ -124,7 +132,7 @@ class Reasons:
     def _statistic(self, topic: str, total: float, column: int, value: float) -> Reason:
         """A marker's mean and percentiles are given in the instrument's units."""
         model, feature = self._model, self._model.features[column]
-        ranges = model.ranges[:, :, column]
+        ranges = self._ranges[:, :, column]
         if model.tubes and feature.kind in ("mean", "quantiles"):
             tube = model.tubes[self._tubes[feature.tube]]
             scale = tube.preprocessing.scales[tube.markers.index(feature.markers[0])]
@@ -148,7 +156,7 @@ class Reasons:
         """
         model = self._model
         controls = int(model.ranges[:, 1, columns].sum(axis=1).argmin())
-        limits = model.ranges[controls, 2, columns]
+        limits = self._ranges[controls, 2, columns]
         is_beyond = values[columns] > limits
         if is_beyond.any() == (call == controls):
             return []

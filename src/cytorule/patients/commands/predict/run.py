@@ -21,7 +21,6 @@ from cytorule.patients.commands.predict.result import Call, Prediction
 from cytorule.patients.commands.predict.samples import check_samples, read_samples
 from cytorule.patients.commands.predict.subjects import subject_calls
 from cytorule.patients.commands.predict.validation import Validation
-from cytorule.patients.explanation.new_samples import population_shares
 from cytorule.patients.measurements.measure import inputs_of
 from cytorule.patients.model import PatientModel
 from cytorule.result import Provenance
@@ -100,11 +99,13 @@ def _with_findings(
 def _calls(model: PatientModel, calls: list[Call], checked: CheckedSamples, scores: Floats) -> list[Call]:
     """Fill in the call of each sample, unless one of its findings is an error."""
     probabilities, chosen = model.decision.probabilities(scores), model.decision.calls(scores)
-    reasons, readings = Reasons(model), checked.readings or [()] * len(checked.rows)
-    for row, label, shares, values, own in zip(
-        checked.rows, chosen, probabilities, checked.values, readings, strict=True
+    readings, sites = checked.readings or [()] * len(checked.rows), checked.places.sites
+    by_site = {key: Reasons(model, site) for key, site in {id(site): site for site in sites}.items()}
+    for row, label, shares, values, own, site in zip(
+        checked.rows, chosen, probabilities, checked.values, readings, sites, strict=True
     ):
         if not calls[row].causes:
+            reasons = by_site[id(site)]
             by_class = dict(zip(model.classes, shares.tolist(), strict=True))
             # Shares are shown as they were counted, without any adjustment for the site.
             counted = np.concatenate([reading.summary.values for reading in own]) if own else values
@@ -113,7 +114,7 @@ def _calls(model: PatientModel, calls: list[Call], checked: CheckedSamples, scor
                 call=model.classes[label],
                 probabilities=by_class,
                 reasons=reasons.of(values, label, own),
-                populations=tuple(population_shares(model, counted, own)),
+                populations=tuple(reasons.shares(counted, own)),
                 has_positive=model.has_positive,
             )
     return calls

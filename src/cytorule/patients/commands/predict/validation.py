@@ -157,8 +157,9 @@ class Validation:
         for index, name in enumerate(self.model.classes):
             hits = self.calls[self.truth == index] == index
             if (share := _share(hits)) and self.is_fair and share.value < 0.5 and share.upper < USEFUL_SHARE:
+                few = f"Only {hits.sum()}" if hits.any() else "None"
                 message = (
-                    f"Only {hits.sum()} of the {len(hits)} subjects labelled {name} got that call. Check the labels. "
+                    f"{few} of the {len(hits)} subjects labelled {name} got that call. Check the labels. "
                     f"If they are right, this site may have a shift that looks like another class. {way_forward()}"
                 )
                 return [Finding("class_missed", "warning", message)]

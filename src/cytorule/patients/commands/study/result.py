@@ -176,17 +176,19 @@ class StudyResult(FolderResult):
         )
 
     def headline(self) -> str:
-        sentences = [f"Detecting {self.positive} in {self.samples} samples, over {self.draws} draws a share."]
-        sentences.append(self._best_at(0))
-        if len(self.shares) > 1:
-            sentences.append(self._best_at(len(self.shares) - 1))
-        answers = [f"{wanted} takes {answer}." for wanted, answer in self._plan().rows]
+        sentences, answers = [], [f"{wanted} takes {answer}." for wanted, answer in self._plan().rows]
         if self.accuracy:
             sentences.append(answers[0])
         if self.accuracy and self.accuracy <= self.commonest:
             sentences.append(f"Always calling the larger class already gets {percent(self.commonest)}.")
         if self.margin:
             sentences.append(answers[-1])
+        sentences.append(
+            f"Detecting {self.positive} in {self.samples} samples, over {self.draws} draws a share."
+        )
+        sentences.append(self._best_at(0))
+        if len(self.shares) > 1:
+            sentences.append(self._best_at(len(self.shares) - 1))
         return " ".join(sentences)
 
     def _best_at(self, row: int) -> str:
