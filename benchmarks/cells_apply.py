@@ -60,6 +60,13 @@ def command(folder: Path, *files: Path, report: bool = False) -> Process:
     return done
 
 
+def peer_command(folder: Path, file: Path) -> Process:
+    script, out = Path(__file__).parent / "peers" / "flowkit_apply.py", folder / "copy.fcs"
+    done = process(sys.executable, script, folder / "rule.npz", file, out)
+    out.unlink()
+    return done
+
+
 def flat(work: str, done: Process, limit: float | None = None) -> Row:
     return Row(
         work, done.seconds, {}, limit, "under 500 MB", done.megabytes < 500, f"{done.megabytes:.0f} MB"
@@ -77,10 +84,8 @@ def rows() -> Iterator[Row]:
         file = simulate(folder / "large.fcs", 20_000_000, 0.05)
         command(folder, folder / "good.fcs")  # compiles, if need be
         copy = copying(file)
-        script = Path(__file__).parent / "peers" / "flowkit_apply.py"
         with threads(2):
-            peer = process(sys.executable, script, folder / "rule.npz", file, folder / "copy.fcs")
-            (folder / "copy.fcs").unlink()
+            peer = fastest(lambda: peer_command(folder, file), 3)
             ours = fastest(lambda: command(folder, file), 3)
             function = best(lambda: cytorule.cells.apply(model, file, out=folder / "out"), warm=False)
         assert json.loads(ours.output)["files"][0]["kept"] == int(peer.output)
