@@ -150,6 +150,7 @@ def _large_file(folder: Path) -> Row:
     blocks = [tube.values] * (2**32 // tube.values.nbytes)
     write_fcs(folder / "large.fcs", tube.channels, blocks, spillover=tube.spillover, double=False)
     sheet = _sheet(folder / "large.csv", [("large.fcs", "P0", "Tube1", "aml")])
+    os.sync()  # or the disk is still busy with the input
     ours = process(CYTORULE, "patients", "features", sheet, "--out", folder / "features.csv")
     note = f"{ours.megabytes:.0f} MB"
     return Row(

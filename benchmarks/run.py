@@ -1,7 +1,9 @@
 """Print the performance table: python benchmarks/run.py [AREA ...]."""
 
 import sys
+from concurrent.futures import ProcessPoolExecutor
 from importlib import import_module
+from multiprocessing import get_context
 from pathlib import Path
 
 from harness import Row
@@ -29,10 +31,16 @@ def line(row: Row) -> str:
     )
 
 
+def print_area(area: str) -> None:
+    for row in import_module(area).rows():
+        print(line(row), flush=True)
+
+
 if __name__ == "__main__":
     files = sorted(Path(__file__).parent.glob("*.py"))
     areas = sys.argv[1:] or [file.stem for file in files if "\ndef rows(" in file.read_text(encoding="utf-8")]
-    print("| Work | cytorule | Peers | Speed-up | Limit | Target | Note |\n" + "|---" * 7 + "|")
+    print("| Work | cytorule | Peers | Speed-up | Limit | Target | Note |\n" + "|---" * 7 + "|", flush=True)
     for area in areas:
-        for row in import_module(area).rows():
-            print(line(row), flush=True)
+        # In a new process, since the memory and thread pools that one area leaves behind would slow the next.
+        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+            pool.submit(print_area, area).result()
