@@ -118,7 +118,8 @@ def _default(folder: Path, rows: list[tuple[str, ...]]) -> Iterator[Row]:
         peers, met = {"FlowIO, k-means and a forest": peer.seconds}, peer.seconds >= 10 * done.seconds
         yield Row(work, done.seconds, peers, None, "10×", met, f"{note}; {done.megabytes:.0f} MB")
     if earlier := os.environ.get("EARLIER_CYTORULE"):
-        seconds = min(process(earlier, *fit, folder / "earlier").seconds for _ in range(2))
+        process(earlier, *fit, folder / "earlier")  # compiles
+        seconds = process(earlier, *fit, folder / "earlier").seconds
         work, peers = "The same with its report", {"the earlier release": seconds}
         yield Row(work, ours.seconds, peers, target="1×", met=seconds >= ours.seconds)
     ours = process(CYTORULE, "patients", "features", sheet, "--out", folder / "features.csv")
