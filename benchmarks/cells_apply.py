@@ -60,9 +60,10 @@ def command(folder: Path, *files: Path, report: bool = False) -> Process:
     return done
 
 
-def peer_command(folder: Path, file: Path) -> Process:
-    script, out = Path(__file__).parent / "peers" / "flowkit_apply.py", folder / "copy.fcs"
-    done = process(sys.executable, script, folder / "rule.npz", file, out)
+def peer_command(script: str, file: Path, *rule: Path) -> Process:
+    """Run a script of `peers` that applies the rule in some files, and delete the copy that it writes."""
+    out = file.with_name("copy.fcs")
+    done = process(sys.executable, Path(__file__).parent / "peers" / script, *rule, file, out)
     out.unlink()
     return done
 
@@ -85,7 +86,7 @@ def rows() -> Iterator[Row]:
         command(folder, folder / "good.fcs")  # compiles, if need be
         copy = copying(file)
         with threads(2):
-            peer = fastest(lambda: peer_command(folder, file), 3)
+            peer = fastest(lambda: peer_command("flowkit_apply.py", file, folder / "rule.npz"), 3)
             ours = fastest(lambda: command(folder, file), 3)
             function = best(lambda: cytorule.cells.apply(model, file, out=folder / "out"), warm=False)
         assert json.loads(ours.output)["files"][0]["kept"] == int(peer.output)

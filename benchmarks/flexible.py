@@ -2,7 +2,6 @@
 
 import json
 import os
-import sys
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -13,7 +12,7 @@ import numpy as np
 import simulated_tubes
 from cells_apply import fastest
 from cells_fit import cells
-from harness import Process, Row, best, process, threads
+from harness import Row, best, threads
 from peers import boosters
 
 import cytorule
@@ -89,14 +88,8 @@ def applying() -> Iterator[Row]:
         file = simulated_tubes.write_tube(folder / "large.fcs", 20_000_000, 0.05)
         os.sync()  # or the disk is still busy with the input
         cells_apply.command(folder, folder / "good.fcs", report=True)  # compiles, if need be
-        script, copy = Path(__file__).parent / "peers" / "catboost_apply.py", folder / "copy.fcs"
-
-        def peer_run() -> Process:
-            done = process(sys.executable, script, folder / "catboost.cbm", folder / "peer.npz", file, copy)
-            copy.unlink()
-            return done
-
-        peer = fastest(peer_run, 3)
+        rule = folder / "catboost.cbm", folder / "peer.npz"
+        peer = fastest(lambda: cells_apply.peer_command("catboost_apply.py", file, *rule), 3)
         plain = fastest(lambda: cells_apply.command(folder, file), 3)
         reported = fastest(lambda: cells_apply.command(folder, file, report=True), 2)
     assert abs(json.loads(plain.output)["files"][0]["kept"] / int(peer.output) - 1) < 0.02

@@ -73,7 +73,8 @@ class Aligner:
 
     def _without_newcomers(self, values: Floats) -> Alignment:
         """Align the events, and do so again without any new population that this has folded in among the others."""
-        description, (fit, counts) = self._description, self._likeliest(values)
+        description = self._description
+        fit, counts = self._likeliest(values)
         correction = description.drifts.correction(fit.amounts)
         is_new = folded_in(description, fit.sharing.shares, correction, values)
         if is_new.any() and np.count_nonzero(~is_new) >= FEWEST_EVENTS:

@@ -14,13 +14,9 @@ GAINS = np.geomspace(1 / 30, 30, 681)  # that are tried, in steps of 1%
 # A gain or an offset is used only if it lowers the sum of squared standard errors by this much. Akaike's 2 is
 # doubled, since a subject's three levels tend to move together.
 COST = 4.0
-BRIGHT_COST = (
-    9.0  # the brightest cells move apart from the rest only if that is clear, by three standard errors
-)
 KNOTS = 33  # that follow a gain's curve on a scale that is linear near 0
-MOST_SQUEEZED = (
-    0.8  # of the stretch in which the move of the brightest cells sets in, so that cells keep their order
-)
+# Cells must keep their order, so the stretch in which the move of the brightest sets in loses at most this share.
+MOST_SQUEEZED = 0.8
 
 
 @dataclass(frozen=True)

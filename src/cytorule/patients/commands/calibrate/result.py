@@ -14,7 +14,7 @@ from cytorule.io.outputs import Recogniser
 from cytorule.patients.commands.calibrate.local import Local
 from cytorule.patients.commands.calibrate.lost_markers import share_of_score
 from cytorule.patients.commands.calibrate.tubes import ChannelMove
-from cytorule.patients.commands.predict.cohort import level_names
+from cytorule.patients.commands.predict.cohort import largest_by_name, level_names
 from cytorule.patients.model import PatientModel
 from cytorule.patients.sites.anchors import Anchors
 from cytorule.patients.sites.gains import Move
@@ -78,10 +78,7 @@ class PatientCalibration(FolderResult):
             gaps = anchors.here - anchors.home
             sizes = gaps / np.sqrt((spreads**2).mean(axis=0))
             clear += [(own_names[j], float(sizes[j])) for j in np.flatnonzero(anchors.is_clear)]
-        shifts: dict[str, float] = {}
-        for name, size in sorted(clear, key=lambda each: -abs(each[1])):
-            shifts.setdefault(name, size)
-        return shifts
+        return largest_by_name(clear)
 
     def headline(self) -> str:
         shifts, kind = self.shifts(), "channel" if self.model.tubes else "feature"

@@ -72,17 +72,15 @@ def with_local_parents(
 
 def require_fitting_parents(tubes: Sequence[Tube], levels: Anchors, example: Sequence[Reading]) -> None:
     """Refuse if a parent gate is drawn on a channel that has clearly moved, since it then holds other cells."""
-    by_tube = np.split(
-        levels.is_clear.reshape(-1, len(LEVELS)).any(axis=1), np.cumsum([len(tube.markers) for tube in tubes])
-    )
-    for tube, reading, has_moved in zip(tubes, example, by_tube, strict=False):
+    by_channel = levels.is_clear.reshape(-1, len(LEVELS)).any(axis=1)
+    by_tube = np.split(by_channel, np.cumsum([len(tube.markers) for tube in tubes])[:-1])
+    for tube, reading, has_moved in zip(tubes, example, by_tube, strict=True):
         if tube.parent is None or reading.file is None:
             continue
         sample = read(reading.file, dataset=tube.preprocessing.dataset)
         drawn_on = [weights.argmax() for weights in tube.parent.signals_in(sample).weights.values()]
-        if moved := np.array(tube.markers)[
-            has_moved & np.isin(tube.preprocessing.columns(sample), drawn_on)
-        ].tolist():
+        is_in_gate = np.isin(tube.preprocessing.columns(sample), drawn_on)
+        if moved := np.array(tube.markers)[has_moved & is_in_gate].tolist():
             raise CytoruleError(
                 f"The gate {tube.parent.name} is drawn on {listing(moved)}, where the local samples differ clearly "
                 "from training, so it holds other cells here. Draw it on the local files under the same name, and "

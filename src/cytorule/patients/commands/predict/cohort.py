@@ -1,6 +1,6 @@
 """What the new samples say together: the shift of each batch, and the calls that it puts in doubt."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -106,6 +106,14 @@ def level_names(model: PatientModel) -> list[str]:
     return [in_tube(marker, tube.name) for tube in model.tubes for marker in tube.markers for _ in LEVELS]
 
 
+def largest_by_name(shifts: Iterable[tuple[str, float]]) -> dict[str, float]:
+    """Return the largest of each channel's or feature's shifts, up or down, with the largest of all first."""
+    largest: dict[str, float] = {}
+    for name, size in sorted(shifts, key=lambda each: -abs(each[1])):
+        largest.setdefault(name, size)
+    return largest
+
+
 def judge_cohort(model: PatientModel, roster: Roster, checked: CheckedSamples) -> list[Group]:
     """Judge each batch and site that has enough subjects, and the remaining samples together."""
     sound = [place for place, row in enumerate(checked.rows) if not messages(checked.findings[row], "error")]
@@ -135,9 +143,7 @@ def judge_cohort(model: PatientModel, roster: Roster, checked: CheckedSamples) -
             checked.places.least_known(places),
             groups=len(groups),
         )
-        moves: dict[str, float] = {}
-        for j in sorted(np.flatnonzero(shift.moved), key=lambda j: -abs(shift.sizes[j])):
-            moves.setdefault(names[j], float(shift.sizes[j]))
+        moves = largest_by_name((names[j], float(shift.sizes[j])) for j in np.flatnonzero(shift.moved))
         judged.append(Group(name, rows[places], shift, moves))
     return judged
 

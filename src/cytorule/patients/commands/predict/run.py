@@ -100,7 +100,8 @@ def _calls(model: PatientModel, calls: list[Call], checked: CheckedSamples, scor
     """Fill in the call of each sample, unless one of its findings is an error."""
     probabilities, chosen = model.decision.probabilities(scores), model.decision.calls(scores)
     readings, sites = checked.readings or [()] * len(checked.rows), checked.places.sites
-    by_site = {key: Reasons(model, site) for key, site in {id(site): site for site in sites}.items()}
+    distinct = {id(site): site for site in sites}  # a site holds arrays, so it cannot be a key
+    by_site = {key: Reasons(model, site) for key, site in distinct.items()}
     for row, label, shares, values, own, site in zip(
         checked.rows, chosen, probabilities, checked.values, readings, sites, strict=True
     ):
