@@ -46,6 +46,20 @@ def test_one_class_gives_only_the_figures_that_it_can(model):
     assert said["auc"] is said["sensitivity"] is None and said["specificity"] > 0.5
 
 
+def test_labels_under_another_heading_are_not_passed_over_in_silence(model):
+    new = table(np.random.default_rng(1), 10, shift=2)
+    unlabelled = {"sample": new.roster.samples, **dict(zip(new.names, new.values.T, strict=True))}
+    assert "no_labels" not in codes(patients.predict(model, unlabelled))
+
+    frame = unlabelled | {"Diagnosis": new.roster.labels}
+    result = patients.predict(model, frame)
+    said = {finding.code: finding.message for finding in result.findings()}
+    assert result.validation is None and "Diagnosis" in said["unused_columns"] and "no_labels" in said
+
+    named = patients.predict(model, frame, columns={"label": "Diagnosis"})
+    assert named.validation.subjects == 10 and "no_labels" not in codes(named)
+
+
 def test_replicates_give_one_call_and_count_once(model, tmp_path):
     result = patients.predict(model, table(np.random.default_rng(1), 10, shift=2, replicates=3))
     result.write(tmp_path, report=False)

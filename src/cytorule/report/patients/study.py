@@ -28,8 +28,8 @@ def charts(result: StudyResult) -> Iterator[Chart]:
     """Yield the learning curves and, for the lasso, the size and stability of its selections."""
     caption = (
         f"Means over {result.draws} draws, tested on the samples left over. Bands reach two standard errors of the "
-        f"draws; another cohort would differ by more. The training sets run from {result.sizes[0]:.0f} to "
-        f"{result.sizes[-1]:.0f} samples."
+        f"draws; another cohort would differ by more. The training sets hold from {percent(result.shares[0])} to "
+        f"{percent(result.shares[-1])} of the subjects."
     )
     yield Chart("accuracy", "Accuracy as the training set grows", caption, _curves(result, ACCURACY_MEASURES))
     if set(result.criteria) == {DEFAULT}:
@@ -40,7 +40,7 @@ def charts(result: StudyResult) -> Iterator[Chart]:
     )
     caption = (
         "Agreement between the draws' sets of features, 1 if they are identical. Dice's coefficient favours large "
-        "sets, while Nogueira's is 0 by chance. Both rise at large shares partly because the draws overlap."
+        "sets, while Nogueira's is 0 by chance. Both rise with larger training sets partly because the draws overlap."
     )
     yield Chart(
         "stability", "Whether the same features are selected", caption, _curves(result, ("dice", "nogueira"))
@@ -65,17 +65,17 @@ def _curves(result: StudyResult, measures: Sequence[str]) -> Figure:
         # A band stops at 1, the most that a share can be. Counts of features exceed 1, but have no band.
         upper = np.minimum(means + margin, np.maximum(means, 1))
         for column, style in styles.items():
-            panel.plot(result.shares, means[:, column], **style, linewidth=1.1, markersize=3.5)
+            panel.plot(result.training_subjects, means[:, column], **style, linewidth=1.1, markersize=3.5)
             panel.fill_between(
-                result.shares,
+                result.training_subjects,
                 lower[:, column],
                 upper[:, column],
                 color=style["color"],
                 alpha=0.1,
                 linewidth=0,
             )
-        panel.set(title=MEASURES[measure], xlabel="Share of the subjects used for training", xlim=(0, 1))
-        kit.as_percent(panel.xaxis)
+        panel.set(title=MEASURES[measure], xlabel="Subjects used for training", xlim=(0, result.subjects))
+        panel.locator_params(axis="x", integer=True)
         if measure != "auc":
             panel.set_ylim(bottom=np.nanmin(means, initial=0))
         if measure == "error":

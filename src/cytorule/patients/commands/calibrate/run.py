@@ -116,7 +116,7 @@ def calibrate(
         gates_moved=gates is not None,
         scores_before=rules.scores(model.rule, before.values[local.places(before)]),
         scores=adjusted_scores(local, after, site),
-        notes=tuple(notes),
+        notes=(*notes, *cohort.notes),
         provenance=Provenance({"reference": reference is not None, "gates": gates}, tuple(inputs)),
     )
 

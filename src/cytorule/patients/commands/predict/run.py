@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from cytorule.arrays import Floats
-from cytorule.data.cohort import Roster
+from cytorule.data.cohort import Cohort, FeatureTable, Roster
+from cytorule.face import option
 from cytorule.findings import Finding
 from cytorule.io.models.document import given_model
 from cytorule.patients import rules
@@ -73,9 +74,21 @@ def predict(
         validation=Validation.of(
             model, subjects, {roster.subjects[row] for row in seen}, is_fair=not is_stopped
         ),
-        notes=(*notes, *checked.places.notes, *checked.notes),
+        notes=(*notes, *checked.places.notes, *checked.notes, *_sheet_notes(cohort)),
         provenance=Provenance({}, (*model_files, *inputs_of(cohort))),
     )
+
+
+def _sheet_notes(cohort: Cohort | FeatureTable) -> list[Finding]:
+    """Return how the sheet was understood, and how to name its labels if an unused column could hold them."""
+    notes = list(cohort.notes)
+    if not any(cohort.roster.labels) and any(note.code == "unused_columns" for note in notes):
+        message = (
+            "No labels were read, so the calls were not validated. If a column holds them under another heading, "
+            f"give {option('columns', {'label': 'HEADING'})}."
+        )
+        notes.append(Finding("no_labels", "note", message, parameter="columns"))
+    return notes
 
 
 def _with_findings(
