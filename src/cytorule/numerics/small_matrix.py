@@ -9,20 +9,16 @@ Loops over a `length` that is a multiple of LANES run wholly in vector registers
 import numpy as np
 from numpy.typing import NDArray
 
-from cytorule.arrays import Floats
+from cytorule.arrays import Floats, aligned_zeros
 from cytorule.jit import inner_kernel
 
 Rows = NDArray[np.uint64]  # indices of rows; unsigned, so that numba need not test for negative ones
 LANES = 16  # numbers in one pass of a vectorised loop
-CACHE_LINE = 8  # numbers in the 64 bytes that a processor fetches at once
 
 
-def aligned_zeros(rows: int, length: int) -> Floats:
+def padded_zeros(rows: int, length: int) -> Floats:
     """Return a matrix of zeros whose rows are padded to a multiple of LANES and start on a cache line."""
-    length += -length % LANES
-    memory = np.zeros(rows * length + CACHE_LINE - 1)
-    start = -(memory.ctypes.data // memory.itemsize) % CACHE_LINE
-    return memory[start : start + rows * length].reshape(rows, length)
+    return aligned_zeros((rows, length + -length % LANES), np.float64)
 
 
 @inner_kernel

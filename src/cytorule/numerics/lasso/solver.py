@@ -26,11 +26,11 @@ from cytorule.jit import inner_kernel, summing_kernel
 from cytorule.numerics.small_matrix import (
     Rows,
     add_outer,
-    aligned_zeros,
     combine,
     decay,
     dot,
     padded,
+    padded_zeros,
     project,
 )
 
@@ -80,12 +80,12 @@ def follow_path(X: Floats, y: Mask, lambdas: Floats, order: Ints, alpha: float) 
     most_features = min(width, n + n // 4 + 8) if alpha == 1 else width
     extra = 4  # the intercept, and the three spare entries that `small_matrix` needs
     slots = most_features + extra
-    label, score, residual, weight, screened, spare = aligned_zeros(6, n)
-    mean, norm, bound, beta, sign, gradient, whitened, step, u, v, candidate_gradient = aligned_zeros(
+    label, score, residual, weight, screened, spare = padded_zeros(6, n)
+    mean, norm, bound, beta, sign, gradient, whitened, step, u, v, candidate_gradient = padded_zeros(
         11, width + extra
     )
     active, candidates = np.zeros((2, width + extra), np.uint64)
-    columns, basis, history = aligned_zeros(width + 1, n), aligned_zeros(slots, slots), np.zeros((slots, 3))
+    columns, basis, history = padded_zeros(width + 1, n), padded_zeros(slots, slots), np.zeros((slots, 3))
     every = np.arange(slots, dtype=np.uint64)
     work = Work(
         columns, basis, history,
