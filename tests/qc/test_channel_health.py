@@ -8,9 +8,7 @@ from cytorule.qc.channel_health import FeatureLimits, Health, Limits
 def signs(*, floor=0.0, ceiling=0.0, span=1.0, usual_floor=0.0, usual_ceiling=0.0):
     """Return what is found in a channel with these signs, where sound files had a span of 1."""
     limits = Limits(1000, np.array([usual_floor]), np.array([usual_ceiling]), np.ones(1))
-    health = Health(
-        1000, np.array([floor]), np.array([ceiling]), np.array([[0, span]]), np.zeros((1, 3)), np.zeros(1)
-    )
+    health = Health(1000, np.array([floor]), np.array([ceiling]), np.array([[0, span]]), np.zeros((1, 3)))
     (faults,) = limits.faults([health], [Linear()])
     return [fault.sign for fault in faults]
 

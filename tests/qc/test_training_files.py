@@ -13,9 +13,7 @@ from cytorule.qc.training_files import (
 
 
 def health(floor=0.0, span=1.0, events=1000):
-    return Health(
-        events, np.array([floor]), np.zeros(1), np.array([[0, span]]), np.zeros((1, 3)), np.zeros(1)
-    )
+    return Health(events, np.array([floor]), np.zeros(1), np.array([[0, span]]), np.zeros((1, 3)))
 
 
 def limits(odd, usual, events=(1000,) * 12, labels="ab" * 6):

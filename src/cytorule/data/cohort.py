@@ -65,15 +65,14 @@ class Roster:
 
     def places(self) -> list[str]:
         """Return where each sample was run, such as "batch 2, site Leeds", or "" if the sheet does not say."""
+        columns = self.places_by_column()
+        return [", ".join(own[row] for own in columns if own[row]) for row in range(len(self.samples))]
+
+    def places_by_column(self) -> list[list[str]]:
+        """Return `places` as each column of batches, sites or instruments gives them by itself."""
         columns = {"batch": self.batches} if self.batches else {}
-        if self.batches != ():
-            columns |= {
-                heading: own for heading, own in self.technical_covariates.items() if is_place(heading)
-            }
-        return [
-            ", ".join(f"{heading} {own[row]}" for heading, own in columns.items() if own[row])
-            for row in range(len(self.samples))
-        ]
+        columns |= {heading: own for heading, own in self.technical_covariates.items() if is_place(heading)}
+        return [[cell and f"{heading} {cell}" for cell in own] for heading, own in columns.items()]
 
     def rows_by_name(self) -> list[int]:
         """Return the rows in the order of the samples' names."""

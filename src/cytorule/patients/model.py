@@ -205,13 +205,15 @@ class PatientModel(Struct, frozen=True, tag="patients"):
         channels = sum(len(tube.markers) for tube in self.tubes)
         if self.brightness:
             check_shape("brightness.centres", self.brightness.centres, classes, channels, len(RAW_QUANTILES))
-        described = len(LEVELS) * channels if self.tubes else len(required_features(self.rule))
-        check_shape("envelope.centres", self.envelope.centres, classes, described)
+        in_envelope = len(LEVELS) * channels if self.tubes else len(required_features(self.rule))
+        check_shape("envelope.centres", self.envelope.centres, classes, in_envelope)
+        described = self.described_levels
+        require(
+            described in (in_envelope, in_envelope + channels), "the home's levels are not the envelope's"
+        )
         if self.home:
             check_shape("home.means", self.home.means, classes, features)
             check_shape("home.level_spreads", self.home.level_spreads, classes, described)
-            if self.home.brights:
-                check_shape("home.brights.means", self.home.brights.means, classes, channels)
         for site in (self.site, *(self.home.batches.values() if self.home else ())):
             if site:
                 check_shape("site.features", site.features.gain, features)
@@ -221,6 +223,11 @@ class PatientModel(Struct, frozen=True, tag="patients"):
             if place and place.fingerprints:
                 fit = [len(part.weights) for part in place.fingerprints] == widths
                 require(fit, "the fingerprints are not those of the tubes or features")
+
+    @property
+    def described_levels(self) -> int:
+        """The number of values by which a cohort is compared with the training cohort."""
+        return int((self.home.level_means if self.home else self.envelope.centres).shape[-1])
 
     @property
     def positive(self) -> str:

@@ -19,7 +19,6 @@ from cytorule.preprocessing.scales import Scale
 from cytorule.wording import percent
 
 LEVELS = (0.1, 0.5, 0.9)  # quantiles that show where a channel's dim, middling and bright cells lie
-BRIGHT_LEVEL = 0.99  # shows the positive cells of a marker that few cells have
 RAW_QUANTILES = (0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 0.98)
 CHECKED_EVENTS = 2_000  # of a file, which gives each share to about a percentage point
 FEWEST_EVENTS = 10  # fewer cannot show whether a channel varies
@@ -55,7 +54,6 @@ class Health:
     ceiling: Floats  # by channel: the share of events at the highest value
     quantiles: Floats  # channels by RAW_QUANTILES
     levels: Floats  # channels by LEVELS, compensated and scaled
-    bright: Floats  # by channel: likewise at BRIGHT_LEVEL
 
     @classmethod
     def of(cls, raw: Values, scaled: Floats) -> Self:
@@ -68,13 +66,14 @@ class Health:
             ceiling=np.count_nonzero(raw == raw[:, -1:], axis=1) / events,
             quantiles=raw[:, [int(share * events) for share in RAW_QUANTILES]].astype(np.float64),
             levels=levels[:, [int(share * events) for share in LEVELS]].astype(np.float64),
-            bright=levels[:, int(BRIGHT_LEVEL * events)].astype(np.float64),
         )
 
     def take(self, channels: Sequence[int]) -> "Health":
         """Return the signs of some of the channels."""
-        signs = (self.floor, self.ceiling, self.quantiles, self.levels, self.bright)
-        return Health(self.events, *(sign[list(channels)] for sign in signs))
+        rows = list(channels)
+        return Health(
+            self.events, self.floor[rows], self.ceiling[rows], self.quantiles[rows], self.levels[rows]
+        )
 
 
 def _sorted_by_channel(events: Values) -> Values:

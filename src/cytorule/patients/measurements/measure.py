@@ -109,9 +109,10 @@ class Measurements:
         """Return a row per sample, with the `Health.levels` of each channel of each tube in turn."""
         return np.array([np.vstack([health.levels for health in row]).ravel() for row in self._healths()])
 
-    def channel_brights(self) -> Floats:
-        """Return a row per sample, with the `Health.bright` of each tube in turn."""
-        return np.array([np.hstack([health.bright for health in row]) for row in self._healths()])
+    def site_levels(self) -> Floats:
+        """Return `channel_levels` with the level of its bright cells after those of each channel."""
+        bright = np.array([np.hstack([reading.summary.bright for reading in row]) for row in self.readings])
+        return np.dstack([self.channel_levels().reshape(*bright.shape, -1), bright]).reshape(len(bright), -1)
 
     def channel_quantiles(self) -> Floats:
         """Return samples by the channels of all tubes by `Health.quantiles`."""

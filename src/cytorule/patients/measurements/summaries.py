@@ -8,6 +8,7 @@ import numpy as np
 from cytorule.arrays import Floats, Mask, Values
 from cytorule.data.sample import Sample
 from cytorule.io.models.document import MAX_NUMBER
+from cytorule.patients.measurements.bright_cells import bright_levels
 from cytorule.patients.measurements.features import PAPER_KINDS, QUANTILES
 from cytorule.patients.measurements.shares.pool import draw_cells
 from cytorule.patients.measurements.sketches import Sketch, sketch
@@ -30,6 +31,9 @@ class Summary:
     values: Floats = field(default_factory=lambda: np.empty(0))  # the tube's part of `panel_features`
     spread: Floats = field(default_factory=lambda: np.empty(0))  # each channel's SD
     health: Health | None = None
+    bright: Floats = field(
+        default_factory=lambda: np.empty(0)
+    )  # each channel's `bright_levels`, with the health
     sketch: Sketch | None = None
     cells: Floats = field(default_factory=lambda: np.empty((0, 0)))  # a fair draw of the scaled events
 
@@ -119,10 +123,12 @@ def summarise(
 
     mean, sd = moments.mean_and_sd()
     events = np.asfortranarray(for_features.rows(), np.float64) if needs_events else np.empty((0, len(sd)))
-    channel_health = None
+    channel_health, bright = None, np.empty(0)
     if health:
         raw = for_health.rows()
-        channel_health = Health.of(raw[:, binding.columns], binding.scaled(raw))
+        checked = binding.scaled(raw)
+        channel_health = Health.of(raw[:, binding.columns], checked)
+        bright = bright_levels(events if needs_events else checked)
     values = _feature_values(kinds, mean, sd, events)
     if tube.atlas:
         values = np.append(values, tube.atlas.logits(count_shares(sample, tube)))
@@ -132,6 +138,7 @@ def summarise(
         values=values,
         spread=sd,
         health=channel_health,
+        bright=bright,
         sketch=sketch(events, sd) if "rare" in kinds else None,
         cells=draw_cells(events, sd, cells),
     )

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from cytorule.arrays import Floats, Ints
+from cytorule.arrays import Floats, Ints, Mask
 from cytorule.patients.labels import Labels
 from cytorule.patients.measurements.measure import Measurements
 from cytorule.patients.model import PatientModel
@@ -12,7 +12,7 @@ from cytorule.patients.rules import ReferencedRule
 from cytorule.patients.sites.anchors import by_group
 from cytorule.patients.sites.batches import adjust_batches
 from cytorule.patients.sites.fingerprints import Fingerprints
-from cytorule.patients.sites.saved import Adjustment, Brights, Home, Site
+from cytorule.patients.sites.saved import Adjustment, Home, Site
 from cytorule.preprocessing.scales import Corrected
 from cytorule.qc.channel_health import LEVELS
 from cytorule.qc.drift import POOLED_WEIGHT, Envelope
@@ -39,7 +39,7 @@ def describe_home(
     They have been adjusted as `batches` says, by the controls at `anchor_rows`.
     """
     spreads = _class_spreads(values, labels, LEAST_SPREAD * values.std(axis=0))
-    levels, level_spreads = (data.channel_levels() if data.tubes else values[:, used]), spreads[:, used]
+    levels, level_spreads = (data.site_levels() if data.tubes else values[:, used]), spreads[:, used]
     sites = {}
     if batches:
         assert data.roster.batches and anchor_rows is not None
@@ -50,15 +50,10 @@ def describe_home(
         for name, of_features in batches.items():
             anchors = {labels.subject_of[row] for row in anchor_rows if data.roster.batches[row] == name}
             sites[name] = Site(len(anchors), of_features, moves[name])
-    brights = None
     if data.tubes:
-        least = LEAST_LEVEL_SPREAD * envelope.spreads.min(axis=0)
-        level_spreads = _class_spreads(levels, labels, least)
-        tops = data.channel_brights()
-        if batches and data.roster.batches and anchor_rows is not None:
-            tops, _ = adjust_batches(tops, data.roster.batches, labels, anchor_rows)
-        least_of_tops = least.reshape(-1, len(LEVELS))[:, -1]
-        brights = Brights(by_group(tops, labels.class_of), _class_spreads(tops, labels, least_of_tops))
+        least = LEAST_LEVEL_SPREAD * envelope.spreads.min(axis=0).reshape(-1, len(LEVELS))
+        with_bright = np.column_stack([least, least[:, -1]])
+        level_spreads = _class_spreads(levels, labels, with_bright.ravel())
     return Home(
         subjects=labels.subject_counts().astype(np.float64),
         means=by_group(values, labels.class_of),
@@ -67,7 +62,6 @@ def describe_home(
         level_spreads=level_spreads,
         fingerprints=tuple(map(Fingerprints.of, uncorrected_levels(data) if data.tubes else [data.values])),
         batches=sites,
-        brights=brights,
     )
 
 
@@ -96,6 +90,23 @@ def uncorrected_levels(data: Measurements) -> list[Floats]:
             levels[:, channel] = scale.to_base(levels[:, channel].ravel()).reshape(-1, len(LEVELS))
     ends = np.cumsum([len(tube.markers) for tube in data.tubes])
     return [part.reshape(len(levels), -1) for part in np.split(levels, ends[:-1], axis=1)]
+
+
+def levels_per_channel(model: PatientModel) -> int:
+    """Return how many levels describe each channel at home. Format 1 has none for the bright cells."""
+    return model.described_levels // sum(len(tube.markers) for tube in model.tubes)
+
+
+def described_levels(model: PatientModel, data: Measurements) -> Floats:
+    """Return new samples by the levels that the model's home describes."""
+    return data.site_levels() if levels_per_channel(model) > len(LEVELS) else data.channel_levels()
+
+
+def is_in_envelope(model: PatientModel) -> Mask:
+    """Return which of the home's levels the envelope describes too."""
+    if not model.tubes:
+        return np.ones(model.described_levels, bool)
+    return np.arange(model.described_levels) % levels_per_channel(model) < len(LEVELS)
 
 
 def home_of(model: PatientModel) -> Home:

@@ -43,7 +43,7 @@ class Site(Struct, frozen=True):
     subjects
         How many it was calibrated on.
     features, levels
-        What is then still to be adjusted in the features, and in the values that the envelope describes.
+        What is then still to be adjusted in the features, and in the levels that `Home` describes.
     fingerprints
         Of the files or rows that it was calibrated on.
     lost
@@ -60,17 +60,6 @@ class Site(Struct, frozen=True):
         require(self.subjects >= 1, "a calibration needs a subject")
 
 
-class Brights(Struct, frozen=True):
-    """The mean and the SD of `Health.bright` among the training samples, both as classes by channels."""
-
-    means: Floats
-    spreads: Floats
-
-    def __post_init__(self) -> None:
-        check_shape("brights.spreads", self.spreads, *self.means.shape)
-        require((self.spreads > 1e-100).all(), "spreads must be above 0")
-
-
 class Home(Struct, frozen=True):
     """The training cohort.
 
@@ -81,14 +70,12 @@ class Home(Struct, frozen=True):
     means, spreads
         Classes by features.
     level_means, level_spreads
-        Classes by the values that the envelope describes, once each batch has been adjusted. The envelope's own
-        spreads are wider, to spare single samples.
+        Classes by a table's used features or a sheet's `site_levels`, once each batch has been adjusted. The
+        envelope's own spreads are wider, to spare single samples, and it leaves out the bright cells.
     fingerprints
         Of the training files, tube by tube, or of the table's rows.
     batches
         How each training batch was adjusted, by its name.
-    brights
-        Where each channel's brightest cells lie. A table has none.
     """
 
     subjects: Floats
@@ -98,7 +85,6 @@ class Home(Struct, frozen=True):
     level_spreads: Floats
     fingerprints: tuple[Fingerprints, ...] = ()
     batches: dict[str, Site] = {}
-    brights: Brights | None = None
 
     def __post_init__(self) -> None:
         check_shape("subjects", self.subjects, -1)

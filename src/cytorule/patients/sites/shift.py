@@ -12,7 +12,7 @@ from cytorule.arrays import Floats, Ints, Mask
 from cytorule.patients import rules
 from cytorule.patients.model import PatientModel, required_features
 from cytorule.patients.sites.anchors import as_normal, by_group
-from cytorule.patients.sites.home import home_of
+from cytorule.patients.sites.home import home_of, is_in_envelope
 from cytorule.patients.sites.mixes import Comparison, candidate_mixes, chances
 from cytorule.patients.sites.saved import Site
 
@@ -37,7 +37,7 @@ class Shift:
     subjects
         How many the samples come from.
     sizes
-        For each value that the envelope describes, the shift in SDs between training subjects.
+        For each level that the home describes, the shift in SDs between training subjects.
     moved
         Whether each of those is beyond chance.
     doubts
@@ -80,24 +80,30 @@ def judge(
     *,
     groups: int = 1,
 ) -> Shift:
-    """Return the shift of samples, given as the envelope's `levels` and the model's features.
+    """Return the shift of samples, given as the home's `levels` and the model's features.
 
     They have been adjusted for the `site`, if there is one. `groups` is the number of such judgements that share
     the risk of a false alarm.
     """
     home, used = home_of(model), required_features(model.rule)
     count = len(np.unique(subject_of))
-    # Real subjects stray further than normal values would, which does not average out among a few.
-    spreads = np.maximum(home.level_spreads, model.envelope.spreads if count < FEWEST_SUBJECTS else 0)
-    by_level = Comparison(by_group(levels, subject_of), home.level_means, spreads, home.subjects)
+    judged, least_spreads = np.ones(levels.shape[1], bool), np.zeros(1)
+    if count < FEWEST_SUBJECTS:
+        # Real subjects stray further than normal values would, which does not average out among a few. Only the
+        # envelope knows how far.
+        judged, least_spreads = is_in_envelope(model), model.envelope.spreads
+    centres, spreads = home.level_means[:, judged], home.level_spreads[:, judged]
+    by_level = Comparison(
+        by_group(levels[:, judged], subject_of), centres, np.maximum(spreads, least_spreads), home.subjects
+    )
     nearest = by_level.nearest_mix()
-    limit = -NormalDist().inv_cdf(FALSE_ALARMS / groups / levels.shape[1] / 2)
+    limit = -NormalDist().inv_cdf(FALSE_ALARMS / groups / judged.sum() / 2)
     freedom = home.subjects.sum() + count - len(nearest) - 1
 
     def beyond_chance(mix: Floats) -> Mask:
         variance = by_level.variances(mix)
         if site:  # a calibration has an error of its own
-            variance += mix @ home.level_spreads**2 / site.subjects + by_level.unit**2 / home.subjects.min()
+            variance += mix @ spreads**2 / site.subjects + by_level.unit**2 / home.subjects.min()
         return as_normal(by_level.gaps(mix) / np.sqrt(variance), freedom) > limit
 
     gap, moved = by_level.gaps(nearest), beyond_chance(nearest)
@@ -123,7 +129,9 @@ def judge(
                 doubts += chance * (
                     (made != _calls(model, values - shift)) | np.isin(made, here[here != typical])
                 )
-    return Shift(count, gap / by_level.unit, moved, doubts, model.site is not None)
+    sizes, has_moved = np.zeros(len(judged)), np.zeros(len(judged), bool)
+    sizes[judged], has_moved[judged] = gap / by_level.unit, moved
+    return Shift(count, sizes, has_moved, doubts, model.site is not None)
 
 
 def _calls(model: PatientModel, values: Floats) -> Ints:

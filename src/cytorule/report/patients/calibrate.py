@@ -64,11 +64,14 @@ def methods(result: PatientCalibration) -> str:
         else "the training subjects of their class"
     )
     if result.model.tubes:
-        brightest = " The brightest cells were moved further if the 99th percentile still differed clearly."
+        bright = (
+            " The median of the bright cells was matched too, and could move those cells apart from the rest."
+        )
         steps = (
             "Each channel was corrected by the gain and shift that best matched its 10th, 50th and 90th percentiles, "
-            f"where these improved the match beyond chance.{brightest if result.brights else ''} The features were "
-            "measured again, and shifted by"
+            f"where these improved the match beyond chance.{bright if result.model.home else ''} One of these levels "
+            "could be passed over, since it may reflect a population's share. The features were measured "
+            "again, and shifted by"
         )
     else:
         steps = "Each feature was shifted or rescaled by"

@@ -1,5 +1,7 @@
 """One calibration is for one place, so local batches that the model scores differently cannot share it."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.special import fdtrc
 
@@ -16,11 +18,17 @@ FALSE_ALARMS = 0.01  # the share of calibrations that may be refused although th
 
 
 def require_one_place(local: Local, checked: CheckedSamples) -> None:
-    """Refuse samples whose scores depend on their batch or site, beyond their class or their score at home.
+    """Refuse samples whose scores depend on their batch or site, unless the user said that there are no batches."""
+    if local.roster.batches == ():
+        return
+    ways = dict.fromkeys(map(tuple, [*local.roster.places_by_column(), local.roster.places()]))
+    for places in ways:
+        _require_alike(local, checked, places, FALSE_ALARMS / len(ways))
 
-    This is an analysis of variance by subject.
-    """
-    names, batch_of = np.unique(np.array(local.roster.places())[local.rows], return_inverse=True)
+
+def _require_alike(local: Local, checked: CheckedSamples, places: Sequence[str], false_alarms: float) -> None:
+    """This is an analysis of variance by subject, of the scores beyond their class or their value at home."""
+    names, batch_of = np.unique(np.array(places)[local.rows], return_inverse=True)
     if len(names) == 1:
         return
     unit_of = numbered(local.roster.subject_numbers()[local.rows], batch_of)
@@ -39,7 +47,7 @@ def require_one_place(local: Local, checked: CheckedSamples) -> None:
     if not added or not left:
         return
     ratio = np.max((misfits[0] - misfits[1]) / added / (misfits[1] / left + 1e-12))
-    if fdtrc(added, left, ratio) < FALSE_ALARMS / (len(local.model.classes) - 1):
+    if fdtrc(added, left, ratio) < false_alarms / (len(local.model.classes) - 1):
         raise CytoruleError(
             f"The model scores these local samples differently: {listing(name or 'the rest' for name in names)}. One "
             "calibration would fit none of them. Calibrate on each by itself or, to accept their average, give "

@@ -27,12 +27,9 @@ class AtHome(NamedTuple):
 
     levels: Floats
     values: Floats
-    brights: Floats | None
 
     def take(self, places: list[int]) -> "AtHome":
-        return AtHome(
-            self.levels[places], self.values[places], None if self.brights is None else self.brights[places]
-        )
+        return AtHome(self.levels[places], self.values[places])
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,13 +82,6 @@ class Local:
             checked.levels[self.places(checked)], at_home, home.level_means, home.level_spreads
         )
 
-    def brights(self, checked: CheckedSamples) -> Anchors | None:
-        """A table has no such values, and a model of format 1 did not save them."""
-        home, at_home = home_of(self.model).brights, self.at_home.brights if self.at_home else None
-        if home is None or checked.brights is None:
-            return None
-        return self._anchors(checked.brights[self.places(checked)], at_home, home.means, home.spreads)
-
     def features(self, checked: CheckedSamples) -> Anchors:
         home, at_home = home_of(self.model), self.at_home.values if self.at_home else None
         return self._anchors(checked.values[self.places(checked)], at_home, home.means, home.spreads)
@@ -137,7 +127,7 @@ def rerun_samples(
     rows = [row for row in checked.rows if roster.samples[row] in place_of]
     places = [place_of[roster.samples[row]] for row in rows]
     left_out = _left_out(roster, checked, rows, "has no sound run of the same name at the training site")
-    at_home = AtHome(home.levels, home.values, home.brights).take(places)
+    at_home = AtHome(home.levels, home.values).take(places)
     return _if_enough(Local(model, roster, rows, left_out, at_home=at_home))
 
 

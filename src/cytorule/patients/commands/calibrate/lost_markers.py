@@ -11,9 +11,8 @@ from cytorule.face import option
 from cytorule.patients.commands.predict.checked import CheckedSamples
 from cytorule.patients.commands.predict.from_files import FAULTS
 from cytorule.patients.model import PatientModel
-from cytorule.patients.sites.home import home_of
+from cytorule.patients.sites.home import home_of, levels_per_channel
 from cytorule.patients.sites.saved import Adjustment, Site
-from cytorule.qc.channel_health import LEVELS
 from cytorule.wording import listing, percent
 
 MOST_LOST = 1 / 3  # of what tells the classes apart; a model that loses more has to be trained again
@@ -50,7 +49,9 @@ def share_of_score(model: PatientModel, markers: Collection[str]) -> float:
 
 def without(model: PatientModel, site: Site) -> Site:
     """Return the site with every feature and level of its lost markers held half-way between the classes."""
-    is_lost = np.repeat([marker in site.lost for tube in model.tubes for marker in tube.markers], len(LEVELS))
+    is_lost = np.repeat(
+        [marker in site.lost for tube in model.tubes for marker in tube.markers], levels_per_channel(model)
+    )
     features = site.features.holding(_features_of(model, site.lost), home_of(model).means.mean(axis=0))
     levels = site.levels.holding(is_lost, home_of(model).level_means.mean(axis=0))
     return Site(site.subjects, features, levels, site.fingerprints, site.lost)
@@ -58,7 +59,7 @@ def without(model: PatientModel, site: Site) -> Site:
 
 def only_without(model: PatientModel, markers: tuple[str, ...]) -> Site:
     """Return a site that adjusts nothing yet, but whose files are not refused for these markers."""
-    features, levels = Adjustment.none(len(model.features)), Adjustment.none(model.envelope.centres.shape[1])
+    features, levels = Adjustment.none(len(model.features)), Adjustment.none(model.described_levels)
     return Site(1, features, levels, lost=markers)
 
 

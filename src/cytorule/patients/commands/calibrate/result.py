@@ -19,7 +19,6 @@ from cytorule.patients.model import PatientModel
 from cytorule.patients.sites.anchors import Anchors
 from cytorule.patients.sites.gains import Move
 from cytorule.patients.sites.home import home_of
-from cytorule.qc.channel_health import LEVELS
 from cytorule.result import FolderResult, Provenance, Table
 from cytorule.wording import counted, listing, percent
 
@@ -38,8 +37,6 @@ class PatientCalibration(FolderResult):
         How each channel reads there. A feature table has none.
     levels
         Their channels' levels, or their features, against the training site's before any correction.
-    brights
-        Likewise for their channels' brightest cells.
     misfits
         The subjects that were left out, since they read like another class.
     gates_moved
@@ -52,7 +49,6 @@ class PatientCalibration(FolderResult):
     local: Local
     moves: tuple[ChannelMove, ...]
     levels: Anchors
-    brights: Anchors | None
     misfits: tuple[str, ...]
     gates_moved: bool
     scores_before: Floats
@@ -70,15 +66,8 @@ class PatientCalibration(FolderResult):
     def shifts(self) -> dict[str, float]:
         """Return each channel's or feature's clear difference from training in SDs, the largest first."""
         home, names = home_of(self.model), level_names(self.model)
-        compared = [(self.levels, home.level_spreads, names)]
-        if self.brights and home.brights:
-            compared.append((self.brights, home.brights.spreads, names[:: len(LEVELS)]))
-        clear = []
-        for anchors, spreads, own_names in compared:
-            gaps = anchors.here - anchors.home
-            sizes = gaps / np.sqrt((spreads**2).mean(axis=0))
-            clear += [(own_names[j], float(sizes[j])) for j in np.flatnonzero(anchors.is_clear)]
-        return largest_by_name(clear)
+        sizes = (self.levels.here - self.levels.home) / np.sqrt((home.level_spreads**2).mean(axis=0))
+        return largest_by_name((names[j], float(sizes[j])) for j in np.flatnonzero(self.levels.is_clear))
 
     def headline(self) -> str:
         shifts, kind = self.shifts(), "channel" if self.model.tubes else "feature"
@@ -160,7 +149,11 @@ class PatientCalibration(FolderResult):
             for each in self.moves
             if each.move != Move()
         ]
-        top = "99th" if self.brights else "90th"
+        top = (
+            "median of the cells in the upper half of the channel's range"
+            if self.model.home
+            else "90th percentile"
+        )
         tables = [
             Table(
                 "channels",
@@ -175,7 +168,7 @@ class PatientCalibration(FolderResult):
                 ],
                 channels,
                 {"Times as bright": "{:.2f}".format},
-                f"Values are in the instrument's units, and “bright” is the {top} percentile. A channel is corrected "
+                f"Values are in the instrument's units, and “bright” is the {top}. A channel is corrected "
                 "if it has probably moved, even where the difference is not clear.",
                 brief=True,
             ),

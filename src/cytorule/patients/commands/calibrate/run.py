@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from msgspec.structs import replace
 
 from cytorule.data.cohort import Cohort, FeatureTable
@@ -106,12 +107,12 @@ def calibrate(
     # Those left out were chosen by their calls, so they are no fair test of the new model either.
     prints = tuple(Fingerprints.of(part[offered.places(after)]) for part in after.identifying)
     site = replace(site_of(local, after), fingerprints=prints)
+    notes += _unexplained(local, after)
     return PatientCalibration(
         model=replace(model, tubes=tubes, site=site),
         local=local,
         moves=tuple(moves),
         levels=local.levels(before),
-        brights=local.brights(before),
         misfits=misfits,
         gates_moved=gates is not None,
         scores_before=rules.scores(model.rule, before.values[local.places(before)]),
@@ -119,6 +120,22 @@ def calibrate(
         notes=(*notes, *cohort.notes),
         provenance=Provenance({"reference": reference is not None, "gates": gates}, tuple(inputs)),
     )
+
+
+def _unexplained(local: Local, after: CheckedSamples) -> list[Finding]:
+    """Warn if correcting the channels left most calls wrong, and no sample shows what becomes of some class."""
+    model = local.model
+    calls = model.decision.calls(rules.scores(model.rule, after.values[local.places(after)]))
+    wrong = int(np.sum(calls != local.expected))
+    absent = [name for index, name in enumerate(model.classes) if index not in local.expected]
+    if not model.tubes or not absent or wrong <= len(calls) / 2:
+        return []
+    message = (
+        f"Correcting the channels does not explain how this site differs: it left {wrong} of the {len(calls)} calls "
+        f"wrong. The features were shifted until these samples fit, which may not hold for {listing(absent)}. Do not "
+        "rely on the new model until it has been validated on such samples."
+    )
+    return [Finding("unexplained_shift", "warning", message)]
 
 
 def _with_gates(
@@ -141,5 +158,5 @@ def _corrected(
     if not model.tubes:
         return (), [], before
     example, lost = before.readings[local.places(before)[0]], model.site.lost if model.site else ()
-    tubes, moves = corrected_tubes(model.tubes, local.levels(before), local.brights(before), example, lost)
+    tubes, moves = corrected_tubes(model.tubes, local.levels(before), example, lost)
     return tubes, moves, check_samples(replace(model, tubes=tubes), cohort, client)

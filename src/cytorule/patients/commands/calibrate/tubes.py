@@ -18,7 +18,6 @@ from cytorule.patients.model import Tube
 from cytorule.patients.sites.anchors import Anchors
 from cytorule.patients.sites.gains import Move, find_move
 from cytorule.preprocessing.scales import Corrected, Scale, plain
-from cytorule.qc.channel_health import LEVELS
 from cytorule.qc.instrument_settings import with_settings_of
 from cytorule.wording import listing
 
@@ -71,38 +70,39 @@ def with_local_parents(
 
 
 def require_fitting_parents(tubes: Sequence[Tube], levels: Anchors, example: Sequence[Reading]) -> None:
-    """Refuse if a parent gate is drawn on a channel that has clearly moved, since it then holds other cells."""
-    by_channel = levels.is_clear.reshape(-1, len(LEVELS)).any(axis=1)
-    by_tube = np.split(by_channel, np.cumsum([len(tube.markers) for tube in tubes])[:-1])
+    """Refuse if a parent gate may hold other cells, since one of its channels has moved or cannot be compared."""
+    ends = np.cumsum([len(tube.markers) for tube in tubes])
+    by_tube = np.split(levels.is_clear.reshape(ends[-1], -1).any(axis=1), ends[:-1])
     for tube, reading, has_moved in zip(tubes, example, by_tube, strict=True):
         if tube.parent is None or reading.file is None:
             continue
         sample = read(reading.file, dataset=tube.preprocessing.dataset)
         drawn_on = [weights.argmax() for weights in tube.parent.signals_in(sample).weights.values()]
-        is_in_gate = np.isin(tube.preprocessing.columns(sample), drawn_on)
-        if moved := np.array(tube.markers)[has_moved & is_in_gate].tolist():
-            raise CytoruleError(
-                f"The gate {tube.parent.name} is drawn on {listing(moved)}, where the local samples differ clearly "
-                "from training, so it holds other cells here. Draw it on the local files under the same name, and "
-                f"give that file as {option('gates')}. If it still fits them, give the original file.",
-                code="parent_moved",
-                parameter="gates",
-                channel=moved[0],
-            )
+        measured = tube.preprocessing.columns(sample)
+        if moved := np.array(tube.markers)[has_moved & np.isin(measured, drawn_on)].tolist():
+            why = "where the local samples differ clearly from training, so it holds other cells here"
+            raise _gate_needed(tube.parent.name, moved, why)
+        if unknown := [sample.channels[column].name for column in np.setdiff1d(drawn_on, measured)]:
+            why = "which the model does not measure, so it cannot tell whether the gate holds the same cells here"
+            raise _gate_needed(tube.parent.name, unknown, why)
+
+
+def _gate_needed(gate: str, channels: Sequence[str], why: str) -> CytoruleError:
+    return CytoruleError(
+        f"The gate {gate} is drawn on {listing(channels)}, {why}. Draw it on the local files under the same name, and "
+        f"give that file as {option('gates')}. If it still fits them, give the original file.",
+        code="parent_moved",
+        parameter="gates",
+        channel=channels[0],
+    )
 
 
 def corrected_tubes(
-    tubes: Sequence[Tube],
-    levels: Anchors,
-    brights: Anchors | None,
-    example: Sequence[Reading],
-    lost: Sequence[str],
+    tubes: Sequence[Tube], levels: Anchors, example: Sequence[Reading], lost: Sequence[str]
 ) -> tuple[tuple[Tube, ...], list[ChannelMove]]:
     """Return the tubes and each channel's move. Later files are checked against the settings of the `example`."""
-    parts = [part.reshape(-1, len(LEVELS)) for part in (levels.home, levels.here, levels.error)]
-    if brights:
-        pairs = zip(parts, (brights.home, brights.here, brights.error), strict=True)
-        parts = [np.column_stack(pair) for pair in pairs]
+    channels = sum(len(tube.markers) for tube in tubes)
+    parts = [part.reshape(channels, -1) for part in (levels.home, levels.here, levels.error)]
     by_channel = zip(*parts, strict=True)
     corrected, moves = [], []
     for tube, reading in zip(tubes, example, strict=True):

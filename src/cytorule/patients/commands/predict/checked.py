@@ -16,13 +16,12 @@ class CheckedSamples:
     findings: Sequence[Sequence[Finding]]  # by sample; an error withholds the call
     rows: Sequence[int]  # the samples that could be measured
     values: Floats  # those samples by the model's features
-    levels: Floats  # those samples by the values that the model's envelope describes
+    levels: Floats  # those samples by the levels that the model's home describes
     places: Places  # for which their values and levels have been adjusted
     # By tube, those samples by the values that fingerprints are made of. A table that lacks a feature has none.
     identifying: Sequence[Floats] = ()
     notes: tuple[Finding, ...] = ()  # about the sheet as a whole
     readings: Sequence[Sequence[Reading]] = ()  # `rows` by tubes; a table has none
-    brights: Floats | None = None  # those samples by the channels of all tubes
 
 
 def rows_without_errors(findings: Sequence[Sequence[Finding]]) -> list[int]:

@@ -14,8 +14,8 @@ from cytorule.numerics import binomial
 from cytorule.patients.commands.predict.checked import CheckedSamples
 from cytorule.patients.measurements.features import in_tube
 from cytorule.patients.model import PatientModel, required_features
+from cytorule.patients.sites.home import levels_per_channel
 from cytorule.patients.sites.shift import FEWEST_SUBJECTS, Shift, judge
-from cytorule.qc.channel_health import LEVELS
 from cytorule.wording import counted, listing, percent
 
 WITHHELD = Finding("cohort_shift", "error", "the shift of its cohort could explain its call")
@@ -100,10 +100,11 @@ def way_forward() -> str:
 
 
 def level_names(model: PatientModel) -> list[str]:
-    """Return the channel or feature behind each value that the model's envelope describes."""
+    """Return the channel or feature behind each level that the model's home describes."""
     if not model.tubes:
         return [model.features[j].name for j in required_features(model.rule)]
-    return [in_tube(marker, tube.name) for tube in model.tubes for marker in tube.markers for _ in LEVELS]
+    channels = [in_tube(marker, tube.name) for tube in model.tubes for marker in tube.markers]
+    return [name for name in channels for _ in range(levels_per_channel(model))]
 
 
 def largest_by_name(shifts: Iterable[tuple[str, float]]) -> dict[str, float]:
@@ -114,25 +115,45 @@ def largest_by_name(shifts: Iterable[tuple[str, float]]) -> dict[str, float]:
     return largest
 
 
+def _groups(roster: Roster, checked: CheckedSamples) -> dict[str | None, list[int]]:
+    """Return which of the measured samples are judged together, by the name of their place.
+
+    First come those that agree in every column of places. The samples that are too few for that are grouped by each
+    column alone, so one may be in several groups. Any that are still left form the group without a name.
+    """
+    subject_of = roster.subject_numbers()
+    groups: dict[str | None, list[int]] = {}
+
+    def add_groups(names: Sequence[str], among: Sequence[int]) -> None:
+        by_name: dict[str, list[int]] = {}
+        for place in among:
+            by_name.setdefault(names[checked.rows[place]], []).append(place)
+        for name, places in by_name.items():
+            subjects = {subject_of[checked.rows[place]] for place in places}
+            if name and len(subjects) >= FEWEST_SUBJECTS and places not in groups.values():
+                groups[name if name not in groups else f"{name} (the rest)"] = places
+
+    def ungrouped() -> list[int]:
+        grouped = {place for places in groups.values() for place in places}
+        return [
+            place
+            for place, row in enumerate(checked.rows)
+            if place not in grouped and not messages(checked.findings[row], "error")
+        ]
+
+    add_groups(roster.places(), ungrouped())
+    too_few = ungrouped()
+    for names in roster.places_by_column():
+        add_groups(names, too_few)
+    if rest := ungrouped():
+        groups[None] = rest
+    return groups
+
+
 def judge_cohort(model: PatientModel, roster: Roster, checked: CheckedSamples) -> list[Group]:
     """Judge each batch and site that has enough subjects, and the remaining samples together."""
-    sound = [place for place, row in enumerate(checked.rows) if not messages(checked.findings[row], "error")]
     rows, subject_of = np.array(checked.rows, dtype=np.int64), roster.subject_numbers()
-
-    def is_enough(places: Sequence[int]) -> bool:
-        return len(set(subject_of[rows[places]])) >= FEWEST_SUBJECTS
-
-    batches: dict[str | None, list[int]] = {}
-    run_in = roster.places()
-    for place in sound:
-        batches.setdefault(run_in[rows[place]], []).append(place)
-    groups: dict[str | None, list[int]] = {
-        name: places for name, places in batches.items() if name and is_enough(places)
-    }
-    rest = [place for name, places in batches.items() if name not in groups for place in places]
-    if rest:
-        groups[None] = rest
-
+    groups = _groups(roster, checked)
     names, judged = level_names(model), []
     for name, places in groups.items():
         shift = judge(

@@ -16,7 +16,7 @@ from cytorule.patients.measurements.features import in_tube, tube_key, tube_titl
 from cytorule.patients.measurements.files import Reading, read_files
 from cytorule.patients.measurements.measure import Measurements, join_tubes
 from cytorule.patients.model import PatientModel, Tube
-from cytorule.patients.sites.home import uncorrected_levels
+from cytorule.patients.sites.home import described_levels, is_in_envelope, uncorrected_levels
 from cytorule.preprocessing.scales import Corrected
 from cytorule.qc.channel_health import LEVELS
 from cytorule.wording import listing
@@ -42,27 +42,19 @@ def check_files(model: PatientModel, cohort: Cohort, client: Any) -> CheckedSamp
     ]
     rows = rows_without_errors(findings)
     if not rows:
-        no_values, no_levels = np.empty((0, len(model.features))), model.envelope.centres[:0]
+        no_values, no_levels = np.empty((0, len(model.features))), np.empty((0, model.described_levels))
         return CheckedSamples(findings, rows, no_values, no_levels, Places([]), notes=notes)
     data = join_tubes(cohort, model.tubes, model.kinds, readings, rows)
-    measured = data.channel_levels()
+    measured = described_levels(model, data)
     places = Places.of(model, cohort.roster, rows, measured)
     levels = places.levels(measured)
     # The envelope describes the training samples as they were, whatever their batches.
-    drifts = _check_drift(model, data, levels if model.site else measured)
+    drifts = _check_drift(model, data, (levels if model.site else measured)[:, is_in_envelope(model)])
     for row, drift in zip(rows, drifts, strict=True):
         findings[row] += drift
     values = places.features(data.with_rare_features(model.tubes))
     return CheckedSamples(
-        findings,
-        rows,
-        values,
-        levels,
-        places,
-        uncorrected_levels(data),
-        notes,
-        data.readings,
-        data.channel_brights(),
+        findings, rows, values, levels, places, uncorrected_levels(data), notes, data.readings
     )
 
 

@@ -15,7 +15,13 @@ from cytorule.io.models.document import given_model
 from cytorule.patients import rules
 from cytorule.patients.commands.predict.adjusting import UNKNOWN_BATCH, depends_on_batch
 from cytorule.patients.commands.predict.checked import CheckedSamples
-from cytorule.patients.commands.predict.cohort import Group, cohort_findings, judge_cohort, mix_findings
+from cytorule.patients.commands.predict.cohort import (
+    WITHHELD,
+    Group,
+    cohort_findings,
+    judge_cohort,
+    mix_findings,
+)
 from cytorule.patients.commands.predict.learnt_from import learnt_from, learnt_from_findings
 from cytorule.patients.commands.predict.reasons import Reasons
 from cytorule.patients.commands.predict.result import Call, Prediction
@@ -96,9 +102,11 @@ def _with_findings(
 ) -> list[Call]:
     """Return each sample with no call yet, but with its own findings and those that come from its cohort."""
     findings = [list(own) for own in checked.findings]
-    for group in groups:
-        for row, doubt in group.doubts().items():
-            findings[row].append(doubt)
+    doubts: dict[int, Finding] = {}
+    for group in groups:  # a sample that is in several keeps the gravest doubt
+        doubts |= {row: doubt for row, doubt in group.doubts().items() if doubts.get(row) is not WITHHELD}
+    for row, doubt in doubts.items():
+        findings[row].append(doubt)
     for place in depends_on_batch(model, checked.places, checked.values):
         findings[checked.rows[place]].append(UNKNOWN_BATCH)
     for row in seen:
