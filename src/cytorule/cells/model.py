@@ -32,12 +32,15 @@ class Calibration(Struct, frozen=True, omit_defaults=True):
         The guarantee that the model last had. It says what to aim for, and is no promise.
     parent
         The parent gate as it was in training, if the rule was moved.
+    overlapping
+        Whether the classes overlapped widely before control tubes took their place in the reference.
     """
 
     sample: str | None = None
     controls: dict[str, tuple[str, ...]] = {}
     target: Guarantee | None = None
     parent: Population | None = None
+    overlapping: bool = False
 
 
 class CellModel(Struct, frozen=True, tag="cells"):
@@ -91,6 +94,11 @@ class CellModel(Struct, frozen=True, tag="cells"):
             raise ValueError("the rule and the model differ in their classes")
         if self.baseline is not None and len(self.baseline.shares) != len(self.classes) + 1:
             raise ValueError("the baseline and the model differ in their classes")
+
+    @property
+    def has_every_control(self) -> bool:
+        """Whether it was calibrated with a control tube of each class."""
+        return self.calibration is not None and set(self.classes) <= set(self.calibration.controls)
 
     @property
     def wanted(self) -> Mask:

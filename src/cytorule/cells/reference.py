@@ -21,6 +21,9 @@ OUTLYING = 0.005  # the share of cells at either end that the landmarks and the 
 NUDGE = 1e-6  # of a bin: an edge lies this far above the cutoff, since scores that equal it are not kept
 ENOUGH = 30  # cells, from which one training sample's own scores count
 SPREAD = (0.025, 0.975)  # the quantiles, over the training samples, between which a class's rate is expected
+# Below this separation (yield less leak, at the best cut) the classes form one cloud. A shift from one towards the
+# other then looks just like another mixture, so a file that has drifted at all gets no figure.
+OVERLAPPING = 0.6
 
 # The saved cells take about 250 kB at most, and rescoring them costs less than reading a small file.
 SAVED_CELLS, SAVED_VALUES = 2_000, 40_000
@@ -122,6 +125,15 @@ class Reference(Struct, frozen=True, omit_defaults=True, dict=True):
     def above(self) -> Floats:
         """Classes by edges: the share of held-out cells that score above."""
         return shares_above(self.counts)
+
+    @property
+    def classes_overlap(self) -> bool:
+        """Whether no cut parts the wanted from the unwanted cells by OVERLAPPING."""
+        wanted, unwanted = (
+            np.average(self.above[side], axis=0, weights=self.sizes[side])
+            for side in (self.wanted, ~self.wanted)
+        )
+        return bool((wanted - unwanted).max() < OVERLAPPING)
 
     def kept(self, cutoff: float) -> Floats:
         """Return the share of each class's held-out cells that score above a cutoff."""

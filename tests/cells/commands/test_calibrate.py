@@ -279,3 +279,8 @@ def test_overlapping_classes_that_were_moved_give_an_estimate_only_with_a_contro
     estimate = apply(calibrate(model, sample=today, classes=controls).model, today).files[0].before
     assert estimate.lower < 0.6 < estimate.upper
     assert apply(model, overlapping(5000, 0.6, 5)).files[0].before is not None
+
+    today, one_control = overlapping(5000, 0.05, 2, shift=150), {"bad": overlapping(5000, 1, 4, shift=150)}
+    for sample in (today, None):
+        result = apply(calibrate(model, sample=sample, classes=one_control).model, today)
+        assert result.files[0].before is None and "no_estimate" in codes(result)

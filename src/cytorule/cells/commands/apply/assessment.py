@@ -19,9 +19,6 @@ from cytorule.wording import percent
 
 SENSITIVITY = 1e-4  # one cell in 10,000, which guidelines for residual disease ask for at the least
 WIDEST = 0.75  # an interval that is wider says nothing, and is not given
-# Below this separation (yield less leak, at the best cut) the classes form one cloud. A shift from one towards the
-# other then looks just like another mixture, so a file that has drifted at all gets no figure.
-OVERLAPPING = 0.6
 # A wanted class with a smaller share was gated in a sample, and is expected in others.
 RARE_IN_TRAINING = 0.25
 
@@ -91,9 +88,17 @@ def assess(
             else "the classes overlap too much, or the cells are too few,"
         )
         return Assessment(findings=(*findings, _no_estimate(model, why)))
-    if unchanged.separation < OVERLAPPING and (drift := harm.any_drift(model, expected)):
+    # A control of only some classes can seem to part them, if the others have drifted along with it.
+    is_mixed = model.calibration is not None and model.calibration.overlapping and not model.has_every_control
+    if (is_mixed or reference.classes_overlap) and (drift := harm.any_drift(model, expected)):
         message = "the classes overlap too much, given that drift, to estimate the unwanted share"
         return Assessment(findings=(drift, Finding("no_estimate", "note", message)))
+    if is_mixed:
+        message = (
+            "the classes overlap too much to estimate the unwanted share from a control tube of only some of them; "
+            f"give {command('cells calibrate')} one of each"
+        )
+        return Assessment(findings=(*findings, Finding("no_estimate", "note", message)))
     if is_hidden:
         why = "the rarer cells may have changed too much"
         return Assessment(findings=(*findings, _no_estimate(model, why)))

@@ -191,7 +191,7 @@ def any_drift(model: CellModel, forecast: Forecast) -> Finding | None:
 
 def _moved_without_controls(model: CellModel) -> list[str]:
     """Return the channels that a calibration moved, unless a control tube of every class showed where each went."""
-    if model.calibration is None or set(model.classes) <= set(model.calibration.controls):
+    if model.calibration is None or model.has_every_control:
         return []
     steps = model.preprocessing
     return [

@@ -57,11 +57,6 @@ class Mixture:
     unwanted: Side
     past_cutoff: Mask  # by cut
 
-    @property
-    def separation(self) -> float:
-        """The largest difference between the two sides' shares above a cut."""
-        return float((self.wanted.rates.share - self.unwanted.rates.share).max())
-
     def towards(self, *, wanted: bool) -> tuple[Rates, Rates, Rates]:
         """Return the rates of the file, of one side and of the other, counting the cells towards the one."""
         if wanted:

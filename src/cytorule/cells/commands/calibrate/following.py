@@ -75,7 +75,12 @@ def follow(model: CellModel, sample: Sample, raw: Values, seed: int) -> tuple[Ce
         decision=Decision(model.cutoff),
         preprocessing=replace(with_settings_of(sample, model.preprocessing), scales=scales),
         parent=parent,
-        calibration=Calibration(sample.name, target=earlier.target or model.guarantee, parent=drawn),
+        calibration=Calibration(
+            sample.name,
+            target=earlier.target or model.guarantee,
+            parent=drawn,
+            overlapping=earlier.overlapping,
+        ),
     )
     _refuse_dead_channels(model, sample, raw[finite])
     places = [j for j, column in enumerate(binding.columns) if column in read]

@@ -75,7 +75,7 @@ def calibrate(
             steering, controls = kept_apart(steering, controls, target, seed)
         after, followed = follow(before, file, steering.raw, seed)
     if target is not None:
-        after = _with_record(with_todays_cutoff(after, controls, target), controls, target)
+        after = _with_controls(after, controls, target)
     if sample is not None:
         flags = [flag.about(file.name) for flag in sample_flags(after, file)]
 
@@ -148,11 +148,14 @@ def _refuse_reuse(model: CellModel, controls: list[Tube]) -> None:
             )
 
 
-def _with_record(model: CellModel, controls: list[Tube], target: Target) -> CellModel:
+def _with_controls(model: CellModel, controls: list[Tube], target: Target) -> CellModel:
+    """Return the model with today's cutoff, and a record of how that was set."""
     names: dict[str, tuple[str, ...]] = {}
     for tube in controls:
         assert tube.label is not None
         name = model.classes[tube.label]
         names[name] = (*names.get(name, ()), tube.sample.name)
-    record = replace(model.calibration or Calibration(), controls=names, target=as_aim(target, model.classes))
-    return replace(model, calibration=record)
+    earlier = model.calibration or Calibration()
+    overlapping = earlier.overlapping or model.reference.classes_overlap
+    record = replace(earlier, controls=names, target=as_aim(target, model.classes), overlapping=overlapping)
+    return replace(with_todays_cutoff(model, controls, target), calibration=record)
