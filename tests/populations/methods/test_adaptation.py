@@ -31,12 +31,12 @@ def test_new_donors_are_gated_as_the_training_samples_were(follow):
     assert agreement(donor(6, 3.0, follow=True)) > 0.85
 
 
-def with_blasts(seed, share, *, stain=0.0):
+def with_blasts(seed, share, *, stain=0.0, peak=(6, 0.3)):
     """Return three populations that are negative for CD34, and some cells like them that are bright for it."""
     rng = np.random.default_rng(seed)
     kinds, is_blast = rng.integers(3, size=10_000), rng.random(10_000) < share
     values = rng.normal(1, 0.45, (10_000, 3)) + (3 + stain) * (kinds[:, None] == [1, 2, 3])
-    values[is_blast, 2] = rng.normal(6, 0.3, is_blast.sum())
+    values[is_blast, 2] = rng.normal(*peak, is_blast.sum())
     cells = pd.DataFrame(150 * np.sinh(values), columns=["CD3", "CD19", "CD34"])
     return cells.assign(label=np.array(["other", "T", "B"])[kinds]), is_blast
 
@@ -54,6 +54,13 @@ def test_blasts_are_not_squeezed_in_among_the_negative_cells(of_healthy_donors, 
     found = np.asarray(populations.apply(of_healthy_donors, cells.drop(columns="label")).files[0].population)
     assert np.mean(found[is_blast] == "unassigned") > 0.99
     assert np.mean(found[~is_blast] == cells.label[~is_blast]) > 0.98
+
+
+@pytest.mark.parametrize(("share", "peak"), [(0.01, (5, 0.6)), (0.2, (4.5, 0.9))])
+def test_nor_are_blasts_whose_broad_peak_leaves_no_empty_valley(of_healthy_donors, share, peak):
+    cells, is_blast = with_blasts(4, share, peak=peak)
+    found = np.asarray(populations.apply(of_healthy_donors, cells.drop(columns="label")).files[0].population)
+    assert np.mean(found[is_blast] == "unassigned") > 0.8
 
 
 def test_a_sample_of_blasts_alone_is_flagged(of_healthy_donors):

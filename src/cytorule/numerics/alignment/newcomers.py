@@ -2,8 +2,8 @@
 
 Blasts that are bright in a channel where every training cell is negative become likelier if that end of the scale
 is folded in, and would then pass for known cells. But no drift opens a gap in the middle of a population. So far
-cells that were moved inwards are new if an empty valley parts them from the rest, and the training cells have no
-valley where the correction puts it.
+cells that were moved inwards are new if a clear valley parts them from the rest, and the training cells have no
+such valley where the correction puts it.
 """
 
 import numpy as np
@@ -15,10 +15,13 @@ from cytorule.numerics.broken_lines import through_knots
 
 FEWEST_CELLS = 20  # that are far
 BINS = 24  # from the middle of the training cells to the far ones
-# Valleys are measured by their density, as a share of the lower of the peaks beside them. Smooth components fill those
-# of the training cells in part, so a deep one suffices there. Even a shallow one does if the far cells come to lie
-# where the sample has no others: they are then a dim population that is stained better today.
-EMPTY_VALLEY, DEEP_VALLEY, SHALLOW_VALLEY = 0.05, 0.25, 0.7
+# Valleys are measured by their density, as a share of the lower of the peaks beside them. One is clear if it stays
+# below this share even when each count errs by two of its standard errors.
+CLEAR_VALLEY = 0.5
+# The training cells have that valley too if theirs is deep, or up to FILLED times as full, since smooth components
+# fill it in part. Even a shallow one does if the far cells come to lie where the sample has no others: they are then a
+# dim population that is stained better today.
+DEEP_VALLEY, FILLED, SHALLOW_VALLEY = 0.25, 3.0, 0.7
 
 
 def folded_in(description: Description, shares: Floats, correction: Correction, values: Floats) -> Mask:
@@ -43,21 +46,25 @@ def folded_in(description: Description, shares: Floats, correction: Correction, 
                 continue
             described = np.exp(-(((places[:, None] - means[:, j]) / spreads) ** 2) / 2) @ (shares / spreads)
             is_vacant = after > edges[valley.argmax()]
-            if _depths(described)[valley].min() > (SHALLOW_VALLEY if is_vacant else DEEP_VALLEY):
+            alike = np.clip(FILLED * _depths(counts)[valley].min(), DEEP_VALLEY, SHALLOW_VALLEY)
+            if _depths(described)[valley].min() > (SHALLOW_VALLEY if is_vacant else alike):
                 folded |= beyond
     return folded
 
 
 def _last_valley(counts: Floats) -> Mask:
-    """Return the bins of the last empty valley in a histogram."""
-    # One more cell in each bin keeps the chance holes in a thin tail from counting.
-    is_empty = _depths(counts + 1.0) < EMPTY_VALLEY
-    runs = np.cumsum(~is_empty)
-    return np.asarray(is_empty & (runs == runs[is_empty].max(initial=-1)))
+    """Return the bins of the last clear valley in a histogram."""
+    roots = np.sqrt(counts)  # whose standard error is a half
+    is_low = (roots + 1) ** 2 < CLEAR_VALLEY * _lower_peaks(np.maximum(roots - 1, 0) ** 2)
+    runs = np.cumsum(~is_low)
+    return np.asarray(is_low & (runs == runs[is_low].max(initial=-1)))
 
 
 def _depths(density: Floats) -> Floats:
     """Return the density at each point as a share of the lower of the highest peaks on its two sides."""
     density = np.maximum(density, np.finfo(float).tiny)
-    peaks = np.minimum(np.maximum.accumulate(density), np.maximum.accumulate(density[::-1])[::-1])
-    return np.asarray(density / peaks)
+    return np.asarray(density / _lower_peaks(density))
+
+
+def _lower_peaks(density: Floats) -> Floats:
+    return np.asarray(np.minimum(np.maximum.accumulate(density), np.maximum.accumulate(density[::-1])[::-1]))
