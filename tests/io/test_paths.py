@@ -23,3 +23,8 @@ def test_a_file_that_is_saved_again_after_opening_is_not_read_by_its_old_layout(
     with pytest.raises(cytorule.CytoruleError, match="has changed since it was opened"):
         sample.rows(0, 5)
     assert cytorule.read(path).values[0].tolist() == [800, 400]
+
+    sample = cytorule.read(path)
+    path.unlink()
+    with pytest.raises(cytorule.CytoruleError, match="is gone"):
+        sample.rows(0, 5)

@@ -46,11 +46,11 @@ class Version:
         return cls(path, status.st_size, status.st_mtime_ns)
 
     def changed(self) -> CytoruleError:
-        message = f"{self.path.name} has changed since it was opened. Open it again."
+        message = f"{self.path.name} has changed since it was opened, or is gone. Open it again."
         return CytoruleError(message, code="file_changed", sample=self.path.name)
 
     def require_current(self) -> None:
-        if self.of(self.path) != self:
+        if not self.path.exists() or self.of(self.path) != self:
             raise self.changed()
 
 
