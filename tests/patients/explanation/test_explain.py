@@ -9,6 +9,7 @@ from cytorule import patients
 from cytorule.data.sample import Channel
 from cytorule.errors import CytoruleError
 from cytorule.io.fcs.writer import write_fcs
+from cytorule.patients.explanation.phenotype import name_of
 
 CHANNELS = [
     Channel(f"FL{n}-A", marker, range=2**18) for n, marker in enumerate(("CD3", "CD19", "CD34", "CD45/RA"))
@@ -133,6 +134,15 @@ def test_a_part_of_a_population_is_not_named_again(tmp_path, in_step, named):
 def test_a_dimmer_marker_is_not_named_as_a_loss_of_its_cells(tmp_path):
     populations = quick_fit(study(tmp_path, dimmed=0.7), transform="arcsinh:150").summary()["populations"]
     assert populations and all(re.search("CD19(hi|dim)", each["name"]) for each in populations)
+
+
+def test_slices_of_the_same_cells_are_named_once_and_negative_ones_are_not_called_dim(tmp_path):
+    fitted = quick_fit(study(tmp_path, dimmed=0.7), transform="arcsinh:150", channels="CD19,CD34")
+    populations = fitted.explanation.populations
+    assert sorted(each.saved.name for each in populations) == ["CD19dim CD34-", "CD19hi"]
+    cells = populations[0].cells
+    dim = [gate for gate in range(len(cells.atlas.outlines)) if "CD34dim" in name_of(cells, gate)]
+    assert dim and all(np.median(cells.pool.cells[cells.members(gate), 1]) > 1.5 * 0.6 for gate in dim)
 
 
 def test_a_few_new_cells_do_not_hide_a_second_population(tmp_path):

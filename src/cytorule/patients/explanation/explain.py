@@ -42,10 +42,18 @@ def explain(
 
     populations: list[PopulationAccount] = []
     notes: list[Finding] = []
+    claims = set()  # a later gate that makes the same one is another slice of the same cells
     for candidate in candidates:
+        claim = (
+            candidate.cells.index,
+            candidate.of_class,
+            candidate.sign,
+            name_of(candidate.cells, candidate.gate),
+        )
         matches = [next(filter(candidate.is_like, own), None) for own in by_fold]
         found_in = float(np.mean([match is not None for match in matches]))
-        if found_in >= LEAST_FOUND:
+        if found_in >= LEAST_FOUND and claim not in claims:
+            claims.add(claim)
             saved = _saved(candidate, taken=[each.saved.name for each in populations])
             account = PopulationAccount(
                 saved=saved,

@@ -21,6 +21,8 @@ MOST_OTHER_MARKERS = 3
 # A limit cuts into the positive peak where that has risen to this share of its height, which leaves out a sixth of it.
 # Such a gate is "hi". If it were called "+", a dimmer marker would pass for a loss of cells.
 FLANK = 0.6
+# Cells are "dim" only if they typically lie above this share of the negative ones. A slice of those is negative too.
+DIM = 0.975
 
 
 class _Peaks(NamedTuple):
@@ -72,7 +74,8 @@ def _word(cells: TubeCells, limit: Limit, own_levels: Levels) -> str:
     low, high = (np.array([limit.low, limit.high]) - grid.start[limit.channel]) / grid.step[limit.channel]
     if np.median(own_levels) < peaks.positive_from:
         levels = cells.levels[limit.channel]
-        return "-" if has_high or low < np.median(levels[levels < peaks.positive_from]) else "dim"
+        dim_from = np.quantile(levels[levels < peaks.positive_from], DIM)
+        return "dim" if not has_high and np.median(own_levels) >= dim_from else "-"
     if peaks.top_of_positive < LEVELS and high < peaks.top_of_positive + 0.5:
         return "dim"
     return "hi" if low > peaks.within_positive else "+"
