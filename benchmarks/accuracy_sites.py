@@ -25,11 +25,8 @@ HARMLESS, HARMFUL = 0.05, 0.25  # shares of the calls that a shift changes
 
 def unchecked(model):
     """Return a model whose envelope is so wide that no sample or cohort seems shifted."""
-    wide = 1e9 * model.envelope.spreads
-    envelope, home = (
-        structs.replace(model.envelope, spreads=wide),
-        structs.replace(model.home, level_spreads=wide),
-    )
+    envelope = structs.replace(model.envelope, spreads=1e9 * model.envelope.spreads)
+    home = structs.replace(model.home, level_spreads=1e9 * model.home.level_spreads)
     return structs.replace(model, envelope=envelope, home=home)
 
 

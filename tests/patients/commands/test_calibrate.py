@@ -10,6 +10,7 @@ import cytorule
 from cytorule import CytoruleError, patients
 from cytorule.data.cohort import Roster
 from cytorule.io.sheets.reader import read_cohort
+from cytorule.preprocessing.scales import plain
 
 GAINS = np.array([1.7, 0.6, 1, 1.4, 1])
 
@@ -185,6 +186,11 @@ def test_a_parent_gate_that_was_drawn_again_holds_the_same_cells_as_at_home(tmp_
     assert result.moves[0].here / result.moves[0].at_home == pytest.approx(0.5, rel=0.01)
     calls = patients.predict(result.model, here).calls, patients.predict(fitted, there).calls
     np.testing.assert_allclose(*([call.probability for call in own] for own in calls), atol=0.05)
+    unmeasured = quick_fit(
+        sheet, "case", features="mean", gates=gate_file(1000), parent="T", channels="CD2,CD3"
+    )
+    with pytest.raises(CytoruleError, match="FL1-A, which the model does not measure"):
+        patients.calibrate(unmeasured.model, here, reference=there)
     with pytest.raises(CytoruleError, match="parent gate"):
         patients.calibrate(table_model, new.table(), gates=gate_file(500))
 
@@ -211,13 +217,14 @@ def test_three_healthy_samples_carry_a_real_model_to_the_other_batch(data, batch
     assert made.sum() >= 9 and np.trace(made) >= 0.8 * made.sum()
 
 
-def with_a_rare_marker(controls, cases, seed, *, background=1.0, stain=1.0):
-    """A twentieth of the cells have the first marker, which is dimmer on them in cases."""
+def with_a_rare_marker(controls, cases, seed, *, background=1.0, stain=1.0, share=0.05):
+    """A share of the cells have the first marker, which is dimmer on them in cases."""
     rng, cells = np.random.default_rng(seed), []
     for is_case in [False] * controls + [True] * cases:
         own = rng.normal(40, 70, (3000, len(CHANNELS)))
         own[:, 0] *= background
-        own[:150, 0] += stain * (3000 if is_case else 5000) * rng.lognormal(rng.normal(0, 0.07), 0.3, 150)
+        count = rng.binomial(len(own), share)
+        own[:count, 0] += stain * (3000 if is_case else 5000) * rng.lognormal(rng.normal(0, 0.07), 0.3, count)
         cells.append(rng.permutation(own))
     names = tuple(f"S{number:03}" for number in range(len(cells)))
     return Subjects(
@@ -233,6 +240,37 @@ def test_the_background_and_the_stain_of_a_rare_marker_are_corrected_each_by_its
     assert result.moves[0].ratio == pytest.approx(site.get("stain", 1), rel=0.1)
     new = with_a_rare_marker(15, 15, 2, **site).sheet(tmp_path / "new")
     assert accuracy(patients.predict(result.model, new)) > 0.85
+
+
+@pytest.mark.parametrize(("at_home", "here"), [(0.016, 0.007), (0.006, 0.015), (0.16, 0.07), (0.065, 0.13)])
+def test_a_share_that_carries_a_percentile_to_the_other_peak_moves_no_cell(tmp_path, at_home, here):
+    model = trained(with_a_rare_marker(15, 15, 0, share=at_home).sheet(tmp_path / "home"))
+    result = patients.calibrate(model, with_a_rare_marker(10, 0, 1, share=here).sheet(tmp_path / "local"))
+    scale = result.model.tubes[0].preprocessing.scales[0]
+    assert scale.forward([40, 5000]) == pytest.approx(plain(scale).forward([40, 5000]), abs=0.15)
+
+
+def test_a_weaker_stain_of_a_rare_marker_stops_a_cohort_without_calibration(tmp_path):
+    model = trained(with_a_rare_marker(15, 15, 0).sheet(tmp_path / "home"))
+    assert not is_stopped(patients.predict(model, with_a_rare_marker(10, 10, 1).sheet(tmp_path / "same")))
+    assert is_stopped(
+        patients.predict(model, with_a_rare_marker(10, 10, 1, stain=0.4).sheet(tmp_path / "new"))
+    )
+
+
+def test_a_difference_that_no_channel_explains_is_warned_of_until_each_class_is_there(tmp_path):
+    def drawn(name, controls, cases, seed, share):
+        pairs = (
+            with_a_rare_marker(controls, 0, seed, share=share),
+            with_a_rare_marker(cases, 0, seed + 1, share=3 * share),
+        )
+        roster = with_a_rare_marker(controls, cases, 0).roster
+        return Subjects(roster, pairs[0].cells + pairs[1].cells).sheet(tmp_path / name)
+
+    model = trained(drawn("home", 15, 15, 0, 0.01))
+    assert "unexplained_shift" in codes(patients.calibrate(model, drawn("more", 10, 0, 2, 0.03)))
+    assert "unexplained_shift" not in codes(patients.calibrate(model, drawn("both", 10, 3, 2, 0.03)))
+    assert "unexplained_shift" not in codes(patients.calibrate(model, drawn("same", 10, 0, 2, 0.01)))
 
 
 def test_reasons_show_the_values_as_measured_beside_ranges_in_the_same_units(table_model):

@@ -58,6 +58,21 @@ def test_only_the_shifted_batch_or_site_is_stopped(model, heading):
     assert [call.call for call in result.calls] == ["healthy"] * 20 + [None] * 10
 
 
+@pytest.mark.parametrize("batches", [None, ()])
+def test_a_further_column_of_places_does_not_hide_the_shifted_site(model, batches):
+    new = cohort(1, 0)
+    new.values[20:, :3] += [6, 1, 3]
+    columns = {"site": ("a",) * 20 + ("b",) * 10, "hospital": tuple("pqrstu" * 5)}
+    result = patients.predict(
+        model, replace(new, roster=replace(new.roster, batches=batches, technical_covariates=columns))
+    )
+    assert "10 samples of site b" in str(result)
+    assert [call.call for call in result.calls] == ["healthy"] * 20 + [None] * 10
+    assert all(
+        [finding.code for finding in call.findings].count("cohort_shift") <= 1 for call in result.calls
+    )
+
+
 @pytest.mark.parametrize("subjects", [1, 2, 4])
 def test_the_calls_of_a_few_shifted_subjects_are_flagged_and_not_withheld(model, subjects):
     result = patients.predict(model, cohort(1, 0, subjects, moved=[6, 1, 5]))
