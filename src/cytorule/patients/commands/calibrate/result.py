@@ -18,7 +18,7 @@ from cytorule.patients.commands.predict.cohort import largest_by_name, level_nam
 from cytorule.patients.model import PatientModel
 from cytorule.patients.sites.anchors import Anchors
 from cytorule.patients.sites.gains import Move
-from cytorule.patients.sites.home import home_of
+from cytorule.patients.sites.home import home_of, is_in_envelope
 from cytorule.result import FolderResult, Provenance, Table
 from cytorule.wording import counted, listing, percent
 
@@ -62,6 +62,11 @@ class PatientCalibration(FolderResult):
     @property
     def samples(self) -> list[str]:
         return [self.local.roster.samples[row] for row in self.local.rows]
+
+    @property
+    def has_bright_level(self) -> bool:
+        """Whether the channels' bright cells were compared, as well as their percentiles."""
+        return not is_in_envelope(self.model).all()
 
     def shifts(self) -> dict[str, float]:
         """Return each channel's or feature's clear difference from training in SDs, the largest first."""
@@ -151,7 +156,7 @@ class PatientCalibration(FolderResult):
         ]
         top = (
             "median of the cells in the upper half of the channel's range"
-            if self.model.home
+            if self.has_bright_level
             else "90th percentile"
         )
         tables = [
