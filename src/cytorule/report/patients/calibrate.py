@@ -69,8 +69,8 @@ def methods(result: PatientCalibration) -> str:
         )
         steps = (
             "Each channel was corrected by the gain and shift that best matched its 10th, 50th and 90th percentiles, "
-            f"where these improved the match beyond chance.{bright if result.has_bright_level else ''} One of these levels "
-            "could be passed over, since it may reflect a population's share. The features were measured "
+            f"where these improved the match beyond chance.{bright if result.has_bright_level else ''} One of "
+            "these levels could be passed over, since it may reflect a population's share. The features were measured "
             "again, and shifted by"
         )
     else:
