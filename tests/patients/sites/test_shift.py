@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from cohorts import codes, quick_fit, table
-from sites import Subjects, trained, wrong_and_unflagged
+from sites import Subjects, is_stopped, trained, wrong_and_unflagged
 
 from cytorule import patients
 from cytorule.patients.commands.predict.cohort import Group
@@ -71,6 +71,16 @@ def test_a_further_column_of_places_does_not_hide_the_shifted_site(model, batche
     assert all(
         [finding.code for finding in call.findings].count("cohort_shift") <= 1 for call in result.calls
     )
+
+
+@pytest.mark.parametrize(("moved", "is_withheld"), [([6, 1, 5], True), ([6, 1, 3], False)])
+def test_a_site_whose_columns_divide_it_is_still_judged_whole_and_only_once(model, moved, is_withheld):
+    new = cohort(1, 0, 9, moved=moved)
+    columns = {"batches": tuple("aabbccdde"), "technical_covariates": {"instrument": tuple("ABABABABA")}}
+    result = patients.predict(model, replace(new, roster=replace(new.roster, **columns)))
+    assert str(result).count("have shifted together") == 1 and "The 9 samples have" in str(result)
+    assert is_stopped(result) == is_withheld
+    assert [call.call for call in result.calls] == [call.call for call in patients.predict(model, new).calls]
 
 
 @pytest.mark.parametrize("subjects", [1, 2, 4])

@@ -23,6 +23,7 @@ KNOTS = 33  # that follow a gain's curve on a scale that is linear near 0
 # stretch that part of the scale by up to the factor.
 RAMP = np.array([0.3, 0.8])
 MOST_SQUEEZED = 5.0
+TINY = 1e-9  # stands in for a value that is too low to have a logarithm
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,8 @@ class Move:
             zero = float(scale.forward([0.0])[0])
             bend = float(scale.forward([GAINS[-1] * scale.inverse([zero + 0.1])[0]])[0])
             knots = zero + np.linspace(-1, 1, KNOTS) * (max(levels.max(), bend) - zero)
-        today = scale.forward(self.gain * scale.inverse(knots)) + self.offset
+        # Without a gain the knots are not taken through the scale, since they may lie under a log scale's floor.
+        today = (knots if self.gain == 1 else scale.forward(self.gain * scale.inverse(knots))) + self.offset
         if self.bright:
             start, end = ramp = through_knots(_ramp(levels), knots, today)
             before = np.union1d(today, [2 * start - end, start, end, 2 * end - start])
@@ -86,6 +88,9 @@ def find_move(scale: PlainScale, home: Floats, here: Floats, error: Floats) -> M
         costs = ((weights * gaps - amounts @ design.T) ** 2).sum(axis=1)
         costs += gain_costs + np.dot(terms, [COST, BRIGHT_COST]) + PASSING_COST * (passed is not None)
         if terms[1]:
+            # As for a gain, a huge change of stain is less likely than that other cells are the brightest here.
+            unmoved = np.maximum(scale.inverse(here[-1] - amounts[:, 1]), TINY)
+            costs += (np.log(np.maximum(scale.inverse(here[-1:]), TINY)) - np.log(unmoved)) ** 2
             stretches = 1 + amounts[:, 1] / ramp_widths
             costs[(stretches < 1 / MOST_SQUEEZED) | (stretches > MOST_SQUEEZED)] = np.inf
         # A move with more parts could fit almost anything.

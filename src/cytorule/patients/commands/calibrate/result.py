@@ -155,7 +155,7 @@ class PatientCalibration(FolderResult):
             if each.move != Move()
         ]
         top = (
-            "median of the cells in the upper half of the channel's range"
+            "median of the cells in the top third of the channel's range"
             if self.has_bright_level
             else "90th percentile"
         )

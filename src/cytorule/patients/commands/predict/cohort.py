@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from cytorule.numerics import binomial
 from cytorule.patients.commands.predict.checked import CheckedSamples
 from cytorule.patients.measurements.features import in_tube
 from cytorule.patients.model import PatientModel, required_features
+from cytorule.patients.sites.groups import groups_of
 from cytorule.patients.sites.home import levels_per_channel
 from cytorule.patients.sites.shift import FEWEST_SUBJECTS, Shift, judge
 from cytorule.wording import counted, listing, percent
@@ -115,64 +117,57 @@ def largest_by_name(shifts: Iterable[tuple[str, float]]) -> dict[str, float]:
     return largest
 
 
-def _groups(roster: Roster, checked: CheckedSamples) -> dict[str | None, list[int]]:
-    """Return which of the measured samples are judged together, by the name of their place.
-
-    First come those that agree in every column of places. The samples that are too few for that are grouped by each
-    column alone, so one may be in several groups. Any that are still left form the group without a name.
-    """
-    subject_of = roster.subject_numbers()
-    groups: dict[str | None, list[int]] = {}
-
-    def add_groups(names: Sequence[str], among: Sequence[int]) -> None:
-        by_name: dict[str, list[int]] = {}
-        for place in among:
-            by_name.setdefault(names[checked.rows[place]], []).append(place)
-        for name, places in by_name.items():
-            subjects = {subject_of[checked.rows[place]] for place in places}
-            if name and len(subjects) >= FEWEST_SUBJECTS and places not in groups.values():
-                groups[name if name not in groups else f"{name} (the rest)"] = places
-
-    def ungrouped() -> list[int]:
-        grouped = {place for places in groups.values() for place in places}
-        return [
-            place
-            for place, row in enumerate(checked.rows)
-            if place not in grouped and not messages(checked.findings[row], "error")
-        ]
-
-    add_groups(roster.places(), ungrouped())
-    too_few = ungrouped()
-    for names in roster.places_by_column():
-        add_groups(names, too_few)
-    if rest := ungrouped():
-        groups[None] = rest
-    return groups
-
-
 def judge_cohort(model: PatientModel, roster: Roster, checked: CheckedSamples) -> list[Group]:
-    """Judge each batch and site that has enough subjects, and the remaining samples together."""
-    rows, subject_of = np.array(checked.rows, dtype=np.int64), roster.subject_numbers()
-    groups = _groups(roster, checked)
-    names, judged = level_names(model), []
-    for name, places in groups.items():
+    """Judge each batch and site that has enough subjects, and the remaining samples together.
+
+    Groups may overlap. So the one that is harmed most is taken out first, and the others are formed again without it.
+    """
+    place_of = {row: place for place, row in enumerate(checked.rows)}
+    sound = [row for row in checked.rows if not messages(checked.findings[row], "error")]
+    names, subject_of = level_names(model), roster.subject_numbers()
+    judgements = len(groups_of(roster, sound, sound))
+
+    @cache
+    def judged(name: str | None, rows: tuple[int, ...]) -> Group:
+        places = [place_of[row] for row in rows]
         shift = judge(
             model,
             checked.levels[places],
             checked.values[places],
-            subject_of[rows[places]],
+            subject_of[list(rows)],
             checked.places.least_known(places),
-            groups=len(groups),
+            groups=judgements,
         )
         moves = largest_by_name((names[j], float(shift.sizes[j])) for j in np.flatnonzero(shift.moved))
-        judged.append(Group(name, rows[places], shift, moves))
-    return judged
+        return Group(name, np.array(rows), shift, moves)
+
+    stopped: list[Group] = []
+    left = sound
+    while True:
+        groups = [judged(name, rows) for rows, name in groups_of(roster, left, sound).items()]
+        harmed = [group for group in groups if group.shift.is_harmful]
+        if not harmed:
+            return sorted([*stopped, *groups], key=lambda group: (group.place is None, group.rows[0]))
+        # This favours a large group, but not one that only dilutes a shifted one.
+        stopped.append(max(harmed, key=lambda group: group.shift.doubts.sum() * group.shift.doubts.mean()))
+        left = np.setdiff1d(left, stopped[-1].rows).tolist()
+
+
+def _without_repeats(groups: Sequence[Group]) -> list[Group]:
+    """Return the shifted groups, except any that overlaps a graver one and puts no further call in doubt."""
+    kept: list[Group] = []
+    for group in sorted(groups, key=lambda group: (-len(group.doubted), -len(group.rows))):
+        overlapping = [each for each in kept if np.isin(group.rows, each.rows).any()]
+        adds_doubt = set(group.doubted).difference(*(each.doubted for each in overlapping))
+        if group.moves and (adds_doubt or not overlapping):
+            kept.append(group)
+    return [group for group in groups if group in kept]
 
 
 def cohort_findings(model: PatientModel, groups: Sequence[Group], checked: CheckedSamples) -> list[Finding]:
     """Return what is said once about the cohort, including what could not be judged."""
     home = "the site that the model was calibrated for" if model.site else "the training cohort"
-    found = [finding for group in groups if (finding := group.finding(home))]
+    found = [finding for group in _without_repeats(groups) if (finding := group.finding(home))]
     far = sum(any(each.code == "far_from_training" for each in own) for own in checked.findings)
     if far > max(1, len(checked.rows) / 2):
         message = f"{far} samples lie far outside {home}, as at another site or in other units."

@@ -15,13 +15,7 @@ from cytorule.io.models.document import given_model
 from cytorule.patients import rules
 from cytorule.patients.commands.predict.adjusting import UNKNOWN_BATCH, depends_on_batch
 from cytorule.patients.commands.predict.checked import CheckedSamples
-from cytorule.patients.commands.predict.cohort import (
-    WITHHELD,
-    Group,
-    cohort_findings,
-    judge_cohort,
-    mix_findings,
-)
+from cytorule.patients.commands.predict.cohort import Group, cohort_findings, judge_cohort, mix_findings
 from cytorule.patients.commands.predict.learnt_from import learnt_from, learnt_from_findings
 from cytorule.patients.commands.predict.reasons import Reasons
 from cytorule.patients.commands.predict.result import Call, Prediction
@@ -102,9 +96,8 @@ def _with_findings(
 ) -> list[Call]:
     """Return each sample with no call yet, but with its own findings and those that come from its cohort."""
     findings = [list(own) for own in checked.findings]
-    doubts: dict[int, Finding] = {}
-    for group in groups:  # a sample that is in several keeps the gravest doubt
-        doubts |= {row: doubt for row, doubt in group.doubts().items() if doubts.get(row) is not WITHHELD}
+    # A sample may be in several groups, and is flagged once.
+    doubts = {row: doubt for group in groups for row, doubt in group.doubts().items()}
     for row, doubt in doubts.items():
         findings[row].append(doubt)
     for place in depends_on_batch(model, checked.places, checked.values):
