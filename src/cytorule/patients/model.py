@@ -207,7 +207,7 @@ class PatientModel(Struct, frozen=True, tag="patients"):
             check_shape("brightness.centres", self.brightness.centres, classes, channels, len(RAW_QUANTILES))
         in_envelope = len(LEVELS) * channels if self.tubes else len(required_features(self.rule))
         check_shape("envelope.centres", self.envelope.centres, classes, in_envelope)
-        described = self.described_levels
+        described = self.level_count
         require(
             described in (in_envelope, in_envelope + channels), "the home's levels are not the envelope's"
         )
@@ -225,7 +225,7 @@ class PatientModel(Struct, frozen=True, tag="patients"):
                 require(fit, "the fingerprints are not those of the tubes or features")
 
     @property
-    def described_levels(self) -> int:
+    def level_count(self) -> int:
         """The number of values by which a cohort is compared with the training cohort."""
         return int((self.home.level_means if self.home else self.envelope.centres).shape[-1])
 

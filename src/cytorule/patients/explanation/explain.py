@@ -44,17 +44,13 @@ def explain(
     notes: list[Finding] = []
     claims = set()  # a later gate that makes the same one is another slice of the same cells
     for candidate in candidates:
-        claim = (
-            candidate.cells.index,
-            candidate.of_class,
-            candidate.sign,
-            name_of(candidate.cells, candidate.gate),
-        )
+        name = name_of(candidate.cells, candidate.gate)
+        claim = (candidate.cells.index, candidate.of_class, candidate.sign, name)
         matches = [next(filter(candidate.is_like, own), None) for own in by_fold]
         found_in = float(np.mean([match is not None for match in matches]))
         if found_in >= LEAST_FOUND and claim not in claims:
             claims.add(claim)
-            saved = _saved(candidate, taken=[each.saved.name for each in populations])
+            saved = _saved(candidate, name, taken=[each.saved.name for each in populations])
             account = PopulationAccount(
                 saved=saved,
                 cells=candidate.cells,
@@ -70,9 +66,8 @@ def explain(
     return Explanation(labels, data.roster, tuple(populations), tuple(shifts), tuple(notes), searched=True)
 
 
-def _saved(found: Found, taken: Sequence[str]) -> NamedPopulation:
-    cells = found.cells
-    name = base = name_of(cells, found.gate)
+def _saved(found: Found, base: str, taken: Sequence[str]) -> NamedPopulation:
+    cells, name = found.cells, base
     for number in range(2, len(taken) + 2):
         name = f"{base} ({number})" if name in taken else name
     alike = cells.columns[cells.overlaps(found.gate) >= SAME_CELLS]

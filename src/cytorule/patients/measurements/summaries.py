@@ -31,9 +31,7 @@ class Summary:
     values: Floats = field(default_factory=lambda: np.empty(0))  # the tube's part of `panel_features`
     spread: Floats = field(default_factory=lambda: np.empty(0))  # each channel's SD
     health: Health | None = None
-    bright: Floats = field(
-        default_factory=lambda: np.empty(0)
-    )  # each channel's `bright_levels`, with the health
+    bright: Floats = field(default_factory=lambda: np.empty(0))  # `bright_levels`, if there is a health
     sketch: Sketch | None = None
     cells: Floats = field(default_factory=lambda: np.empty((0, 0)))  # a fair draw of the scaled events
 

@@ -74,20 +74,23 @@ def find_move(scale: PlainScale, home: Floats, here: Floats, error: Floats) -> M
     # On a log scale a gain is an offset.
     gains = np.ones(1) if isinstance(scale, Log) else np.append(1, GAINS)
     gaps = here - scale.forward(gains[:, None] * scale.inverse(home))  # gains by levels
-    ramp_widths = np.diff(scale.forward(gains[:, None] * scale.inverse(_ramp(home))))[:, 0]
+    ramp = _ramp(home)
+    ramp_widths = np.diff(scale.forward(gains[:, None] * scale.inverse(ramp)))[:, 0]
     has_bright = len(home) > len(LEVELS) and (ramp_widths > 0).all()
-    shapes = np.column_stack([np.ones(len(home)), np.interp(home, _ramp(home), [0, 1])])
+    shapes = np.column_stack([np.ones(len(home)), np.interp(home, ramp, [0, 1])])
     # Of gains that fit alike, the nearest to 1 wins.
     gain_costs = np.where(np.arange(len(gains)) > 0, COST + np.log(gains) ** 2, 0)
 
     candidates = []
-    for passed, *terms in product([None, *range(len(home))], [0, 1], [0, 1] if has_bright else [0]):
+    choices = product([None, *range(len(home))], [0, 1], [0, 1] if has_bright else [0])
+    for passed, with_offset, with_bright in choices:
+        terms = [with_offset, with_bright]
         weights = np.where(np.arange(len(home)) == passed, 0, 1 / error)
         design = weights[:, None] * shapes * terms
         amounts = (weights * gaps) @ np.linalg.pinv(design).T * terms  # gains by (offset, bright)
         costs = ((weights * gaps - amounts @ design.T) ** 2).sum(axis=1)
         costs += gain_costs + np.dot(terms, [COST, BRIGHT_COST]) + PASSING_COST * (passed is not None)
-        if terms[1]:
+        if with_bright:
             # As for a gain, a huge change of stain is less likely than that other cells are the brightest here.
             unmoved = np.maximum(scale.inverse(here[-1] - amounts[:, 1]), TINY)
             costs += (np.log(np.maximum(scale.inverse(here[-1:]), TINY)) - np.log(unmoved)) ** 2

@@ -94,7 +94,7 @@ def uncorrected_levels(data: Measurements) -> list[Floats]:
 
 def levels_per_channel(model: PatientModel) -> int:
     """Return how many levels describe each channel at home. Format 1 has none for the bright cells."""
-    return model.described_levels // sum(len(tube.markers) for tube in model.tubes)
+    return model.level_count // sum(len(tube.markers) for tube in model.tubes)
 
 
 def described_levels(model: PatientModel, data: Measurements) -> Floats:
@@ -105,8 +105,8 @@ def described_levels(model: PatientModel, data: Measurements) -> Floats:
 def is_in_envelope(model: PatientModel) -> Mask:
     """Return which of the home's levels the envelope describes too."""
     if not model.tubes:
-        return np.ones(model.described_levels, bool)
-    return np.arange(model.described_levels) % levels_per_channel(model) < len(LEVELS)
+        return np.ones(model.level_count, bool)
+    return np.arange(model.level_count) % levels_per_channel(model) < len(LEVELS)
 
 
 def home_of(model: PatientModel) -> Home:

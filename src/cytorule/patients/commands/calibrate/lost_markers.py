@@ -59,7 +59,7 @@ def without(model: PatientModel, site: Site) -> Site:
 
 def only_without(model: PatientModel, markers: tuple[str, ...]) -> Site:
     """Return a site that adjusts nothing yet, but whose files are not refused for these markers."""
-    features, levels = Adjustment.none(len(model.features)), Adjustment.none(model.described_levels)
+    features, levels = Adjustment.none(len(model.features)), Adjustment.none(model.level_count)
     return Site(1, features, levels, lost=markers)
 
 

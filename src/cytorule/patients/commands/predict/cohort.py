@@ -10,9 +10,9 @@ import numpy as np
 from cytorule.arrays import Ints
 from cytorule.data.cohort import Roster
 from cytorule.face import command
-from cytorule.findings import Finding, messages
+from cytorule.findings import Finding
 from cytorule.numerics import binomial
-from cytorule.patients.commands.predict.checked import CheckedSamples
+from cytorule.patients.commands.predict.checked import CheckedSamples, rows_without_errors
 from cytorule.patients.measurements.features import in_tube
 from cytorule.patients.model import PatientModel, required_features
 from cytorule.patients.sites.groups import groups_of
@@ -123,7 +123,7 @@ def judge_cohort(model: PatientModel, roster: Roster, checked: CheckedSamples) -
     Groups may overlap. So the one that is harmed most is taken out first, and the others are formed again without it.
     """
     place_of = {row: place for place, row in enumerate(checked.rows)}
-    sound = [row for row in checked.rows if not messages(checked.findings[row], "error")]
+    sound = rows_without_errors(checked.findings)
     names, subject_of = level_names(model), roster.subject_numbers()
     judgements = len(groups_of(roster, sound, sound))
 

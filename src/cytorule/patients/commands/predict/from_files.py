@@ -42,7 +42,7 @@ def check_files(model: PatientModel, cohort: Cohort, client: Any) -> CheckedSamp
     ]
     rows = rows_without_errors(findings)
     if not rows:
-        no_values, no_levels = np.empty((0, len(model.features))), np.empty((0, model.described_levels))
+        no_values, no_levels = np.empty((0, len(model.features))), np.empty((0, model.level_count))
         return CheckedSamples(findings, rows, no_values, no_levels, Places([]), notes=notes)
     data = join_tubes(cohort, model.tubes, model.kinds, readings, rows)
     measured = described_levels(model, data)
